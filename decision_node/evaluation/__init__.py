@@ -1,0 +1,1 @@
+"""Deciding between candidates by a written specification."""

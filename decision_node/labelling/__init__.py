@@ -1,0 +1,1 @@
+"""Choosing what a person should label, and keeping their answers."""

@@ -1,0 +1,1 @@
+"""Stop rates, alarms and drift."""

@@ -1,0 +1,1 @@
+"""Writing rollouts, and reading recordings, tables and labels."""

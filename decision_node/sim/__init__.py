@@ -1,0 +1,1 @@
+"""Generated scenes and Gazebo."""

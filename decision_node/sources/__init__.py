@@ -1,0 +1,1 @@
+"""Message bytes to score, class and place, the same live and offline."""

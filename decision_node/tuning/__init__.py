@@ -1,0 +1,1 @@
+"""Choosing a policy from labelled scores, and saying what it promises."""

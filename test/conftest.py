@@ -1,0 +1,56 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+# Every ROS process that a test starts inherits these, and so stays on loopback.
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ.setdefault("ROS_DOMAIN_ID", str(20 + os.getpid() % 80))
+if os.environ.get("ROS_DISTRO") == "humble":
+    os.environ["ROS_LOCALHOST_ONLY"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def private_home(tmp_path_factory, monkeypatch):
+    """Keep caches, logs and the node's memory out of the user's home and of other tests."""
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("DECISION_NODE_CACHE", str(home / "cache"))
+    monkeypatch.setenv("ROS_HOME", str(home / "ros"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("DECISION_NODE_TEST_DATA")
+    if not folder:
+        pytest.skip("set DECISION_NODE_TEST_DATA to the folder with mot17/, kitti/ and rosbag2/")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    executable = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not executable:
+        pytest.skip("install Chromium to test the pages")
+    playwright = pytest.importorskip("playwright.sync_api")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=executable, args=["--disable-quic"])
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(chromium):
+    """A browser tab; the test fails if a script on it throws."""
+    tab = chromium.new_page(viewport={"width": 1280, "height": 900})
+    errors = []
+    tab.on("pageerror", lambda error: errors.append(error))
+    yield tab
+    tab.close()
+    assert not errors
