@@ -1,0 +1,159 @@
+"""What the node is told to do. Field names and defaults are those of the policy file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import Any
+
+from decision_node.core.calibrators import Calibrator
+from decision_node.core.units import NS_PER_MS, to_ns
+
+DEFAULT_THRESHOLD = 0.5
+
+Bounds = tuple[float | None, float | None]
+"""Inclusive lower and upper bound; None leaves that side open."""
+
+
+class Scale(str, Enum):
+    UNIT = "unit"
+    PERCENT = "percent"
+    LOGIT = "logit"
+
+
+class Pending(str, Enum):
+    """What the robot does until a verdict arrives."""
+
+    STOP = "stop"
+    WAIT = "wait"
+
+
+class Opinion(str, Enum):
+    HAZARD = "hazard"
+    CLEAR = "clear"
+    UNSURE = "unsure"
+
+
+@dataclass(frozen=True)
+class Zone:
+    x_px: Bounds | None = None
+    y_px: Bounds | None = None
+    min_height_px: float | None = None
+    x_m: Bounds | None = None
+    y_m: Bounds | None = None
+    z_m: Bounds | None = None
+
+
+@dataclass(frozen=True)
+class Liveness:
+    """A topic that proves a detector alive while it is silent on empty scenes."""
+
+    topic: str
+    type: str
+    count: str | None = None
+    stamp: str | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a topic's messages become scores. Hashable, because caches key on it."""
+
+    topic: str
+    type: str
+    classes: tuple[str | int, ...] | None = None
+    zone: Zone = Zone()
+    preset: str | None = None
+    fields: tuple[tuple[str, str], ...] = ()
+    scale: Scale | None = None
+    liveness: Liveness | None = None
+
+    @property
+    def topics(self) -> dict[str, str]:
+        """The type of each topic that this reading listens to."""
+        alive = {self.liveness.topic: self.liveness.type} if self.liveness else {}
+        return {self.topic: self.type, **alive}
+
+
+@dataclass(frozen=True)
+class Model:
+    """An ONNX model and how camera images are prepared for it."""
+
+    path: str
+    image_topic: str
+    size_px: tuple[int, int]
+    outputs: str
+    class_index: int
+    sha256: str | None = None
+    image_type: str = "sensor_msgs/msg/Image"
+    crop: bool = False
+    crop_margin: float = 0.2
+    letterbox: bool = False
+    layout: str = "nchw"
+    channels: str = "rgb"
+    divide_by: float = 255.0
+    mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    std: tuple[float, float, float] = (1.0, 1.0, 1.0)
+    activation: str | None = None
+    providers: tuple[str, ...] = ("CPUExecutionProvider",)
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Band:
+    """Scores from ``bottom`` up to the source's threshold go to the verifier."""
+
+    bottom: float
+    clear_below: float
+    hazard_from: float
+    pending: Pending = Pending.STOP
+
+    def opinion(self, verifier_score: float) -> Opinion:
+        if verifier_score >= self.hazard_from:
+            return Opinion.HAZARD
+        return Opinion.CLEAR if verifier_score < self.clear_below else Opinion.UNSURE
+
+
+@dataclass(frozen=True)
+class Source:
+    reading: Reading
+    threshold: float
+    timeout_s: float = 0.3
+    detector_id: str | None = None
+    calibration: Calibrator | None = None
+    band: Band | None = None
+    verifier: Model | Reading | None = None
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """Stop when ``frames`` of a source's last ``of`` good frames reach its threshold."""
+
+    frames: int = 1
+    of: int = 1
+
+    @property
+    def clear_frames(self) -> int:
+        """The negatives that rule the trigger out, whatever the rest of the window holds."""
+        return self.of - self.frames + 1
+
+
+@dataclass(frozen=True)
+class Policy:
+    sources: Mapping[str, Source]
+    latency_budget_ms: float = 100.0
+    trigger: Trigger = Trigger()
+    hold_s: float = 0.5
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def latency_budget_ns(self) -> int:
+        return round(self.latency_budget_ms * NS_PER_MS)
+
+    @property
+    def hold_ns(self) -> int:
+        return to_ns(self.hold_s)
+
+    def with_source(self, name: str, **changes: Any) -> Policy:
+        """A copy in which one source has other values."""
+        return replace(self, sources={**self.sources, name: replace(self.sources[name], **changes)})
