@@ -1,0 +1,80 @@
+"""Everything that can move a decision or the output. Each carries its own times, read once.
+
+These are named tuples because one is built for every frame, on the way to the brakes.
+"""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import NamedTuple
+
+from decision_node.core.decision import Cause
+from decision_node.core.policy import Policy
+
+
+class Frame(NamedTuple):
+    """One message of a source. ``score`` is NaN when the message is invalid.
+
+    ``stamp_ns`` is None for a type with no header, which is stamped on arrival.
+    """
+
+    ros_ns: int
+    steady_ns: int
+    source: str
+    stamp_ns: int | None
+    score: float
+
+
+class Tick(NamedTuple):
+    """Time has passed."""
+
+    ros_ns: int
+    steady_ns: int
+
+
+class Verdict(NamedTuple):
+    """The verifier's score for the frame with this stamp; NaN, with a ``failure``, if none."""
+
+    ros_ns: int
+    steady_ns: int
+    source: str
+    stamp_ns: int
+    score: float
+    failure: str | None = None
+
+
+class Swap(NamedTuple):
+    ros_ns: int
+    steady_ns: int
+    policy: Policy
+
+
+class Fault(NamedTuple):
+    """A cause that only the node can see, for one source or, with None, for all."""
+
+    ros_ns: int
+    steady_ns: int
+    cause: Cause
+    source: str | None = None
+
+
+class Action(str, Enum):
+    RESET = "reset"
+    BYPASS = "bypass"
+    END_BYPASS = "end_bypass"
+    SHADOW = "shadow"
+    LIVE = "live"
+    MARK_FALSE_STOP = "mark_false_stop"
+    MARK_MISSED_STOP = "mark_missed_stop"
+    MARK_STAGED = "mark_staged"
+
+
+class Command(NamedTuple):
+    """An operator's request. It acts on the output; to the state machine it is a tick."""
+
+    ros_ns: int
+    steady_ns: int
+    action: Action
+
+
+Input = Frame | Tick | Verdict | Swap | Fault | Command

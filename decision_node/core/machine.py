@@ -1,0 +1,205 @@
+"""The decision rules. The robot, replay and the tuner's tests all run this one class.
+
+Continuing is the state that needs evidence, from every source. Timers stop the robot; only
+frames release it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from decision_node.core.decision import CONTINUE, Cause, Decision
+from decision_node.core.inputs import Fault, Frame, Input, Swap, Verdict
+from decision_node.core.policy import Opinion, Pending, Policy
+from decision_node.core.source_state import Question, SourceState
+from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
+
+STANDSTILL_NS = NS_PER_S
+FUTURE_TOLERANCE_NS = 20 * NS_PER_MS
+OTHER_TIME_BASE_NS = 10 * NS_PER_S
+
+
+@dataclass(slots=True)
+class _Clock:
+    now_ns: int = 0
+    """ROS time since the first input, without its jumps back."""
+    ros_ns: int | None = None
+    moved_steady_ns: int = 0
+
+
+class Machine:
+    """Turns inputs into decisions. The same inputs always give the same decisions."""
+
+    def __init__(self, policy: Policy, snapshot: dict[str, Any] | None = None) -> None:
+        self._adopt(policy)
+        self._clock = _Clock()
+        self._sources = {name: SourceState() for name in policy.sources}
+        self._exiting = False
+        if snapshot:
+            self._clock = _Clock(**snapshot["clock"])
+            self._sources = {n: SourceState.restore(snapshot["sources"][n]) for n in policy.sources}
+            self._exiting = snapshot["exiting"]
+        self.decision = self._decide()
+
+    def step(self, item: Input) -> Decision:
+        time_runs = self._advance(item.ros_ns, item.steady_ns)
+        if isinstance(item, Frame):
+            self._on_frame(item, time_runs)
+        elif isinstance(item, Verdict):
+            self._on_verdict(item)
+        elif isinstance(item, Fault):
+            self._on_fault(item.cause, item.source)
+        elif isinstance(item, Swap):
+            self._on_swap(item.policy)
+        self.decision = self._decide()
+        return self.decision
+
+    def awaits(self, source: str, stamp_ns: int) -> bool:
+        """Whether a verdict on this frame would still count."""
+        return source in self._sources and stamp_ns in self._sources[source].questions
+
+    def deadline_ns(self) -> int | None:
+        """The ROS time at which a tick would next add a cause, if nothing else arrives."""
+        due = [q.due_ns for state in self._sources.values() for q in state.questions.values()]
+        for name, state in self._sources.items():
+            if state.good_ns is not None:
+                stale_ns = state.good_ns + self._timeouts_ns[name]
+                due += [stale_ns] if stale_ns >= self._clock.now_ns else []
+        if not due or self._clock.ros_ns is None:
+            return None
+        return self._clock.ros_ns + min(due) - self._clock.now_ns + 1
+
+    def snapshot(self) -> dict[str, Any]:
+        """The whole state as JSON data, from which a new machine carries on alike."""
+        sources = {name: state.snapshot() for name, state in self._sources.items()}
+        return {"clock": asdict(self._clock), "sources": sources, "exiting": self._exiting}
+
+    def _adopt(self, policy: Policy) -> None:
+        self.policy = policy
+        self._budget_ns = policy.latency_budget_ns
+        self._hold_ns = policy.hold_ns
+        self._timeouts_ns = {name: to_ns(s.timeout_s) for name, s in policy.sources.items()}
+
+    def _advance(self, ros_ns: int, steady_ns: int) -> bool:
+        """Let time pass and run the timers. False when the clock cannot be trusted."""
+        clock = self._clock
+        step_ns = 0 if clock.ros_ns is None else ros_ns - clock.ros_ns
+        if ros_ns != clock.ros_ns:
+            clock.ros_ns, clock.moved_steady_ns = ros_ns, steady_ns
+        now_ns = clock.now_ns = clock.now_ns + max(step_ns, 0)
+        time_runs = step_ns >= 0 and steady_ns - clock.moved_steady_ns < STANDSTILL_NS
+
+        for name, state in self._sources.items():
+            if not time_runs:
+                state.fail(Cause.CLOCK, now_ns)
+            if step_ns < 0:
+                state.accepted_stamp_ns = None
+                state.abandon_questions(now_ns)
+            if state.good_ns is not None and now_ns - state.good_ns > self._timeouts_ns[name]:
+                state.fail(Cause.STALE, now_ns)
+            if state.questions:
+                for stamp_ns, question in list(state.questions.items()):
+                    if now_ns > question.due_ns:
+                        del state.questions[stamp_ns]
+                        state.hold(Cause.ESCALATION, question.due_ns)
+        return time_runs
+
+    def _on_frame(self, frame: Frame, time_runs: bool) -> None:
+        source, state = self.policy.sources[frame.source], self._sources[frame.source]
+        now_ns = self._clock.now_ns
+        if not 0 <= frame.score <= 1:
+            state.fail(Cause.INVALID, now_ns)
+            return
+
+        stamp_ns = frame.ros_ns if frame.stamp_ns is None else frame.stamp_ns
+        age_ns = frame.ros_ns - stamp_ns
+        # A frozen camera's one stamp grows as old as any other time base's, but that is `stale`.
+        foreign = age_ns < -FUTURE_TOLERANCE_NS or (
+            age_ns > OTHER_TIME_BASE_NS and stamp_ns != state.seen_stamp_ns
+        )
+        state.seen_stamp_ns = stamp_ns
+        if foreign:
+            state.fail(Cause.CLOCK, now_ns)
+
+        positive = frame.score >= source.threshold
+        band = source.band if source.band and frame.score >= source.band.bottom else None
+        newer = state.accepted_stamp_ns is None or stamp_ns > state.accepted_stamp_ns
+        if foreign or not (time_runs and newer and age_ns <= self._budget_ns):
+            if positive or band:
+                state.hold(Cause.HAZARD if positive else Cause.ESCALATION, now_ns)
+            return
+
+        state.good_ns, state.accepted_stamp_ns = now_ns, stamp_ns
+        state.release(now_ns - self._hold_ns)
+        if band and not positive:
+            stops = band.pending is Pending.STOP or self.decision.stop
+            state.questions[stamp_ns] = Question(now_ns, now_ns - age_ns + self._budget_ns, stops)
+            self._enter_window(state, stamp_ns, None)
+        else:
+            self._enter_window(state, stamp_ns, positive)
+
+    def _enter_window(self, state: SourceState, stamp_ns: int, positive: bool | None) -> None:
+        trigger = self.policy.trigger
+        # Verdicts may have cleared the window since the last frame; only a frame acts on that.
+        was_clear = state.shown_clear or state.count(False) >= trigger.clear_frames
+        state.window[stamp_ns] = positive
+        if len(state.window) > trigger.of:
+            del state.window[next(iter(state.window))]
+        state.shown_clear = was_clear or state.count(False) >= trigger.clear_frames
+        if state.count(True) >= trigger.frames:
+            state.hold(Cause.HAZARD, self._clock.now_ns)
+
+    def _on_verdict(self, verdict: Verdict) -> None:
+        if not self.awaits(verdict.source, verdict.stamp_ns):
+            return
+        state, band = self._sources[verdict.source], self.policy.sources[verdict.source].band
+        arrived_ns = state.questions.pop(verdict.stamp_ns).arrived_ns
+        if band is None or not 0 <= verdict.score <= 1:
+            state.hold(Cause.ESCALATION, self._clock.now_ns)
+            return
+
+        opinion = band.opinion(verdict.score)
+        if opinion is Opinion.UNSURE:
+            state.hold(Cause.ESCALATION, arrived_ns)
+            state.unsure_ns = max(arrived_ns, state.unsure_ns or 0)
+            return
+        in_window = verdict.stamp_ns in state.window
+        if in_window:
+            state.window[verdict.stamp_ns] = opinion is Opinion.HAZARD
+        # Once its frame has left the window, a hazard cannot be debounced, so it stops at once.
+        met = not in_window or state.count(True) >= self.policy.trigger.frames
+        if opinion is Opinion.HAZARD and met:
+            state.hold(Cause.HAZARD, arrived_ns)
+
+    def _on_fault(self, cause: Cause, source: str | None) -> None:
+        if cause is Cause.SHUTDOWN:
+            self._exiting = True
+            return
+        for name, state in self._sources.items():
+            if source in (None, name):
+                state.fail(cause, self._clock.now_ns)
+
+    def _on_swap(self, policy: Policy) -> None:
+        for state in self._sources.values():
+            state.forget_scene()
+            state.abandon_questions(self._clock.now_ns)
+        kept = {name: self._sources.pop(name, SourceState()) for name in policy.sources}
+        # Renaming or dropping a source must not cut its hold short.
+        for dropped in self._sources.values():
+            for cause, since_ns in dropped.holds.items():
+                for state in kept.values():
+                    state.hold(cause, since_ns)
+        self._sources = kept
+        self._adopt(policy)
+
+    def _decide(self) -> Decision:
+        owners: dict[Cause, str | None] = {Cause.SHUTDOWN: None} if self._exiting else {}
+        for name, state in self._sources.items():
+            for cause in state.causes():
+                owners.setdefault(cause, name)
+        if not owners:
+            return CONTINUE
+        causes = tuple(sorted(owners))
+        unsure = any(state.unsure_ns is not None for state in self._sources.values())
+        return Decision(causes, owners[causes[0]], unsure)

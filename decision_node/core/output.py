@@ -1,0 +1,58 @@
+"""From decision to output: the latch, the bypass and shadow mode."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from decision_node.core.decision import SIGHTINGS, Cause, Decision
+from decision_node.core.inputs import Action, Command, Input
+
+
+class Output(NamedTuple):
+    """What is published: on ``~/stop``, or in shadow mode on ``~/shadow_stop``."""
+
+    stop: bool
+    latched: bool = False
+    bypassed: bool = False
+    shadow: bool = False
+
+
+@dataclass(slots=True)
+class OutputStage:
+    """Its fields are its whole state, so ``asdict`` is its snapshot."""
+
+    latch: bool = False
+    bypass_ns: int = 0
+    """How long a bypass lasts; 0 refuses every bypass."""
+    shadow: bool = False
+    latched: bool = False
+    bypass_ends_ns: int | None = None
+    has_continued: bool = False
+
+    def step(self, item: Input, decision: Decision) -> Output:
+        action = item.action if isinstance(item, Command) else None
+        if action is not None:
+            self._obey(action, item.ros_ns)
+        # A clock that cannot be trusted could keep a bypass open for ever.
+        if self.bypass_ends_ns is not None and (
+            item.ros_ns >= self.bypass_ends_ns or Cause.CLOCK in decision.causes
+        ):
+            self.bypass_ends_ns = None
+
+        bypassed = self.bypass_ends_ns is not None
+        stop = not SIGHTINGS.issuperset(decision.causes) if bypassed else decision.stop
+        if not stop:
+            self.has_continued = True
+            self.latched = self.latched and action is not Action.RESET
+        elif self.latch and self.has_continued:
+            self.latched = True
+        return Output(stop or self.latched, self.latched, bypassed, self.shadow)
+
+    def _obey(self, action: Action, ros_ns: int) -> None:
+        if action is Action.BYPASS:
+            self.bypass_ends_ns = ros_ns + self.bypass_ns
+        elif action is Action.END_BYPASS:
+            self.bypass_ends_ns = None
+        elif action in (Action.SHADOW, Action.LIVE):
+            self.shadow = action is Action.SHADOW

@@ -1,0 +1,83 @@
+"""What the state machine remembers about one source."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
+
+from decision_node.core.decision import Cause
+
+
+class Question(NamedTuple):
+    """A frame in the band whose verdict is pending."""
+
+    arrived_ns: int
+    due_ns: int
+    stops: bool
+
+
+@dataclass(slots=True)
+class SourceState:
+    """Times other than stamps are the machine's own, which never run backwards."""
+
+    window: dict[int, bool | None] = field(default_factory=dict)
+    """The last good frames by stamp: positive, negative, or None without a clear verdict."""
+    holds: dict[Cause, int] = field(default_factory=dict)
+    """When each held cause last occurred."""
+    questions: dict[int, Question] = field(default_factory=dict)
+    unsure_ns: int | None = None
+    shown_clear: bool = False
+    good_ns: int | None = None
+    accepted_stamp_ns: int | None = None
+    seen_stamp_ns: int | None = None
+
+    def count(self, outcome: bool) -> int:
+        return list(self.window.values()).count(outcome)
+
+    def hold(self, cause: Cause, since_ns: int) -> None:
+        self.holds[cause] = max(since_ns, self.holds.get(cause, since_ns))
+
+    def fail(self, cause: Cause, now_ns: int) -> None:
+        self.hold(cause, now_ns)
+        self.forget_scene()
+
+    def forget_scene(self) -> None:
+        self.window.clear()
+        self.shown_clear = False
+
+    def abandon_questions(self, now_ns: int) -> None:
+        if self.questions:
+            self.questions.clear()
+            self.hold(Cause.ESCALATION, now_ns)
+
+    def release(self, until_ns: int) -> None:
+        """End whatever last occurred at or before ``until_ns``."""
+        if self.holds:
+            self.holds = {cause: ns for cause, ns in self.holds.items() if ns > until_ns}
+        if self.unsure_ns is not None and self.unsure_ns <= until_ns:
+            self.unsure_ns = None
+
+    def causes(self) -> list[Cause]:
+        active = list(self.holds)
+        if self.questions and any(question.stops for question in self.questions.values()):
+            active.append(Cause.ESCALATION)
+        # Start-up outranks `stale`, so it waits its turn: a dead detector is reported as dead.
+        if not self.shown_clear and Cause.STALE not in self.holds:
+            active.append(Cause.STARTUP)
+        return active
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            **asdict(self),
+            "window": list(self.window.items()),
+            "holds": {cause.word: ns for cause, ns in self.holds.items()},
+            "questions": list(self.questions.items()),
+        }
+
+    @classmethod
+    def restore(cls, snapshot: dict[str, Any]) -> SourceState:
+        state = cls(**snapshot)
+        state.window = dict(snapshot["window"])
+        state.holds = {Cause.from_word(word): ns for word, ns in snapshot["holds"].items()}
+        state.questions = {stamp: Question(*asked) for stamp, asked in snapshot["questions"]}
+        return state
