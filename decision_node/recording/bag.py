@@ -1,0 +1,176 @@
+"""Reading any bag: sqlite3, MCAP or ROS 1; split, compressed, or cut short. Never writing one."""
+
+from __future__ import annotations
+
+import tempfile
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from decision_node.errors import InputError, suggest
+from decision_node.recording import bag_mcap, bag_ros1, bag_sqlite
+from decision_node.recording.bag_files import contents_of, find_recordings, name_of
+from decision_node.recording.bag_storage import (
+    ALL_TIME_NS,
+    ZSTD_MAGIC,
+    Damage,
+    Message,
+    Storage,
+    Topic,
+    decompress,
+    unpacked_pieces,
+)
+
+if TYPE_CHECKING:
+    from decision_node.sources.layout import Layout
+
+__all__ = ["Bag", "Topic", "find_recordings", "open_bag"]
+
+
+@contextmanager
+def open_bag(path: Path, msg_path: Sequence[Path] = ()) -> Iterator[Bag]:
+    """One recording. ``msg_path`` is searched for the types that it does not define."""
+    found = find_recordings([path])
+    if len(found) > 1:
+        raise InputError(f"{path} holds {len(found)} recordings; name one, such as {found[0]}")
+    with ExitStack() as cleanup:
+        yield Bag(found[0], msg_path, cleanup)
+
+
+class Bag:
+    """``topics`` gives each topic's type. ``notes`` says what was lost, and grows with reading."""
+
+    def __init__(self, path: Path, msg_path: Sequence[Path], cleanup: ExitStack) -> None:
+        self.path = path
+        self.name = name_of(path)
+        self.notes: list[str] = []
+        self._msg_path = msg_path
+        self._cleanup = cleanup
+        with self._reading():
+            contents = contents_of(path)
+            for note in contents.notes:
+                self._note(note)
+            self._storages = self._open_all(contents.files)
+        self.topics = self._merge_topics()
+        indexed = sum((storage.counts for storage in self._storages), Counter[str]())
+        self._promised = indexed | Counter(contents.counts)
+
+    @cached_property
+    def span_ns(self) -> tuple[int, int]:
+        """The log times of the first and the last message; zeros for an empty recording."""
+        spans = [span for storage in self._storages if (span := storage.span_ns())] or [(0, 0)]
+        return min(first for first, _ in spans), max(last for _, last in spans)
+
+    def layout(self, topic: str) -> Layout:
+        """From the embedded definition, else from ``msg_path``, ROS or the bundled types."""
+        from decision_node.sources.definitions import definition_of
+        from decision_node.sources.layout import layout_from_definition
+
+        if topic not in self.topics:
+            raise InputError(f"{self.path} has no topic {topic}; {suggest(topic, self.topics)}")
+        about = self.topics[topic]
+        where = f"{self.path}: {topic}"
+        if about.encoding not in ("cdr", "ros1"):
+            raise InputError(f"{where} is encoded as {about.encoding!r}; record it as ROS messages")
+        if topic in self._mixed:
+            raise InputError(f"{where} holds more than one type; record each on its own topic")
+        try:
+            text = "" if about.idl else about.definition
+            return layout_from_definition(
+                about.type, text or definition_of(about.type, self._msg_path)
+            )
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from error
+
+    def messages(
+        self, topics: Collection[str], start_ns: int | None = None, end_ns: int | None = None
+    ) -> Iterator[Message]:
+        """Topic, log time and bytes, in the order recorded. Both ends of a window are inside."""
+        window_ns = (
+            ALL_TIME_NS[0] if start_ns is None else int(start_ns),
+            ALL_TIME_NS[1] if end_ns is None else int(end_ns),
+        )
+        counts = dict.fromkeys(topics, 0)
+        with self._reading():
+            for storage in self._storages:
+                for topic, log_ns, data in storage.messages(counts, *window_ns):
+                    # Compression by message. No CDR header starts with these bytes.
+                    if data.startswith(ZSTD_MAGIC) and not self.topics[topic].ros1:
+                        data = decompress("zstd", data)
+                    counts[topic] += 1
+                    yield topic, log_ns, data
+        if window_ns == ALL_TIME_NS:
+            for topic, count in counts.items():
+                if count < (promised := self._promised[topic]):
+                    self._note(f"{topic} has {count:,} of the {promised:,} messages it should have")
+
+    def _note(self, words: str) -> None:
+        if (note := f"{self.path}: {words}") not in self.notes:
+            self.notes.append(note)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(
+                f"cannot read {error.filename or self.path}: {error.strerror}"
+            ) from error
+        except Damage as error:
+            raise InputError(f"{self.path} holds a message over 1 GB; copy it again") from error
+
+    def _open_all(self, files: Sequence[Path]) -> list[Storage]:
+        storages, problems = [], []
+        for file in files:
+            try:
+                storages.append(self._open(file, file.name))
+            except Damage as error:
+                problems.append(f"{file.name} cannot be read ({error})")
+        if not storages:
+            problem = problems[0] if problems else "it has no .mcap, .db3 or .bag file"
+            raise InputError(f"{self.path} is not a readable recording: {problem}; copy it again")
+        for problem in problems:
+            self._note(f"{problem}, so its messages are lost")
+        return storages
+
+    def _open(self, file: Path, name: str, packed: bool = False) -> Storage:
+        """Open a file by what its first bytes say it is."""
+
+        def note(words: str) -> None:
+            self._note(f"{name} {words}")
+
+        if not file.is_file():
+            raise Damage("it is not a regular file")
+        with file.open("rb") as stream:
+            magic = stream.read(16)
+        if magic.startswith(bag_mcap.MAGIC):
+            return bag_mcap.McapStorage(file, note)
+        if magic.startswith(bag_sqlite.MAGIC):
+            return bag_sqlite.SqliteStorage(file, note, self._scratch)
+        if magic.startswith(bag_ros1.MAGIC):
+            return bag_ros1.Ros1Storage(file, note)
+        if magic.startswith(ZSTD_MAGIC) and not packed:
+            with file.open("rb") as stream, (plain := self._scratch()).open("wb") as target:
+                target.writelines(unpacked_pieces("zstd", stream))
+            return self._open(plain, name, packed=True)
+        raise Damage("it is not MCAP, sqlite3 or a ROS 1 bag" if any(magic) else "it is empty")
+
+    def _scratch(self) -> Path:
+        """A path for a working copy, removed when the bag is closed."""
+        folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="decision_node_"))
+        return Path(folder) / "copy"
+
+    def _merge_topics(self) -> dict[str, Topic]:
+        topics: dict[str, Topic] = {}
+        self._mixed: set[str] = set()
+        for storage in self._storages:
+            for name, topic in storage.channels.values():
+                if topic.type.count("/") == 1:  # As ROS 1 and the first ROS 2 releases wrote it.
+                    topic = replace(topic, type=topic.type.replace("/", "/msg/"))
+                if topics.setdefault(name, topic).type != topic.type:
+                    self._mixed.add(name)
+        return topics

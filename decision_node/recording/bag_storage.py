@@ -1,0 +1,218 @@
+"""What the three kinds of storage file (MCAP, sqlite3, ROS 1) have in common."""
+
+from __future__ import annotations
+
+import bz2
+import io
+import os
+import struct
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import lz4.frame
+import zstandard
+
+MAX_RECORD_BYTES = 1 << 30
+"""No chunk or message is unpacked beyond this, whatever its header claims."""
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+BLOCK_BYTES = 1 << 20
+ALL_TIME_NS = (-(1 << 63), (1 << 63) - 1)
+
+Message = tuple[str, int, bytes]
+"""Topic, log time in nanoseconds, and the serialised message."""
+
+_UNPACKERS: dict[str, Callable[[BinaryIO], Any]] = {
+    "zstd": lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
+    "lz4": lz4.frame.open,
+    "bz2": bz2.open,
+}
+
+
+class Damage(Exception):
+    """Bytes that are not what the format says they should be."""
+
+
+@dataclass(frozen=True)
+class Topic:
+    type: str
+    definition: str = ""
+    """The embedded .msg or IDL text; empty when the recorder stored none."""
+    idl: bool = False
+    encoding: str = "cdr"
+
+    @property
+    def ros1(self) -> bool:
+        return self.encoding == "ros1"
+
+
+class Storage(ABC):
+    """One file of a recording. It holds no open handle, so threads can share it."""
+
+    def __init__(self, path: Path, note: Callable[[str], None]) -> None:
+        self.path = path
+        self.note = note
+        self.channels: dict[int, tuple[str, Topic]] = {}
+        self.counts: Counter[str] = Counter()
+        """The messages of each topic that the file's own index promises, if it has one."""
+
+    @abstractmethod
+    def span_ns(self) -> tuple[int, int] | None:
+        """The first and last log time; None for a file with no messages."""
+
+    @abstractmethod
+    def messages(self, topics: Collection[str], start_ns: int, end_ns: int) -> Iterator[Message]:
+        """Those logged from ``start_ns`` to ``end_ns`` inclusive, in the order written."""
+
+    def _channels_of(self, topics: Collection[str]) -> dict[int, str]:
+        return {number: name for number, (name, _) in self.channels.items() if name in topics}
+
+
+class Block(NamedTuple):
+    """A run of records that is read in one piece. ``channels`` is empty when unknown."""
+
+    offset: int
+    size: int
+    start_ns: int
+    end_ns: int
+    channels: frozenset[int]
+
+
+class BlockStorage(Storage):
+    """A stream of records and chunks, with an index at its end unless it was cut short.
+
+    Where the index is missing, one pass over the file builds it.
+    """
+
+    def __init__(self, path: Path, note: Callable[[str], None]) -> None:
+        super().__init__(path, note)
+        with path.open("rb") as file:
+            self._size = self._intact = file.seek(0, os.SEEK_END)
+            try:
+                self._blocks = self._read_index(file)
+            except DAMAGE:
+                self._blocks = self._scan(file)
+
+    @abstractmethod
+    def _read_index(self, file: BinaryIO) -> list[Block]:
+        """Learn the channels and counts, or raise one of ``DAMAGE``."""
+
+    @abstractmethod
+    def _extents(self, file: BinaryIO) -> Iterator[tuple[int, int]]:
+        """The offset and claimed end of each top-level record; notes an early end."""
+
+    @abstractmethod
+    def _unpack(
+        self, data: bytes, intact: int, channels: Collection[int] | None
+    ) -> Iterator[tuple[int, int, bytes]]:
+        """Channel, log time and bytes of the whole messages in a block.
+
+        Bytes past ``intact`` are zeros that may never have been written. With None for
+        ``channels``, all are yielded, and the channels declared among them are learnt.
+        """
+
+    def span_ns(self) -> tuple[int, int] | None:
+        if not self._blocks:
+            return None
+        return min(b.start_ns for b in self._blocks), max(b.end_ns for b in self._blocks)
+
+    def messages(self, topics: Collection[str], start_ns: int, end_ns: int) -> Iterator[Message]:
+        names = self._channels_of(topics)
+        with self.path.open("rb") as file:
+            for block in self._blocks if names else ():
+                if block.end_ns < start_ns or block.start_ns > end_ns:
+                    continue
+                if block.channels and block.channels.isdisjoint(names):
+                    continue
+                for channel, log_ns, data in self._read(file, block.offset, block.size, names):
+                    if start_ns <= log_ns <= end_ns:
+                        yield names[channel], log_ns, data
+
+    def _read(
+        self, file: BinaryIO, offset: int, size: int, channels: Collection[int] | None
+    ) -> Iterator[tuple[int, int, bytes]]:
+        try:
+            yield from self._unpack(read_at(file, offset, size), self._intact - offset, channels)
+        except DAMAGE:
+            self.note(f"has a damaged part at byte {offset:,}, whose messages are lost")
+
+    def _cut_short(self, offset: int) -> str:
+        end = min(offset, self._intact)
+        return (
+            f"was not finished; its whole messages up to byte {end:,} are kept, any later are lost"
+        )
+
+    def _scan(self, file: BinaryIO) -> list[Block]:
+        self._intact = intact_size(file)
+        blocks = []
+        for offset, end in _joined(self._extents(file)):
+            size = min(end, self._size) - offset
+            found = [message[:2] for message in self._read(file, offset, size, None)]
+            if found:
+                channels, times_ns = zip(*found, strict=True)
+                blocks.append(
+                    Block(offset, size, min(times_ns), max(times_ns), frozenset(channels))
+                )
+        return blocks
+
+
+DAMAGE = (Damage, ValueError, LookupError, struct.error)
+
+
+def read_at(file: BinaryIO, offset: int, size: int) -> bytes:
+    if not 0 <= size <= MAX_RECORD_BYTES or not 0 <= offset < 1 << 62:
+        raise Damage
+    file.seek(offset)
+    return file.read(size)
+
+
+def intact_size(file: BinaryIO) -> int:
+    """The size without the zeros that a power loss leaves where data was never written."""
+    size = end = file.seek(0, os.SEEK_END)
+    while end:
+        start = max(end - BLOCK_BYTES, 0)
+        end = start + len(read_at(file, start, end - start).rstrip(b"\0"))
+        if end > start:
+            break
+    # Messages often end in a few zeros of their own; a lost disk sector is longer.
+    return end if size - end >= 512 else size
+
+
+def unpacked_pieces(compression: str, file: BinaryIO) -> Iterator[bytes]:
+    """The decompressed stream in pieces, as far as it is sound."""
+    if compression not in _UNPACKERS:
+        raise Damage
+    stream = _UNPACKERS[compression](file)
+    with suppress(zstandard.ZstdError, RuntimeError, EOFError, OSError):
+        while piece := stream.read1(BLOCK_BYTES):
+            yield piece
+
+
+def decompress(compression: str, data: bytes) -> bytes:
+    """As much as can be recovered; the caller knows how much there should be."""
+    if compression in ("", "none"):
+        return data
+    pieces = unpacked_pieces(compression, io.BytesIO(data))
+    unpacked = io.BytesIO()
+    for piece in pieces:
+        unpacked.write(piece)
+        if unpacked.tell() > MAX_RECORD_BYTES:
+            raise Damage
+    return unpacked.getvalue()
+
+
+def _joined(extents: Iterator[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """Small neighbours as one extent, so that a file without chunks has a small index too."""
+    start = end = 0
+    for offset, next_end in extents:
+        if offset != end or next_end - start > BLOCK_BYTES // 16:
+            if end:
+                yield start, end
+            start = offset
+        end = next_end
+    if end:
+        yield start, end
