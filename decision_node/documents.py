@@ -74,7 +74,7 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, date: date.value)
 for _dialect in (_Loader, _Dumper):  # YAML 1.1 reads 1e-3 as text; people mean a number.
     _dialect.add_implicit_resolver(
         "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")

@@ -54,3 +54,13 @@ def page(chromium):
     yield tab
     tab.close()
     assert not errors
+
+
+@pytest.fixture
+def ros(tmp_path):
+    pytest.importorskip("rclpy", reason='needs ROS 2: pip install ".[ros]"')
+    from test.support.ros import Ros
+
+    system = Ros(tmp_path)
+    yield system
+    system.close()

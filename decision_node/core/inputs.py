@@ -67,6 +67,11 @@ class Action(str, Enum):
     MARK_FALSE_STOP = "mark_false_stop"
     MARK_MISSED_STOP = "mark_missed_stop"
     MARK_STAGED = "mark_staged"
+    RANDOM_CLIP = "random_clip"
+    """Not an operator's: the node drew this moment at random, and kept the images around it."""
+
+
+MARKS = frozenset({Action.MARK_FALSE_STOP, Action.MARK_MISSED_STOP, Action.MARK_STAGED})
 
 
 class Command(NamedTuple):

@@ -42,6 +42,8 @@ class Header:
     machine: dict[str, Any]
     output_stage: dict[str, Any]
     sim_time: bool = False
+    clip_s: float = 0.0
+    """Images were kept only this long either side of stops, marks and random clips; 0 for all."""
     tags: Mapping[str, str] = field(default_factory=dict)
     detector_ids: Mapping[str, str] = field(default_factory=dict)
     topics: Mapping[str, str] = field(default_factory=dict)
