@@ -1,0 +1,124 @@
+"""Many recordings as one set of arrays, so that statistics need no loop over them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from decision_node.core.units import NS_PER_S
+from decision_node.errors import InputError
+from decision_node.recording.model import Flags, Floats, Frames, Ints, Label, Labels, Recording
+from decision_node.tuning.rates import EPISODE_GAP_NS, NS_PER_HOUR, join_spans, judge_spans
+
+_SPACING_NS = 2 * EPISODE_GAP_NS
+"""Between recordings, so that no event and no episode runs from one into the next."""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """One source's frames, with the recordings laid end to end on one time axis."""
+
+    recordings: tuple[Recording, ...]
+    source: str
+    bounds: Ints
+    """Recording r has the frames ``bounds[r]`` up to ``bounds[r + 1]``."""
+    label: NDArray[np.int8]
+    weight: Floats | None
+    origin_ns: Ints
+    """Where each recording starts on the axis."""
+    arrival_ns: Ints | None
+    labels: Labels
+
+    @classmethod
+    def of(cls, recordings: Sequence[Recording], source: str) -> Timeline:
+        parts = [recording.frames[source] for recording in recordings]
+        timed = [part.arrival_ns is not None for part in parts]
+        if any(timed) and not all(timed):
+            name = recordings[timed.index(False)].name
+            raise InputError(f"{name} has no times but other DATA does; give them separately")
+        extents = [_extent_ns(recording, source) for recording in recordings]
+        lengths_ns = np.array([end - start + _SPACING_NS for start, end in extents])
+        origin_ns = np.cumsum(lengths_ns) - lengths_ns - [start for start, _ in extents]
+        bounds = np.cumsum([0, *(len(part.score) for part in parts)])
+        arrival_ns, labels = None, Labels.none()
+        if all(timed):
+            arrival_ns = np.concatenate([times(part)[0] for part in parts])
+            arrival_ns += np.repeat(origin_ns, np.diff(bounds))
+            labels = _joined_labels(recordings, extents, origin_ns)
+        label, weight = np.concatenate([part.label for part in parts]), _weights(parts)
+        return cls(tuple(recordings), source, bounds, label, weight, origin_ns, arrival_ns, labels)
+
+    @property
+    def labelled_hours(self) -> float:
+        return float((self.labels.end_ns - self.labels.start_ns).sum()) / NS_PER_HOUR
+
+    def column(self, name: str) -> NDArray[Any]:
+        """A field of ``Frames``, such as ``score``, for every frame."""
+        return np.concatenate([getattr(r.frames[self.source], name) for r in self.recordings])
+
+    def recording_of(self, frame: Ints) -> Ints:
+        return np.searchsorted(self.bounds, frame, side="right") - 1
+
+    def seconds(self, recording: int, time_ns: int) -> float:
+        """A time on the axis, as seconds from its recording's start."""
+        return float(time_ns - self.origin_ns[recording]) / NS_PER_S
+
+    def stops(self, positive: Flags) -> tuple[Ints, Ints]:
+        """The start and end on the axis of each run of positive frames. It needs times."""
+        assert self.arrival_ns is not None
+        edges = np.zeros(len(positive) + 1, bool)
+        edges[self.bounds] = True
+        goes_on = np.concatenate([[False], positive[:-1] & positive[1:], [False]]) & ~edges
+        first = np.flatnonzero(positive & ~goes_on[:-1])
+        after = np.flatnonzero(positive & ~goes_on[1:]) + 1
+        return self.arrival_ns[first], self.arrival_ns[after - edges[after]]
+
+    def false_stops(self, positive: Flags) -> int:
+        """The episodes that lie wholly in time labelled clear. It needs times."""
+        start_ns, end_ns = self.stops(positive)
+        first, last = join_spans(start_ns, end_ns, EPISODE_GAP_NS)
+        judged = judge_spans(start_ns[first], end_ns[last], self.labels)
+        return int(np.count_nonzero(judged == Label.CLEAR))
+
+
+def times(frames: Frames) -> tuple[Ints, Ints]:
+    """The arrivals and stamps of frames that have times."""
+    assert frames.arrival_ns is not None
+    return frames.arrival_ns, frames.arrival_ns if frames.stamp_ns is None else frames.stamp_ns
+
+
+def _extent_ns(recording: Recording, source: str) -> tuple[int, int]:
+    """From the first labelled stamp, which may precede the start, to just past the end."""
+    frames = recording.frames[source]
+    if frames.arrival_ns is None:
+        return 0, 0
+    arrival_ns, stamp_ns = times(frames)
+    labelled_ns = stamp_ns[frames.label != Label.UNLABELLED]
+    end_ns = max(recording.duration_ns or 0, arrival_ns.max(initial=0), labelled_ns.max(initial=0))
+    return int(labelled_ns.min(initial=0)), int(end_ns) + 1
+
+
+def _joined_labels(
+    recordings: Sequence[Recording], extents: Sequence[tuple[int, int]], origin_ns: Ints
+) -> Labels:
+    moved = [
+        replace(
+            recording.labels,
+            start_ns=np.clip(recording.labels.start_ns, *extent) + origin,
+            end_ns=np.clip(recording.labels.end_ns, *extent) + origin,
+        )
+        for recording, extent, origin in zip(recordings, extents, origin_ns, strict=True)
+    ]
+    columns = [np.concatenate([getattr(part, f.name) for part in moved]) for f in fields(Labels)]
+    whole = Labels(*columns)
+    return Labels(*(column[whole.start_ns < whole.end_ns] for column in columns))
+
+
+def _weights(parts: Sequence[Frames]) -> Floats | None:
+    if all(part.weight is None or (part.weight == 1).all() for part in parts):
+        return None
+    return np.concatenate([np.ones(len(p.score)) if p.weight is None else p.weight for p in parts])
