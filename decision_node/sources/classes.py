@@ -1,0 +1,67 @@
+"""Whether a detection's class is among those that a policy lists."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from decision_node.errors import InputError
+from decision_node.sources.fields import as_text
+from decision_node.sources.walk import InvalidMessage
+
+_NUMBER = re.compile(rb"\s*[-+]?\d{1,18}(\.0*)?\s*")
+_MAX_REMEMBERED = 4096
+_MAX_REMEMBERED_BYTES = 256
+
+Class = bytes | int | None
+
+
+class ClassFilter:
+    """Judges each class once; the reader then finds it in ``listed`` or ``unlisted``.
+
+    A policy of names can never match a detector of numbers, nor the reverse. Either would leave
+    the robot blind, so such a message is invalid.
+    """
+
+    def __init__(self, classes: Sequence[str | int], has_text: bool, has_number: bool) -> None:
+        words = [str(name).encode(errors="replace") for name in classes]
+        self._names = {word for word in words if _as_number(word) is None}
+        self._numbers = {_as_number(word) for word in words} - {None}
+        self._has_number = has_number
+        self.listed: set[Class] = {*self._names, *self._numbers}
+        self.unlisted: set[Class] = {None}
+        if not (has_text or has_number):
+            raise InputError(
+                "classes are listed, but none is read; remove them or set fields.class"
+            )
+        if not (has_text or self._numbers):
+            raise InputError(
+                f"classes arrive as numbers, so {classes[0]!r} can never match; list its number"
+            )
+
+    def judge(self, value: bytes | int) -> bool:
+        """For a class that is in neither set."""
+        if isinstance(value, bytes):
+            self._check_kind(value)
+        wanted = isinstance(value, bytes) and _as_number(value) in self._numbers
+        known = self.listed if wanted else self.unlisted
+        if len(known) < _MAX_REMEMBERED and len(str(value)) < _MAX_REMEMBERED_BYTES:
+            known.add(value)
+        return wanted
+
+    def _check_kind(self, text: bytes) -> None:
+        if _as_number(text) is not None:
+            if not self._numbers:
+                raise InvalidMessage(
+                    f"classes arrive as numbers, such as {as_text(text)!r:.40}, "
+                    "and the policy lists only names; list the numbers"
+                )
+        elif text and not (self._names or self._has_number):
+            raise InvalidMessage(
+                f"classes arrive as names, such as {as_text(text)!r:.40}, "
+                "and the policy lists only numbers; list the names"
+            )
+
+
+def _as_number(text: bytes) -> int | None:
+    return int(text.partition(b".")[0]) if _NUMBER.fullmatch(text) else None

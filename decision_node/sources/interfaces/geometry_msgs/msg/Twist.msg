@@ -1,0 +1,2 @@
+Vector3 linear
+Vector3 angular

@@ -1,0 +1,2 @@
+MultiArrayLayout layout
+float32[] data

@@ -1,0 +1,99 @@
+"""The one reader that turns message bytes into a score, on the robot and offline."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from decision_node.core.policy import Liveness, Reading
+from decision_node.errors import InputError
+from decision_node.sources.fields import compile_fields
+from decision_node.sources.layout import Layout
+from decision_node.sources.paths import Kind, header_stamp, resolve
+from decision_node.sources.presets import select_fields
+from decision_node.sources.scoring import detections_plan, score_plan
+from decision_node.sources.walk import MAX_MESSAGE_BYTES, Bytes, InvalidMessage, compile_walk
+
+__all__ = [
+    "MAX_MESSAGE_BYTES",
+    "Detection",
+    "InvalidMessage",
+    "Reader",
+    "compile_liveness",
+    "compile_reader",
+]
+
+Scored = tuple[int | None, float]
+"""A frame's stamp in nanoseconds, None for a type without one, and its score."""
+
+
+@dataclass(frozen=True)
+class Detection:
+    """One score of a frame. An object with several hypotheses gives one for each."""
+
+    score: float
+    class_name: str | None
+    """The class as text, also when it is a number."""
+    class_id: int | None
+    """For a type that has a number beside the name, or only an index."""
+    box: tuple[float, float, float, float] | None
+    """Left, top, right and bottom, in pixels."""
+    position: tuple[float, float, float] | None
+    """In metres, in the message's frame."""
+    counts: bool
+    """It is of a listed class and in the zone."""
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Both functions take a serialised message and raise ``InvalidMessage`` for a bad one."""
+
+    read: Callable[[Bytes], Scored]
+    detections: Callable[[Bytes], list[Detection]]
+
+
+def compile_reader(reading: Reading, layout: Layout, ros1: bool = False) -> Reader:
+    """Raises ``InputError`` for a path, zone or class that the layout cannot serve."""
+    with _naming(reading.topic):
+        selection = select_fields(reading, layout)
+        read = compile_walk(layout, score_plan(reading, selection), ros1)
+        rows = compile_walk(layout, detections_plan(reading, selection), ros1)
+    return Reader(read, lambda data: [Detection(*row) for row in rows(data)])
+
+
+def compile_liveness(
+    liveness: Liveness, layout: Layout, ros1: bool = False
+) -> Callable[[Bytes], Scored | None]:
+    """A function that gives a frame of score 0 for a message that proves an empty scene.
+
+    A message that counts any detection gives None: the frame is the one on the source's topic.
+    """
+    with _naming(liveness.topic):
+        stamp = liveness.stamp or header_stamp(layout)
+        count = liveness.count or _usual_count(layout)
+        stamps = [resolve(layout, stamp, Kind.TIME).text] if stamp else []
+        counts = [resolve(layout, count, Kind.WHOLE, Kind.LIST).text] if count else []
+        values_of = compile_fields(layout, [*stamps, *counts], ros1)
+
+    def read(data: Bytes) -> Scored | None:
+        values = values_of(data)
+        if None in values:
+            raise InvalidMessage("the liveness message lacks its count or its stamp")
+        if count and values[-1]:
+            return None
+        return values[0] if stamp else None, 0.0
+
+    return read
+
+
+def _usual_count(layout: Layout) -> str | None:
+    return "count" if layout.field("count") else None
+
+
+@contextmanager
+def _naming(topic: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{topic}: {error}") from error
