@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from decision_node.errors import InputError, suggest
 from decision_node.recording import bag_mcap, bag_ros1, bag_sqlite
@@ -24,9 +23,8 @@ from decision_node.recording.bag_storage import (
     decompress,
     unpacked_pieces,
 )
-
-if TYPE_CHECKING:
-    from decision_node.sources.layout import Layout
+from decision_node.sources.definitions import definition_of
+from decision_node.sources.layout import Layout, full_name, layout_from_definition
 
 __all__ = ["Bag", "Topic", "find_recordings", "open_bag"]
 
@@ -67,9 +65,6 @@ class Bag:
 
     def layout(self, topic: str) -> Layout:
         """From the embedded definition, else from ``msg_path``, ROS or the bundled types."""
-        from decision_node.sources.definitions import definition_of
-        from decision_node.sources.layout import layout_from_definition
-
         if topic not in self.topics:
             raise InputError(f"{self.path} has no topic {topic}; {suggest(topic, self.topics)}")
         about = self.topics[topic]
@@ -169,8 +164,7 @@ class Bag:
         self._mixed: set[str] = set()
         for storage in self._storages:
             for name, topic in storage.channels.values():
-                if topic.type.count("/") == 1:  # As ROS 1 and the first ROS 2 releases wrote it.
-                    topic = replace(topic, type=topic.type.replace("/", "/msg/"))
+                topic = replace(topic, type=full_name(topic.type))
                 if topics.setdefault(name, topic).type != topic.type:
                     self._mixed.add(name)
         return topics

@@ -113,8 +113,32 @@ class Rollout:
     stops: tuple[Stop, ...]
     """The decisions' stops, before the latch and the bypass."""
     marks: tuple[tuple[int, Action], ...] = ()
+    """The operator's marks, and the moments that the node drew at random for clips."""
     lost_entries: int = 0
     shadow: bool = False
+    clip_s: float = 0.0
+    """Images exist only this long either side of stops and marks; 0 when all were kept."""
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Matching moments of a recorder's wall clock and of the simulation that it recorded."""
+
+    log_ns: Ints
+    sim_ns: Ints
+
+    def to_sim(self, log_ns: Ints) -> Ints:
+        return _convert(log_ns, self.log_ns, self.sim_ns)
+
+    def to_log(self, sim_ns: Ints) -> Ints:
+        return _convert(sim_ns, self.sim_ns, self.log_ns)
+
+
+def _convert(time_ns: Ints, from_ns: Ints, to_ns: Ints) -> Ints:
+    # From the first moment, because a double cannot hold a date to the nanosecond.
+    elapsed_ns = np.interp(time_ns - from_ns[0], from_ns - from_ns[0], to_ns - to_ns[0])
+    converted_ns: Ints = to_ns[0] + np.rint(elapsed_ns).astype(np.int64)
+    return converted_ns
 
 
 @dataclass(frozen=True)
@@ -136,6 +160,15 @@ class Recording:
     detector_ids: Mapping[str, str] = field(default_factory=dict)
     odometry: Odometry | None = None
     rollout: Rollout | None = None
+    topics: Mapping[str, str] = field(default_factory=dict)
+    """The recorded name of each policy topic that has another name in the recording."""
+    clock: Clock | None = None
+    """Set when the recorder logged wall time and the other times here are the simulation's."""
+
+    def log_time_ns(self, time_ns: int) -> int:
+        """The log time of a moment, for reading a window of the recording's messages."""
+        ros_ns = self.start_ns + int(time_ns)
+        return int(self.clock.to_log(np.array([ros_ns]))[0]) if self.clock else ros_ns
 
 
 @dataclass(frozen=True)
@@ -165,6 +198,8 @@ class DataOptions:
     hold_s: float | None = None
     msg_path: tuple[Path, ...] = ()
     min_kappa: float | None = None
+    merge_labels: bool = True
+    """False leaves out label files and marks, for ``review``, which merges them as it goes."""
     mix_detectors: bool = False
     skip_bad: bool = False
     jobs: int | None = None
