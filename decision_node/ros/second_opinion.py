@@ -1,0 +1,140 @@
+"""One banded source's verifier, as the node sees it: messages and questions in, answers out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from decision_node.core.policy import Model, Reading, Source
+from decision_node.core.units import NS_PER_MS
+from decision_node.errors import InputError
+from decision_node.ros.subscriptions import message_class
+from decision_node.sources.fields import compile_fields
+from decision_node.sources.layout import Layout, layout_of_class
+from decision_node.sources.presets import select_fields
+from decision_node.sources.reader import InvalidMessage, Scored, compile_liveness, compile_reader
+from decision_node.verifier.client import Answer, Verifier
+from decision_node.verifier.crops import WHOLE, Crops, compile_crops
+from decision_node.verifier.pairing import Pairing
+
+
+class SecondOpinion:
+    """Call it from the node's thread; nothing here waits for a model.
+
+    ``answer`` is called from the model's thread, and also from inside ``ask`` and ``on_message``.
+    A question whose image never comes may be answered only after its budget, or not at all.
+    """
+
+    def __init__(self, name: str, source: Source, budget_ns: int, answer: Answer) -> None:
+        self._budget_ns, self._answer = budget_ns, answer
+        self._verifier: Verifier | None = None
+        self._trouble: str | None = None
+        self._crops: Callable[[bytes], Crops] = lambda _: WHOLE
+        self._listeners: dict[str, Callable[[bytes], None]] = {}
+        self.topics: dict[str, str] = {}
+        """The type of each topic whose raw messages ``on_message`` needs."""
+        try:
+            if source.verifier is None:
+                raise InputError("it has a band but no verifier; add one, or remove the band")
+            layout = _stamped_layout(source.reading)
+            if isinstance(source.verifier, Model):
+                if source.verifier.crop:
+                    self._crops = compile_crops(source.reading, layout)
+                self._ask = self._use_model(source.verifier)
+            else:
+                self._ask = self._use_detector(source.verifier)
+        except InputError as error:
+            raise InputError(f"source {name}: {error}") from error
+
+    @property
+    def ready(self) -> bool:
+        """False while the model loads, restarts or is refused; questions then fail at once."""
+        return self._verifier is None or self._verifier.ready
+
+    @property
+    def p95_ns(self) -> int | None:
+        """One run of the model, as measured when it was loaded."""
+        return self._verifier.p95_ns if self._verifier else None
+
+    @property
+    def problem(self) -> str | None:
+        if words := (self._verifier and self._verifier.problem) or self._trouble:
+            return words
+        if self.p95_ns is not None and self.p95_ns > self._budget_ns:
+            return (
+                f"the model's p95 of {self.p95_ns / NS_PER_MS:.0f} ms cannot fit the budget of"
+                f" {self._budget_ns / NS_PER_MS:g} ms, so verdicts will be late; lower size_px,"
+                " add threads, or raise latency_budget_ms"
+            )
+        return None
+
+    def on_message(self, topic: str, data: bytes) -> None:
+        try:
+            self._listeners[topic](data)
+        except InvalidMessage as error:
+            self._trouble = f"{topic}: {error}"
+
+    def ask(self, stamp_ns: int, frame: bytes) -> None:
+        """Ask about the source's message with this stamp."""
+        try:
+            self._ask(stamp_ns, self._crops(frame))
+        except InvalidMessage as error:
+            self._answer(stamp_ns, math.nan, str(error))
+
+    def close(self) -> None:
+        if self._verifier:
+            self._verifier.close()
+
+    def _use_model(self, model: Model) -> Callable[[int, Crops], None]:
+        layout = layout_of_class(message_class(model.image_type))
+        stamp_of = compile_fields(layout, ["header.stamp"])
+        verifier = self._verifier = Verifier(model, layout, self._answer)
+
+        def paired(stamp_ns: int, crops: Crops, image: bytes) -> None:
+            self._trouble = None
+            verifier.ask(stamp_ns, image, crops)
+
+        def on_image(data: bytes) -> None:
+            images.offer(stamp_of(data)[0], data, len(data))
+
+        images = Pairing(self._budget_ns, paired, self._missing("image", model.image_topic))
+        self.topics = {model.image_topic: model.image_type}
+        self._listeners = {model.image_topic: on_image}
+        return images.ask
+
+    def _use_detector(self, reading: Reading) -> Callable[[int, Crops], None]:
+        def paired(stamp_ns: int, _: Crops, score: float) -> None:
+            self._trouble = None
+            self._answer(stamp_ns, score, None)
+
+        def listen(topic: str, read: Callable[[bytes], Scored | None]) -> None:
+            def on_frame(data: bytes) -> None:
+                if (frame := read(data)) and frame[0] is not None:
+                    scores.offer(frame[0], frame[1])
+
+            self._listeners[topic] = on_frame
+
+        scores = Pairing(self._budget_ns, paired, self._missing("frame", reading.topic))
+        self.topics = reading.topics
+        listen(reading.topic, compile_reader(reading, _stamped_layout(reading)).read)
+        if alive := reading.liveness:
+            listen(alive.topic, compile_liveness(alive, layout_of_class(message_class(alive.type))))
+        return scores.ask
+
+    def _missing(self, what: str, topic: str) -> Callable[[int], None]:
+        def fail(stamp_ns: int) -> None:
+            failure = f"no {what} on {topic} has this frame's stamp"
+            self._trouble = self._trouble or failure  # An unreadable message is the likelier cause.
+            self._answer(stamp_ns, math.nan, failure)
+
+        return fail
+
+
+def _stamped_layout(reading: Reading) -> Layout:
+    layout = layout_of_class(message_class(reading.type))
+    if select_fields(reading, layout).stamp is None:
+        raise InputError(
+            f"{reading.topic}: {reading.type} has no stamp, by which a frame finds its second"
+            " opinion; use a type with a header, or give fields.stamp"
+        )
+    return layout
