@@ -1,0 +1,115 @@
+"""The simulation's ROS topics as plain values. They are the same behind either bridge."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseStamped, Twist
+from std_msgs.msg import Bool
+
+from decision_node.core.decision import Cause
+from decision_node.core.gate import ZERO, Velocity
+from decision_node.core.units import NS_PER_S
+from decision_node.ros.loop import make_loop
+from decision_node.ros.subscriptions import message_class
+
+HAZARD_TOPIC = "/hazard"
+DETECTIONS_TOPIC = "/detections"
+STOP_TOPIC = "/decision_node/stop"
+BASE_TOPIC = "/sim/robot/cmd_vel"
+GATE_TOPIC = "/sim/robot/cmd_vel_in"
+DEPTH = 50
+
+Poses = dict[str, tuple[float, float, float]]
+"""Each model's x, y and yaw."""
+
+
+class TruePoses:
+    """Gathers the models' poses by stamp. Waiting for them serves the whole node."""
+
+    def __init__(self, node: Any, models: Sequence[str]) -> None:
+        self._loop = make_loop(node)
+        self._models = models
+        self._partial: dict[int, Poses] = {}
+        self._whole: list[tuple[int, Poses]] = []
+        for model in models:
+            callback = partial(self._on_pose, model)
+            node.create_subscription(PoseStamped, f"/sim/{model}/pose", callback, DEPTH)
+
+    def __enter__(self) -> TruePoses:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._loop.close()
+
+    def wait(self) -> list[tuple[int, Poses]]:
+        """The moments that became whole within a tenth of a second; often none."""
+        self._loop.run_once(NS_PER_S // 10)
+        whole, self._whole = self._whole, []
+        return whole
+
+    def _on_pose(self, model: str, message: Any) -> None:
+        stamp_ns = message.header.stamp.sec * NS_PER_S + message.header.stamp.nanosec
+        place, turn = message.pose.position, message.pose.orientation
+        poses = self._partial.setdefault(stamp_ns, {})
+        poses[model] = (place.x, place.y, 2 * math.atan2(turn.z, turn.w))
+        if len(poses) == len(self._models):
+            self._whole.append((stamp_ns, poses))
+            self._partial = {ns: later for ns, later in self._partial.items() if ns > stamp_ns}
+
+
+class Controls:
+    """Moves the models, publishes the ground truth, and hears what the node decides."""
+
+    def __init__(self, node: Any, models: Sequence[str], gated: bool) -> None:
+        self.reason: Cause | None = Cause.STARTUP if gated else None
+        self.explanation = "the node has not been heard"
+        topics = {model: f"/sim/{model}/cmd_vel" for model in models}
+        topics["robot"] = GATE_TOPIC if gated else BASE_TOPIC
+        self._movers = {m: node.create_publisher(Twist, t, DEPTH) for m, t in topics.items()}
+        self._hazard = node.create_publisher(Bool, HAZARD_TOPIC, DEPTH)
+        self._resting: set[str] = set()
+        node.create_subscription(DiagnosticArray, "/decision_node/decision", self._hear, DEPTH)
+
+    def send(self, velocities: Mapping[str, Velocity], hazard: bool) -> None:
+        for model, velocity in velocities.items():
+            if velocity != ZERO or model not in self._resting:
+                twist = Twist()
+                twist.linear.x, twist.linear.y = velocity.x, velocity.y
+                twist.angular.z = velocity.yaw
+                self._movers[model].publish(twist)
+        # Gazebo keeps the last command. The robot's is repeated anyway, as a planner's would be.
+        self._resting = {m for m, velocity in velocities.items() if velocity == ZERO} - {"robot"}
+        self._hazard.publish(Bool(data=hazard))
+
+    def _hear(self, message: Any) -> None:
+        status = message.status[0]
+        values = {pair.key: pair.value for pair in status.values}
+        self.reason = Cause.from_word(values["reason"]) if values["stop"] == "true" else None
+        self.explanation = status.message
+
+
+class DetectionPublisher:
+    def __init__(self, node: Any) -> None:
+        self._array = message_class("vision_msgs/msg/Detection2DArray")
+        self._publisher = node.create_publisher(self._array, DETECTIONS_TOPIC, DEPTH)
+
+    def publish(self, stamp_ns: int, people: Iterable[Sequence[float]]) -> None:
+        """Each person is a score and the left, top, right and bottom of a box."""
+        from vision_msgs.msg import Detection2D, ObjectHypothesisWithPose
+
+        message = self._array()
+        message.header.stamp.sec, message.header.stamp.nanosec = divmod(stamp_ns, NS_PER_S)
+        for score, left, top, right, bottom in people:
+            detection, result = Detection2D(), ObjectHypothesisWithPose()
+            result.hypothesis.class_id, result.hypothesis.score = "person", score
+            detection.results.append(result)
+            box = detection.bbox
+            box.center.position.x, box.center.position.y = (left + right) / 2, (top + bottom) / 2
+            box.size_x, box.size_y = float(right - left), float(bottom - top)
+            message.detections.append(detection)
+        self._publisher.publish(message)

@@ -1,0 +1,122 @@
+"""The synthetic detector: the simulator's ground truth with seeded noise, misses and phantoms.
+
+Its errors are invented. They exercise the tools, and say nothing about any real detector.
+It runs as ``python -m decision_node.sim.synthetic --ros-args -p seed:=N``.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from decision_node.core.units import NS_PER_S
+from decision_node.sim.geometry import (
+    ACTOR_HEIGHT_M,
+    ACTOR_RADIUS_M,
+    CAMERA_HEIGHT_M,
+    FOCAL_PX,
+    IMAGE_PX,
+    MODELS,
+    Scene,
+)
+
+PERIOD_NS = NS_PER_S // 10
+
+# A score's logit is a mean, plus a look that lasts for a whole pass, plus each frame's noise.
+_PERSON_LOGIT = 1.0
+_COAT_STAND_LOGIT = -1.2
+_PHANTOM_LOGIT = -1.5
+_LOOK_SD = 1.0
+_FRAME_SD = 0.6
+_MISS_CHANCE = 0.03
+_PHANTOM_CHANCE = 0.02
+_BURST_FRAMES = (1, 3)
+_RANGE_ERROR = 0.02
+_LOWEST_SCORE = 0.05
+
+
+class Sighting(NamedTuple):
+    score: float
+    left_px: float
+    top_px: float
+    right_px: float
+    bottom_px: float
+
+
+class SyntheticDetector:
+    """Draws afresh for each pass, so that policies meet the same looks however long they stop."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._passes = 0
+        self._eastward: bool | None = None
+        self._rng = random.Random()
+        self._person_logit = self._coat_stand_logit = 0.0
+        self._misses_left = 0
+        self._phantoms: list[Sighting | None] = []
+
+    def detect(self, scene: Scene) -> list[Sighting]:
+        if (eastward := math.cos(scene.robot.yaw_rad) > 0) != self._eastward:
+            self._eastward = eastward
+            self._begin_pass()
+        rng = self._rng
+        if not self._misses_left and rng.random() < _MISS_CHANCE:
+            self._misses_left = rng.randint(*_BURST_FRAMES)
+        if not self._phantoms and rng.random() < _PHANTOM_CHANCE:
+            phantom = rng.gauss(_PHANTOM_LOGIT, _LOOK_SD), rng.uniform(1, 3), rng.uniform(-1, 1)
+            self._phantoms = [self._see(*phantom) for _ in range(rng.randint(*_BURST_FRAMES))]
+
+        person = self._see(self._person_logit, *scene.from_bumper(scene.person))
+        sightings = [
+            None if self._misses_left else person,
+            self._see(self._coat_stand_logit, *scene.from_bumper(scene.coat_stand)),
+            self._phantoms.pop() if self._phantoms else None,
+        ]
+        self._misses_left = max(self._misses_left - 1, 0)
+        return [sighting for sighting in sightings if sighting]
+
+    def _begin_pass(self) -> None:
+        self._passes += 1
+        self._rng.seed(f"{self._seed} {self._passes}")
+        self._person_logit = self._rng.gauss(_PERSON_LOGIT, _LOOK_SD)
+        self._coat_stand_logit = self._rng.gauss(_COAT_STAND_LOGIT, _LOOK_SD)
+
+    def _see(self, logit: float, ahead_m: float, left_m: float) -> Sighting | None:
+        """Something of a person's size through a pinhole camera, cut to the image."""
+        score = 1 / (1 + math.exp(-self._rng.gauss(logit, _FRAME_SD)))
+        ahead_m *= self._rng.gauss(1, _RANGE_ERROR)
+        if ahead_m <= 0 or score < _LOWEST_SCORE:
+            return None
+        px_per_m, (width_px, height_px) = FOCAL_PX / ahead_m, IMAGE_PX
+        sighting = Sighting(
+            score,
+            max(width_px / 2 - (left_m + ACTOR_RADIUS_M) * px_per_m, 0),
+            max(height_px / 2 - (ACTOR_HEIGHT_M - CAMERA_HEIGHT_M) * px_per_m, 0),
+            min(width_px / 2 - (left_m - ACTOR_RADIUS_M) * px_per_m, width_px),
+            min(height_px / 2 + CAMERA_HEIGHT_M * px_per_m, height_px),
+        )
+        return sighting if sighting.left_px < sighting.right_px else None
+
+
+def main(arguments: Sequence[str]) -> None:
+    from decision_node.ros.runtime import declare, ros_node
+    from decision_node.ros.sim_topics import DetectionPublisher, TruePoses
+
+    with ros_node("synthetic_detector", arguments) as (node, ending):
+        detector = SyntheticDetector(declare(node, "seed", 0, "Seeds the detector's errors."))
+        publisher = DetectionPublisher(node)
+        exposed: Scene | None = None
+        with TruePoses(node, MODELS) as poses:
+            while not ending.is_set():
+                for scene in (Scene.of(*moment) for moment in poses.wait()):
+                    # A frame comes out one scene after its exposure: that is its latency.
+                    if exposed:
+                        publisher.publish(exposed.time_ns, detector.detect(exposed))
+                    exposed = None if scene.time_ns % PERIOD_NS else scene
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
