@@ -38,6 +38,10 @@ class RecorderHealth:
     problem: str | None
     """Why it is not recording now, if it is not."""
     lost_entries: int
+    dropped_messages: int = 0
+    gb_per_hour: float = 0.0
+    missing_topics: tuple[str, ...] = ()
+    """Each listed topic that is not being recorded, with the reason."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,69 @@
+"""``decision-node replay``"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from decision_node.cli.data import (
+    PATH,
+    Number,
+    data_options,
+    load,
+    mix_option,
+    recording_options,
+    table_options,
+)
+from decision_node.cli.results import json_option, print_json, print_notes
+
+
+@click.command()
+@recording_options
+@click.option(
+    "--compare",
+    "new_policy",
+    type=PATH,
+    help="A new policy: list the stops that it removes and the hazards that it loses.",
+)
+@table_options
+@mix_option
+@click.option(
+    "--beta", type=Number(0, 1000, min_open=True), default=2.0, help="The beta of F-beta."
+)
+@click.option(
+    "--deadline-s",
+    type=Number(0, 3600),
+    default=0.5,
+    help="An event is caught by a stop within this long of its start.",
+)
+@json_option
+def command(
+    data: tuple[Path, ...],
+    new_policy: Path | None,
+    beta: float,
+    deadline_s: float,
+    as_json: bool,
+    **arguments: Any,
+) -> None:
+    """Show what a policy does on recorded data, through the robot's own state machine.
+
+    A rollout with its own policy is also checked against what the robot decided.
+    """
+    from decision_node.reports.replay import print_replay, replay_json, replay_notes
+    from decision_node.tuning.replay_dataset import compare, run
+
+    options = data_options(arguments)
+    before = run(load(data, options), options, deadline_s)
+    comparison = None
+    if new_policy:
+        # The new policy may read other classes or zones, so it gets its own reading of DATA.
+        options = replace(options, policy=new_policy)
+        comparison = compare(before, run(load(data, options), options, deadline_s))
+    print_notes(replay_notes(before))
+    if as_json:
+        print_json(replay_json(before, comparison, beta))
+    else:
+        print_replay(before, comparison, beta)

@@ -1,0 +1,138 @@
+"""What ``replay`` found, as JSON and for the terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from decision_node.core.units import NS_PER_S
+from decision_node.policy_file import policy_id
+from decision_node.recording.model import Label
+from decision_node.reports.terminal import figure, say, table
+from decision_node.tuning.replay_dataset import Comparison, Event, JudgedStop, Run
+
+TERMINAL_ROWS = 30
+_JUDGEMENTS = {Label.CLEAR: "false", Label.HAZARD: "right", Label.UNLABELLED: "unlabelled"}
+
+
+def replay_json(run: Run, comparison: Comparison | None, beta: float) -> dict[str, Any]:
+    result = _run_json(run, beta)
+    if comparison:
+        result["compare"] = {
+            **_run_json(comparison.after, beta),
+            "removed_stops": [_stop_json(each) for each in comparison.removed],
+            "added_stops": [_stop_json(each) for each in comparison.added],
+            "lost_hazards": [_event_json(each) for each in comparison.lost],
+            "gained_hazards": [_event_json(each) for each in comparison.gained],
+        }
+    return result
+
+
+def replay_notes(run: Run) -> Iterator[str]:
+    recordings = run.dataset.recordings
+    if any(recording.duration_ns is None for recording in recordings):
+        yield "the table has no times, so there are counts but no stops, events, debounce or hold"
+    swapped = any(each.rollout and len(each.rollout.policies) > 1 for each in recordings)
+    if swapped and run.audits and run.figures:
+        yield "a rollout's stops follow its policy swaps; counts and events use its first policy"
+
+
+def print_replay(run: Run, comparison: Comparison | None, beta: float) -> None:
+    say(f"Frames: {run.frames:,}. Stops: {len(run.stops):,}.", "bold")
+    _print_audits(run)
+    if comparison is None:
+        _print_stops(run.stops)
+        _print_figures({"policy": run}, beta)
+        return
+    _print_figures({"before": run, "after": comparison.after}, beta)
+    for title, stops in (("removes", comparison.removed), ("adds", comparison.added)):
+        say(f"Stops that the new policy {title}: {len(stops):,}", "bold")
+        _print_stops(stops)
+    if run.figures is None:
+        say("Without labels, nothing shows which hazards it loses.", "bold")
+        return
+    for title, events in (("loses", comparison.lost), ("gains", comparison.gained)):
+        say(f"Hazards that it {title}: {len(events):,}", "bold")
+        rows = [(each.recording, each.start_s, each.end_s) for each in events]
+        _print_rows(("recording", "start s", "end s"), rows, 1)
+
+
+def _run_json(run: Run, beta: float) -> dict[str, Any]:
+    result: dict[str, Any] = {
+        "policy": policy_id(run.dataset.policy),
+        "frames": run.frames,
+        "stops": [_stop_json(each) for each in run.stops],
+    }
+    if figures := run.figures:
+        result["counts"] = figures.counts.summary(beta)
+        result["events"] = {
+            **figures.outcomes.summary(),
+            "recall_lower_bound": figures.recall_lower_bound,
+            "missed": [_event_json(each) for each, caught in figures.caught.items() if not caught],
+        }
+    if run.audits:
+        result["matches_recorded"] = run.matches_recorded
+        result["rollouts"] = [
+            {
+                "recording": each.recording,
+                "matches_recorded": each.matches,
+                "mismatch": each.mismatch and asdict(each.mismatch),
+                "gap": each.gap and asdict(each.gap),
+            }
+            for each in run.audits
+        ]
+    return result
+
+
+def _stop_json(each: JudgedStop) -> dict[str, Any]:
+    return {
+        "recording": each.recording,
+        "reason": each.stop.reason.word,
+        "source": each.stop.source,
+        "judged": None if each.label is None else _JUDGEMENTS[each.label],
+        "start": each.stop.start_ns / NS_PER_S,
+        "end": each.stop.end_ns / NS_PER_S,
+    }
+
+
+def _event_json(event: Event) -> dict[str, Any]:
+    return {"recording": event.recording, "start": event.start_s, "end": event.end_s}
+
+
+def _print_audits(run: Run) -> None:
+    if run.matches_recorded:
+        say("The replay matches every recorded decision, output and score.", "green")
+    for each in run.audits:
+        if finding := each.mismatch or each.gap:
+            verdict = "differs from its replay" if each.mismatch else "can be checked only in part"
+            where = f"entry {finding.entry}, at {finding.time_s:.3f} s"
+            say(f"{each.recording} {verdict}: {where}: {finding.words}.", "red")
+
+
+def _print_stops(stops: Sequence[JudgedStop]) -> None:
+    header = ("recording", "reason", "source", "judged", "start s", "end s")
+    _print_rows(header, [tuple(_stop_json(each).values()) for each in stops], 4)
+
+
+def _print_rows(header: Sequence[str], rows: Sequence[Sequence[object]], text_columns: int) -> None:
+    if rows:
+        table(header, rows[:TERMINAL_ROWS], text_columns)
+    if len(rows) > TERMINAL_ROWS:
+        say(f"{len(rows) - TERMINAL_ROWS:,} more are in --json.")
+
+
+def _print_figures(runs: dict[str, Run], beta: float) -> None:
+    columns = {}
+    for name, run in runs.items():
+        if figures := run.figures:
+            events = figures.outcomes.summary()
+            columns[name] = {
+                **figures.counts.summary(beta),
+                "events caught": f"{events['caught']:,} of {events['count']:,}",
+                "released early": events["released_early"],
+                "worst time to stop, s": figure(events["time_to_stop_s"]["worst"]),
+            }
+    if columns:
+        keys = next(iter(columns.values()))
+        table(("", *columns), [(key, *(each[key] for each in columns.values())) for key in keys])

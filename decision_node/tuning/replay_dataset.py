@@ -1,0 +1,141 @@
+"""One policy on a whole dataset, and what changes when another takes its place."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from decision_node.policy_file import policy_id
+from decision_node.recording.model import DataOptions, Dataset, Flags, Label, Stop
+from decision_node.tuning.certificate import recall_lower_bound
+from decision_node.tuning.counts import Counts, count
+from decision_node.tuning.events import Outcomes, find_events
+from decision_node.tuning.rates import judge_stops
+from decision_node.tuning.replay import replay
+from decision_node.tuning.replay_journal import Audit, audit
+from decision_node.tuning.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class JudgedStop:
+    recording: str
+    stop: Stop
+    label: Label | None
+    """CLEAR for a false stop, HAZARD for a right one; None for a fault."""
+
+
+@dataclass(frozen=True)
+class Event:
+    recording: str
+    start_s: float
+    end_s: float
+
+
+@dataclass(frozen=True)
+class Figures:
+    """How the predictions met the labels."""
+
+    counts: Counts[float]
+    outcomes: Outcomes
+    caught: Mapping[Event, bool]
+    """Every event, also those that are no fair sample."""
+    recall_lower_bound: float | None
+    """On the share of events caught, at 95%. It holds only for data that the policy never saw."""
+
+
+@dataclass(frozen=True)
+class Run:
+    dataset: Dataset
+    frames: int
+    """Of the policy's first source."""
+    stops: tuple[JudgedStop, ...]
+    figures: Figures | None
+    """None without labels."""
+    audits: tuple[Audit, ...]
+    """One for each rollout that was replayed from its journal."""
+
+    @property
+    def matches_recorded(self) -> bool | None:
+        verdicts = [each.matches for each in self.audits]
+        if False in verdicts:
+            return False
+        return None if None in verdicts or not verdicts else True
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A stop is removed or added when the other policy does not stop at any moment of it."""
+
+    after: Run
+    removed: tuple[JudgedStop, ...]
+    added: tuple[JudgedStop, ...]
+    lost: tuple[Event, ...]
+    gained: tuple[Event, ...]
+
+
+def run(dataset: Dataset, options: DataOptions, deadline_s: float) -> Run:
+    """Replay the given policy, else each rollout's own. With its own, a rollout is audited."""
+    audits, predictions, stops = [], [], []
+    for recording in dataset.recordings:
+        policy = dataset.policy
+        own = recording.rollout.policies[0][1] if recording.rollout else None
+        if own and options.policy is None and options.hold_s is None:
+            # In the dataset's order, so that every recording's counts are of the same source.
+            policy = replace(own, sources={name: own.sources[name] for name in policy.sources})
+        replayed = replay(recording, policy)
+        predictions.append(replayed.positive)
+        found = replayed.stops
+        if own and policy_id(own) == policy_id(policy):
+            audits.append(audit(recording, options.msg_path))
+            found = audits[-1].stops
+        judged = zip(found, judge_stops(found, recording.labels), strict=True)
+        stops += [JudgedStop(recording.name, stop, label) for stop, label in judged]
+    positive = np.concatenate(predictions)
+    figures = _figures(dataset, positive, deadline_s)
+    return Run(dataset, len(positive), tuple(stops), figures, tuple(audits))
+
+
+def compare(before: Run, after: Run) -> Comparison:
+    was, now = (each.figures.caught if each.figures else {} for each in (before, after))
+    return Comparison(
+        after,
+        removed=tuple(_unmatched(before.stops, after.stops)),
+        added=tuple(_unmatched(after.stops, before.stops)),
+        lost=tuple(event for event, caught in was.items() if caught and not now.get(event)),
+        gained=tuple(event for event, caught in now.items() if caught and not was.get(event)),
+    )
+
+
+def _figures(dataset: Dataset, positive: Flags, deadline_s: float) -> Figures | None:
+    recordings, policy = dataset.recordings, dataset.policy
+    timeline = Timeline.of(recordings, next(iter(policy.sources)))
+    if not len(timeline.labels.hazard) and (timeline.label == Label.UNLABELLED).all():
+        return None
+    events = find_events(timeline)
+    outcomes = events.outcomes(positive, deadline_s, policy.hold_s)
+    named = (
+        Event(recordings[r].name, timeline.seconds(r, start_ns), timeline.seconds(r, end_ns))
+        for r, start_ns, end_ns in zip(
+            events.recording, events.start_ns, events.end_ns, strict=True
+        )
+    )
+    caught = dict(zip(named, outcomes.caught.tolist(), strict=True))
+    units, missed = int(outcomes.counted.sum()), int((outcomes.counted & ~outcomes.caught).sum())
+    tuned_on = str(policy.provenance)
+    unseen = not any(recording.digest in tuned_on for recording in recordings)
+    bound = recall_lower_bound(units, missed, risk=0.05) if units and unseen else None
+    return Figures(count(positive, timeline.label, timeline.weight), outcomes, caught, bound)
+
+
+def _unmatched(stops: Sequence[JudgedStop], others: Sequence[JudgedStop]) -> Iterator[JudgedStop]:
+    spans = sorted((other.recording, other.stop.end_ns, other.stop.start_ns) for other in others)
+    for each in stops:
+        index = bisect_left(spans, (each.recording, each.stop.start_ns))
+        if not any(
+            recording == each.recording and start_ns <= each.stop.end_ns
+            for recording, _, start_ns in spans[index : index + 1]
+        ):
+            yield each
