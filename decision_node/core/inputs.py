@@ -62,8 +62,6 @@ class Action(str, Enum):
     RESET = "reset"
     BYPASS = "bypass"
     END_BYPASS = "end_bypass"
-    SHADOW = "shadow"
-    LIVE = "live"
     MARK_FALSE_STOP = "mark_false_stop"
     MARK_MISSED_STOP = "mark_missed_stop"
     MARK_STAGED = "mark_staged"

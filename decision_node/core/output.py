@@ -54,5 +54,3 @@ class OutputStage:
             self.bypass_ends_ns = ros_ns + self.bypass_ns
         elif action is Action.END_BYPASS:
             self.bypass_ends_ns = None
-        elif action in (Action.SHADOW, Action.LIVE):
-            self.shadow = action is Action.SHADOW

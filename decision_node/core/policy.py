@@ -98,6 +98,10 @@ class Model:
     providers: tuple[str, ...] = ("CPUExecutionProvider",)
     threads: int = 1
 
+    @property
+    def topics(self) -> dict[str, str]:
+        return {self.image_topic: self.image_type}
+
 
 @dataclass(frozen=True)
 class Band:

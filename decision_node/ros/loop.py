@@ -50,9 +50,10 @@ class Loop:
 
     def _run_standard(self, timeout_s: float) -> bool:
         try:
-            task, entity, _ = self._executor.wait_for_ready_callbacks(timeout_sec=timeout_s)
+            ready: Any = self._executor.wait_for_ready_callbacks(timeout_sec=timeout_s)
         except TimeoutException:
             return False
+        task, entity, _ = ready
         if entity in self.on_overflow:
             self._taken_since_idle[entity] += 1
             if self._taken_since_idle[entity] >= entity.qos_profile.depth:

@@ -27,6 +27,7 @@ def ros_node(name: str, arguments: Sequence[str] = ()) -> Iterator[tuple[Any, th
     rclpy's own handlers would close the context at once, before a last STOP could be sent.
     """
     import rclpy
+    from rclpy.context import Context
     from rclpy.signals import SignalHandlerOptions
 
     if arguments and arguments[0] != "--ros-args":
@@ -38,7 +39,7 @@ def ros_node(name: str, arguments: Sequence[str] = ()) -> Iterator[tuple[Any, th
         number: signal.signal(number, lambda *_: ending.set())
         for number in (signal.SIGINT, signal.SIGTERM)
     }
-    context = rclpy.Context()
+    context = Context()
     try:
         try:
             rclpy.init(

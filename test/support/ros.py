@@ -12,6 +12,7 @@ import sys
 import time
 import uuid
 from contextlib import suppress
+from signal import SIGINT
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
@@ -42,7 +43,7 @@ class Process:
     def wait(self):
         return self.popen.wait(PATIENCE_S)
 
-    def end(self, number=signal.SIGINT):
+    def end(self, number=SIGINT):
         self.signal(number)
         return self.wait()
 

@@ -1,0 +1,103 @@
+"""One subscription per topic, however many parts of the node listen to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import partial
+from typing import Any
+
+from decision_node.errors import InputError
+from decision_node.ros.loop import Loop
+from decision_node.ros.subscriptions import QUEUE_DEPTH, RawSubscription
+
+IMAGE_DEPTH = 4
+
+
+class Keep(IntEnum):
+    """How much of a topic goes into the rollout."""
+
+    NOTHING = 0
+    CLIPS = 1
+    ALL = 2
+    FRAMES = 3
+    """All of it, and the last to be dropped when the disk is slow."""
+
+
+@dataclass(frozen=True)
+class Listener:
+    topic: str
+    type: str
+    keep: Keep = Keep.NOTHING
+    handle: Callable[[str, int, int, bytes], None] | None = None
+    """Given the resolved topic, the ROS and steady time of arrival, and the bytes."""
+    on_overflow: Callable[[], None] | None = None
+
+
+@dataclass
+class Topic:
+    name: str
+    type: str
+    keep: Keep = Keep.NOTHING
+    listeners: list[Listener] = field(default_factory=list)
+
+
+class Inbox:
+    def __init__(self, node: Any, loop: Loop, receive: Callable[[Topic, bytes], None]) -> None:
+        self._node, self._loop, self._receive = node, loop, receive
+        self.topics: dict[str, Topic] = {}
+        self._subscriptions: dict[str, RawSubscription] = {}
+
+    def check(self, listeners: Sequence[Listener]) -> None:
+        types: dict[str, str] = {}
+        for listener in listeners:
+            name = self._node.resolve_topic_name(listener.topic)
+            if types.setdefault(name, listener.type) != listener.type:
+                raise InputError(f"{name} is listed as {types[name]} and {listener.type}; use one")
+
+    def listen(self, listeners: Sequence[Listener]) -> None:
+        """Replace every listener. A topic that stays keeps its subscription and its queue."""
+        wanted: dict[str, list[Listener]] = {}
+        for listener in listeners:
+            wanted.setdefault(self._node.resolve_topic_name(listener.topic), []).append(listener)
+        for name, topic in list(self.topics.items()):
+            if name not in wanted or wanted[name][0].type != topic.type:
+                del self.topics[name]
+                self._subscriptions.pop(name).close()
+        for name, group in wanted.items():
+            topic = self.topics.get(name) or self._subscribe(name, group[0])
+            topic.listeners, topic.keep = group, max(listener.keep for listener in group)
+
+    def follow_publishers(self) -> None:
+        for subscription in self._subscriptions.values():
+            subscription.follow_publishers()
+
+    def publisher_problem(self, topic: str) -> str | None:
+        subscription = self._subscriptions[self._node.resolve_topic_name(topic)]
+        offered, name = subscription.publisher_types, subscription.topic
+        if not offered:
+            return f"nothing publishes {name}"
+        if subscription.type_name not in offered:
+            return f"{name} carries {offered[0]}, but the policy says {subscription.type_name}"
+        return None
+
+    def _subscribe(self, name: str, first: Listener) -> Topic:
+        topic = self.topics[name] = Topic(name, first.type)
+        self._subscriptions[name] = RawSubscription(
+            self._node,
+            self._loop,
+            first.topic,
+            first.type,
+            partial(self._receive, topic),
+            depth=IMAGE_DEPTH if first.type.endswith("Image") else QUEUE_DEPTH,
+            on_overflow=partial(self._overflow, topic),
+            # An old ground truth or detector id still holds. An old frame proves nothing.
+            past_messages=first.keep is not Keep.FRAMES,
+        )
+        return topic
+
+    def _overflow(self, topic: Topic) -> None:
+        for listener in topic.listeners:
+            if listener.on_overflow:
+                listener.on_overflow()
