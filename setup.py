@@ -34,6 +34,7 @@ setup(
         "duckdb>=1.1",
         "jinja2>=3.0",
         "jsonschema>=3.2",
+        "lz4",
         "matplotlib>=3.6",
         "mcap>=1.5",
         "numpy>=1.21",
@@ -48,7 +49,7 @@ setup(
         "ros": ["ros-jazzy-rclpy[fastrtps]", "ros-jazzy-common-interfaces"],
         "kilted": ["ros-kilted-rclpy[fastrtps]", "ros-kilted-common-interfaces"],
         "onnx": ["onnxruntime>=1.16"],
-        "export": ["onnx", "onnxruntime>=1.16", "torch", "transformers"],
+        "export": ["onnx", "onnxruntime>=1.16", "torch", "transformers>=5"],
         "prometheus": ["prometheus_client"],
         "dask": ["dask[distributed]"],
         "dev": [

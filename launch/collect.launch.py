@@ -9,6 +9,7 @@ from launch.substitutions import LaunchConfiguration
 from launch import LaunchDescription
 
 ARGUMENTS = (
+    ("policy", None, "A starting policy, as from decision-node inspect --write-policy."),
     ("image_topic", "image_raw/compressed", "A sensor_msgs/CompressedImage topic, for labelling."),
     ("odom_topic", "odom", "A nav_msgs/Odometry topic, for time and distance driven."),
     ("record_topics", "", "Further topics to record, with commas."),
@@ -17,10 +18,11 @@ ARGUMENTS = (
 
 def generate_launch_description() -> LaunchDescription:
     declared = [DeclareLaunchArgument(n, default_value=v, description=d) for n, v, d in ARGUMENTS]
-    image, odometry, further = (LaunchConfiguration(name) for name, _, _ in ARGUMENTS)
+    policy, image, odometry, further = (LaunchConfiguration(name) for name, _, _ in ARGUMENTS)
     node = IncludeLaunchDescription(
         PythonLaunchDescriptionSource(str(Path(__file__).with_name("decision_node.launch.py"))),
         launch_arguments=[
+            ("policy", policy),
             ("shadow", "true"),
             ("collect", "true"),
             ("record", "true"),
