@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from decision_node.recording.model import Flags, Floats, Label
+from decision_node.recording.model import Flags, Floats, Ints, Label
 
 Amount = TypeVar("Amount", float, Floats)
 
@@ -34,6 +34,9 @@ class Counts(Generic[Amount]):
         hits = (1 + beta**2) * self.tp
         return share(hits, hits + beta**2 * self.fn + self.fp)
 
+    def take(self: Counts[Floats], index: Ints) -> Counts[Floats]:
+        return Counts(self.tp[index], self.fp[index], self.fn[index], self.tn[index])
+
     def summary(self, beta: float) -> dict[str, Amount]:
         """The counts as ``--json`` prints them."""
         figures = {"precision": self.precision, "recall": self.recall, "f_beta": self.f_beta(beta)}
@@ -53,5 +56,5 @@ def share(part: Amount, whole: Amount | float) -> Amount:
     """``part / whole``, and NaN for nothing out of nothing."""
     with np.errstate(invalid="ignore", divide="ignore"):
         ratio: Any = np.divide(part, whole)
-    quotient: Amount = ratio if ratio.ndim else float(ratio)
+    quotient: Amount = ratio if ratio.ndim else ratio.item()
     return quotient

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from decision_node.tuning.timeline import Timeline, times
 from decision_node.tuning.windows import trailing_max
 
 JOINED_GAP_NS = NS_PER_S
+"""Shorter gaps are joined. A whole second of clear frames puts hazard frames over 1 s apart."""
 LABEL_SLACK_NS = 150 * NS_PER_MS
 """Intervals written frame by frame leave a frame's time between clear and hazard."""
 
@@ -31,6 +32,9 @@ class Outcomes:
     """From the start to the first positive frame, however late; NaN when there was none."""
     hold_needed_s: float | None
     """A hold long enough to prevent every early release, if there was one."""
+
+    def among(self, kept: Flags) -> Outcomes:
+        return replace(self, counted=self.counted & kept)
 
     def summary(self) -> dict[str, Any]:
         """The figures as ``--json`` prints them."""
@@ -120,7 +124,7 @@ def find_events(timeline: Timeline, rows: bool = False) -> Events:
 
     labels = timeline.labels
     stretch = np.flatnonzero(labels.hazard)
-    first, last = join_spans(labels.start_ns[stretch], labels.end_ns[stretch], JOINED_GAP_NS + 1)
+    first, last = join_spans(labels.start_ns[stretch], labels.end_ns[stretch], JOINED_GAP_NS)
     first, last = stretch[first], stretch[last]
     start_ns, end_ns = labels.start_ns[first], labels.end_ns[last]
     # The margin places a hazard that was stamped just before its recording's start.
@@ -150,8 +154,7 @@ def _rows_as_events(timeline: Timeline, frame: Ints) -> Events:
 def _outsets_ns(timeline: Timeline) -> Ints:
     """When each recording's first frame arrived: no policy could have stopped before."""
     arrivals = (times(r.frames[timeline.source])[0] for r in timeline.recordings)
-    outset_ns: Ints = timeline.origin_ns + [int(a[0]) if len(a) else 0 for a in arrivals]
-    return outset_ns
+    return timeline.origin_ns + np.array([a[0] if len(a) else 0 for a in arrivals], np.int64)
 
 
 def _hazard_stamps_ns(timeline: Timeline) -> Ints:

@@ -73,18 +73,21 @@ def judge_stops(stops: Sequence[Stop], labels: Labels) -> list[Label | None]:
 
 def judge_spans(start_ns: Ints, end_ns: Ints, labels: Labels) -> NDArray[np.int8]:
     """HAZARD for a span that touches a hazard, CLEAR for one wholly in time labelled clear."""
-    end_ns = np.maximum(end_ns, start_ns + 1)
-    hazard, clear = labels.hazard, ~labels.hazard
-    begun = np.searchsorted(labels.start_ns[hazard], end_ns, side="left")
-    over = np.searchsorted(labels.end_ns[hazard], start_ns, side="right")
-
-    first, last = join_spans(labels.start_ns[clear], labels.end_ns[clear], under_ns=1)
-    opened = np.searchsorted(labels.start_ns[clear][first], start_ns, side="right")
-    closed = np.searchsorted(labels.end_ns[clear][last], end_ns, side="left")
+    begun = np.searchsorted(labels.start_ns[labels.hazard], np.maximum(end_ns, start_ns + 1))
+    over = np.searchsorted(labels.end_ns[labels.hazard], start_ns, side="right")
     judged = np.full(len(start_ns), Label.UNLABELLED, np.int8)
-    judged[opened > closed] = Label.CLEAR
+    judged[clear_stretch(start_ns, end_ns, labels) >= 0] = Label.CLEAR
     judged[begun > over] = Label.HAZARD
     return judged
+
+
+def clear_stretch(start_ns: Ints, end_ns: Ints, labels: Labels) -> Ints:
+    """The number of the unbroken clear stretch that holds each span whole, or -1."""
+    opens_ns, closes_ns = labels.start_ns[~labels.hazard], labels.end_ns[~labels.hazard]
+    first, last = join_spans(opens_ns, closes_ns, under_ns=1)
+    opened = np.searchsorted(opens_ns[first], start_ns, side="right")
+    closed = np.searchsorted(closes_ns[last], np.maximum(end_ns, start_ns + 1))
+    return np.where(opened > closed, closed, -1)
 
 
 def _spans(stops: Sequence[Stop]) -> tuple[Ints, Ints]:

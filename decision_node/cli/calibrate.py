@@ -1,0 +1,76 @@
+"""``decision-node calibrate``"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from decision_node.cli.data import data_options, load, mix_option, recording_options, table_options
+from decision_node.cli.requirements import command_with, requirement_options, requirements_from
+from decision_node.cli.results import (
+    NOTHING_QUALIFIES,
+    check_outputs,
+    json_option,
+    print_json,
+    print_notes,
+)
+
+if TYPE_CHECKING:
+    from decision_node.core.policy import Policy
+    from decision_node.recording.model import Dataset
+
+
+@click.command("calibrate")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    required=True,
+    help="Where to write the tuned policy.",
+)
+@requirement_options
+@recording_options
+@table_options
+@mix_option
+@json_option
+@click.pass_context
+def command(
+    ctx: click.Context, /, data: tuple[Path, ...], output: Path, as_json: bool, **arguments: Any
+) -> None:
+    """Tune a policy on labelled recordings or score tables.
+
+    No floor is ever relaxed: when nothing meets them, it says what is reachable, writes no
+    policy and exits 3.
+    """
+    from decision_node.reports.tuning_text import print_tuning
+    from decision_node.tuning.summary import summarise
+    from decision_node.tuning.tune import tune
+
+    options, requirements = data_options(arguments), requirements_from(arguments)
+    check_outputs([output], [*data, *options.labels])
+    dataset = load(data, options)
+    tuning = tune(dataset, requirements)
+    if tuning.policy:
+        _save(tuning.policy, dataset, output)
+
+    print_notes(tuning.notes)
+    alternatives = tuning.refusal.alternatives if tuning.refusal else ()
+    commands = [command_with(ctx, alternative) for alternative in alternatives]
+    if as_json:
+        print_json({**summarise(tuning), "suggested_commands": commands})
+    else:
+        print_tuning(tuning, output, commands)
+    if not tuning.qualified:
+        ctx.exit(NOTHING_QUALIFIES)
+
+
+def _save(policy: Policy, dataset: Dataset, output: Path) -> None:
+    from decision_node.monitoring.drift import PROVENANCE_KEY, drift_reference
+    from decision_node.policy_file import save_policy
+
+    if reference := drift_reference(dataset.recordings):
+        policy = replace(policy, provenance={**policy.provenance, PROVENANCE_KEY: reference})
+    save_policy(policy, output)

@@ -1,0 +1,133 @@
+"""The state machine at every threshold at once.
+
+Debounce and hold are monotone in the threshold, so each frame has one effective score: the
+highest threshold at which the machine reports ``hazard`` after it. This file restates the rules
+of ``core/machine.py`` on arrays, and a property test holds the two together.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from decision_node.core.machine import FUTURE_TOLERANCE_NS, OTHER_TIME_BASE_NS
+from decision_node.core.policy import Policy
+from decision_node.core.units import to_ns
+from decision_node.recording.model import Flags, Floats, Frames, Ints, Recording
+from decision_node.tuning.timeline import times
+from decision_node.tuning.windows import trailing_max, trailing_rank
+
+ALWAYS = np.inf
+
+
+class Prediction(NamedTuple):
+    """One policy's answer for each of the first source's frames."""
+
+    positive: Flags
+    stopped: Flags
+
+
+class Effective(NamedTuple):
+    """For each frame, the highest threshold at which it is positive, and stopped for any cause."""
+
+    positive: Floats
+    stopped: Floats
+
+    def at(self, threshold: float) -> Prediction:
+        return Prediction(self.positive >= threshold, self.stopped >= threshold)
+
+
+def effective_scores(recordings: Sequence[Recording], policy: Policy, source: str) -> Effective:
+    """What one source says at each frame of the policy's first source. Bands are ignored."""
+    parts = [_in_recording(recording, policy, source) for recording in recordings]
+    if len(parts) == 1:
+        return parts[0]
+    return Effective(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def classify(frames: Frames, budget_ns: int) -> tuple[Flags, Flags]:
+    """Which frames are good, and which come with a fault that empties the window."""
+    arrival_ns, stamp_ns = times(frames)
+    valid = _valid(frames.score)
+    age_ns = arrival_ns - stamp_ns
+    foreign = age_ns < -FUTURE_TOLERANCE_NS
+    if (old := age_ns > OTHER_TIME_BASE_NS).any():
+        seen = np.flatnonzero(valid)
+        old[seen[1:]] &= stamp_ns[seen[1:]] != stamp_ns[seen[:-1]]
+        foreign |= old
+    failed = ~valid | foreign
+
+    good = ~failed & (age_ns <= budget_ns)
+    timely_ns = stamp_ns[good]
+    newer = np.ones(len(timely_ns), bool)
+    newer[1:] = timely_ns[1:] > np.maximum.accumulate(timely_ns)[:-1]
+    good[good.copy()] = newer
+    return good, failed if frames.interrupted is None else failed | frames.interrupted
+
+
+def _in_recording(recording: Recording, policy: Policy, source: str) -> Effective:
+    frames = recording.frames[source]
+    if frames.arrival_ns is None:
+        valid = _valid(frames.score)
+        return Effective(np.where(valid, frames.score, 0), np.where(valid, frames.score, ALWAYS))
+
+    arrival_ns, timeout_ns = frames.arrival_ns, to_ns(policy.sources[source].timeout_s)
+    first = next(iter(policy.sources))
+    asked_ns = times(recording.frames[first])[0]
+    good, failed = classify(frames, policy.latency_budget_ns)
+    good_ns = arrival_ns[good]
+    failed[np.flatnonzero(good)[1:][np.diff(good_ns) > timeout_ns]] = True
+    latest = _latest(good)
+    own = _after_each_frame(frames, good, failed, latest, policy)
+    stale_ns = np.where(latest < 0, -1, arrival_ns[latest] + timeout_ns)
+
+    if source != first:
+        heard = np.searchsorted(arrival_ns, asked_ns, side="right")
+        own = Effective(np.append(0, own.positive)[heard], np.append(ALWAYS, own.stopped)[heard])
+        stale_ns = np.append(-1, stale_ns)[heard]
+    own.stopped[asked_ns > stale_ns] = ALWAYS
+    return own
+
+
+def _after_each_frame(
+    frames: Frames, good: Flags, failed: Flags, latest: Ints, policy: Policy
+) -> Effective:
+    arrival_ns = times(frames)[0]
+    rank, size = policy.trigger.frames, policy.trigger.of
+    # A frame that is not good skips the debounce.
+    meets = np.where(_valid(frames.score), frames.score, 0)
+    unproven = None
+    if size > 1:
+        score, filled = frames.score[good], _window_lengths(good, failed)
+        meets[good] = trailing_rank(score, filled, rank, size, missing=0)
+        # Start-up lasts while the frames still to come could complete the trigger.
+        unproven = np.zeros(len(good))
+        unproven[good] = trailing_rank(score, filled, rank, size, missing=ALWAYS)
+
+    # Only a good frame releases, and only what came at least a hold before it.
+    held_from = np.searchsorted(arrival_ns, arrival_ns[latest] - policy.hold_ns, side="right")
+    np.minimum(held_from, latest + 1, out=held_from)
+    faulty = (_latest(failed) >= held_from) | (latest < 0)
+    np.minimum(held_from, np.maximum(latest, 0), out=held_from)
+    positive = trailing_max(meets, held_from)
+    stopped = positive if unproven is None else np.maximum(positive, unproven[latest])
+    return Effective(positive, np.where(faulty, ALWAYS, stopped))
+
+
+def _window_lengths(good: Flags, failed: Flags) -> Ints:
+    """How many good frames each good frame has seen since the last fault, itself included."""
+    emptied = np.diff(np.cumsum(failed)[good], prepend=-1) > 0
+    lengths: Ints = np.arange(1, len(emptied) + 1) - _latest(emptied)
+    return lengths
+
+
+def _latest(flags: Flags) -> Ints:
+    """The index of the last flag at or before each position, or -1."""
+    index = np.where(flags, np.arange(len(flags)), -1)
+    return np.maximum.accumulate(index, out=index)
+
+
+def _valid(score: Floats) -> Flags:
+    return (score >= 0) & (score <= 1)
