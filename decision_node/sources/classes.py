@@ -20,11 +20,11 @@ class ClassFilter:
     """Judges each class once; the reader then finds it in ``listed`` or ``unlisted``.
 
     A policy of names can never match a detector of numbers, nor the reverse. Either would leave
-    the robot blind, so such a message is invalid.
+    the robot blind, so such a message is invalid. For the same reason, names match in any case.
     """
 
     def __init__(self, classes: Sequence[str | int], has_text: bool, has_number: bool) -> None:
-        words = [str(name).encode(errors="replace") for name in classes]
+        words = [str(name).lower().encode(errors="replace") for name in classes]
         self._names = {word for word in words if _as_number(word) is None}
         self._numbers = {_as_number(word) for word in words} - {None}
         self._has_number = has_number
@@ -41,9 +41,11 @@ class ClassFilter:
 
     def judge(self, value: bytes | int) -> bool:
         """For a class that is in neither set."""
+        wanted = False
         if isinstance(value, bytes):
             self._check_kind(value)
-        wanted = isinstance(value, bytes) and _as_number(value) in self._numbers
+            name = value.decode(errors="replace").lower().encode()
+            wanted = name in self._names or _as_number(value) in self._numbers
         known = self.listed if wanted else self.unlisted
         if len(known) < _MAX_REMEMBERED and len(str(value)) < _MAX_REMEMBERED_BYTES:
             known.add(value)

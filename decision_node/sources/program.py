@@ -24,7 +24,7 @@ class Program:
 
     The cursor is the run-time variable ``at`` plus a constant that is known while writing. Fields
     of fixed size only move the constant, so skipping them costs nothing, and all loads between
-    two moves of ``at`` become one ``struct`` call.
+    two moves of ``at`` become one ``struct`` call. Loads and moves wait for the next written line.
     """
 
     def __init__(self, wire: Wire) -> None:
@@ -35,6 +35,7 @@ class Program:
         self._ahead = 0
         self._at_multiple_of = 8
         self._loads: list[tuple[int, str, str]] = []
+        self._moves: list[str] = []
         self._globals: dict[str, Any] = {}
         self._lines = ["def run(data):", "    at = 0"]
         self._depth = 1
@@ -54,26 +55,29 @@ class Program:
         return name
 
     def write(self, *lines: str) -> None:
-        for line in (*self._pending_loads(), *lines):
-            self._lines.append("    " * self._depth + line)
+        loads = self._pending_loads()
+        move = [f"at += {' + '.join(self._moves)}"] if self._moves else []
+        self._moves = []
+        self._lines += ["    " * self._depth + line for line in (*loads, *move, *lines)]
 
     @contextmanager
     def block(self, header: str) -> Iterator[None]:
-        """Lines that run any number of times. Both ends leave the whole cursor in ``at``."""
-        self.settle()
+        """Lines that run any number of times, and so must leave the constant as they found it."""
         self.write(header)
+        ahead, self._at_multiple_of = self._ahead, 1
         self._depth += 1
-        self._at_multiple_of = 1
-        self.write("pass")
         yield
-        self.settle()
+        self.skip_by(str(self._ahead - ahead))
+        self._ahead = ahead
+        self.write()
         self._depth -= 1
-        self._at_multiple_of = 1
 
     def load(self, variable: str, code: str) -> None:
         """Read one primitive, given by its ``struct`` code, and step over it."""
         size = size_of(code)
         self.align(size)
+        if self._moves:
+            self.write()
         self._loads.append((self._origin + self._ahead, code, variable))
         self.skip(size)
 
@@ -83,7 +87,8 @@ class Program:
         if size <= self._at_multiple_of:
             self._ahead += -self._ahead % size
         else:
-            self.write(f"at = (at + {self._ahead + size - 1}) & {-size}")
+            terms, self._moves = ["at", *self._moves, str(self._ahead + size - 1)], []
+            self.write(f"at = ({' + '.join(terms)}) & {-size}")
             self._ahead, self._at_multiple_of = 0, size
 
     def skip(self, size: int) -> None:
@@ -91,14 +96,8 @@ class Program:
 
     def skip_by(self, expression: str) -> None:
         """Step over a number of bytes that only the message knows."""
-        self.write(f"at += {expression}")
+        self._moves.append(expression)
         self._at_multiple_of = 1
-
-    def settle(self) -> None:
-        self.write()
-        if self._ahead:
-            ahead, self._ahead = self._ahead, 0
-            self.skip_by(str(ahead))
 
     def build(self, names: Mapping[str, object]) -> Callable[[bytes], Any]:
         """The finished function, with ``names`` among its globals."""

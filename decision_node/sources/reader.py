@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from decision_node.core.policy import Liveness, Reading
 from decision_node.errors import InputError
 from decision_node.sources.fields import compile_fields
-from decision_node.sources.layout import Layout
+from decision_node.sources.layout import NUMBERS, Layout
 from decision_node.sources.paths import Kind, header_stamp, resolve
 from decision_node.sources.presets import select_fields
 from decision_node.sources.scoring import detections_plan, score_plan
@@ -88,7 +88,12 @@ def compile_liveness(
 
 
 def _usual_count(layout: Layout) -> str | None:
-    return "count" if layout.field("count") else None
+    for field in layout.fields:
+        # The data of an image or of a Bool heartbeat counts nothing.
+        whole = field.type in NUMBERS and "int" in str(field.type) and not field.is_array
+        if field.name == "count" or (field.name == "data" and whole):
+            return field.name
+    return None
 
 
 @contextmanager
