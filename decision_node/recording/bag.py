@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -54,6 +55,8 @@ class Bag:
                 self._note(note)
             self._storages = self._open_all(contents.files)
         self.topics = self._merge_topics()
+        if self.notes and not self.topics:
+            raise InputError(f"{self.notes[0]}; nothing else in it can be read, so copy it again")
         indexed = sum((storage.counts for storage in self._storages), Counter[str]())
         self._promised = indexed | Counter(contents.counts)
 
@@ -61,7 +64,10 @@ class Bag:
     def span_ns(self) -> tuple[int, int]:
         """The log times of the first and the last message; zeros for an empty recording."""
         spans = [span for storage in self._storages if (span := storage.span_ns())] or [(0, 0)]
-        return min(first for first, _ in spans), max(last for _, last in spans)
+        ends_ns = [end_ns for span in spans for end_ns in span]
+        if not all(isinstance(ns, int) and abs(ns) < ALL_TIME_NS[1] for ns in ends_ns):
+            raise InputError(f"{self.path} is damaged: it has impossible log times; copy it again")
+        return min(ends_ns), max(ends_ns)
 
     def layout(self, topic: str) -> Layout:
         """From the embedded definition, else from ``msg_path``, ROS or the bundled types."""
@@ -73,11 +79,12 @@ class Bag:
             raise InputError(f"{where} is encoded as {about.encoding!r}; record it as ROS messages")
         if topic in self._mixed:
             raise InputError(f"{where} holds more than one type; record each on its own topic")
+        if about.definition:
+            with suppress(InputError):  # Recorders also embed incomplete definitions.
+                text = _idl_as_msg(about) if about.idl else about.definition
+                return layout_from_definition(about.type, text)
         try:
-            text = "" if about.idl else about.definition
-            return layout_from_definition(
-                about.type, text or definition_of(about.type, self._msg_path)
-            )
+            return layout_from_definition(about.type, definition_of(about.type, self._msg_path))
         except InputError as error:
             raise InputError(f"{where}: {error}") from error
 
@@ -168,3 +175,17 @@ class Bag:
                 if topics.setdefault(name, topic).type != topic.type:
                     self._mixed.add(name)
         return topics
+
+
+def _idl_as_msg(topic: Topic) -> str:
+    """rosbag2 embeds IDL for a type that has no .msg file."""
+    from rosbags.typesys import Stores, TypesysError, get_types_from_idl, get_typestore
+
+    store = get_typestore(Stores.EMPTY)
+    try:
+        for text in re.split(r"(?m)^={80}\nIDL: .*\n", topic.definition):
+            if text.strip():
+                store.register(get_types_from_idl(text))
+        return store.generate_msgdef(topic.type, ros_version=2)[0]
+    except (TypesysError, KeyError) as error:
+        raise InputError(f"cannot read the IDL of {topic.type}") from error

@@ -21,7 +21,9 @@ MAX_RECORD_BYTES = 1 << 30
 """No chunk or message is unpacked beyond this, whatever its header claims."""
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 BLOCK_BYTES = 1 << 20
-ALL_TIME_NS = (-(1 << 63), (1 << 63) - 1)
+SECTOR_BYTES = 512
+ALL_TIME_NS = (-(1 << 62), 1 << 62)
+"""Up to the year 2116. A time beyond it is damage, and would overflow a difference."""
 
 Message = tuple[str, int, bytes]
 """Topic, log time in nanoseconds, and the serialised message."""
@@ -178,8 +180,8 @@ def intact_size(file: BinaryIO) -> int:
         end = start + len(read_at(file, start, end - start).rstrip(b"\0"))
         if end > start:
             break
-    # Messages often end in a few zeros of their own; a lost disk sector is longer.
-    return end if size - end >= 512 else size
+    # Messages often end in zeros of their own; what was never written starts with a sector.
+    return end if end + -end % SECTOR_BYTES < size else size
 
 
 def unpacked_pieces(compression: str, file: BinaryIO) -> Iterator[bytes]:

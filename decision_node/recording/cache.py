@@ -11,9 +11,9 @@ import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
-from decision_node import __version__
 from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.errors import InputError
 from decision_node.files import sha256_of, write_atomically
@@ -64,7 +64,7 @@ class Cache:
         ]
         # Types that a bag does not define come from the ROS installation.
         installed = os.environ.get("AMENT_PREFIX_PATH")
-        settings = _hash(__version__, request.sources, request.label_topic, definitions, installed)
+        settings = _hash(_code(), request.sources, request.label_topic, definitions, installed)
         return cls(
             Path(os.path.expanduser(root), f"scores-{cache_entry.FORMAT}").absolute(), settings
         )
@@ -97,6 +97,19 @@ class Cache:
 
     def _link(self, fingerprint: str) -> Path:
         return self.folder / f"{_hash(self.settings, fingerprint)}.link"
+
+
+@cache
+def _code() -> str:
+    """Names the code that extracts. Robots build from git, where it changes within a version."""
+    package = Path(__file__).parents[1]
+    files = [
+        file
+        for part in ("core", "sources", "recording")
+        for file in sorted((package / part).rglob("*"))
+        if file.suffix in (".py", ".yaml", ".msg")
+    ]
+    return _hash(*map(sha256_of, files))
 
 
 def _hash(*values: object) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -99,7 +99,8 @@ class _Extractor:
             timeline = align(bag, (item for found in streams.values() for item in found.items()))
         duration_ns = max(int(timeline.since_start(np.array(bag.span_ns))[1]), 0)
         frames = {source.name: self._frames(source, streams, timeline) for source in self._sources}
-        labels = self._labels(hazard, timeline, duration_ns) if hazard else Labels.none()
+        end_ns = _labels_end_ns(frames.values(), duration_ns)
+        labels = self._labels(hazard, timeline, end_ns) if hazard else Labels.none()
         recording = Recording(
             bag.name,
             bag.path,
@@ -194,7 +195,7 @@ class _Extractor:
         }
         return sorted(names, key=lambda name: (name != source.name, name))
 
-    def _labels(self, hazard: Values, timeline: Timeline, duration_ns: int) -> Labels:
+    def _labels(self, hazard: Values, timeline: Timeline, end_ns: int) -> Labels:
         """Each value holds until the next, and the last one to the end."""
         topic = self._request.label_topic
         if hazard.invalid:
@@ -208,7 +209,7 @@ class _Extractor:
         time_ns, value = time_ns[last_at_its_time], rows[last_at_its_time, 0]
         changes = np.append(True, value[1:] != value[:-1])
         start_ns = time_ns[changes]
-        return Labels.complete(start_ns, np.append(start_ns[1:], duration_ns + 1), value[changes])
+        return Labels.complete(start_ns, np.append(start_ns[1:], end_ns), value[changes])
 
     def _as_rollout(self, recording: Recording, history: History, duration_ns: int) -> Recording:
         header, rollout = history.header, history.rollout(duration_ns)
@@ -264,6 +265,13 @@ def _one_at_a_time(sources: list[list[JournalFrame]]) -> list[JournalFrame]:
         before = [frame for frame in other if frame.arrival_ns < first_ns]
         frames = before + frames + [frame for frame in other if frame.arrival_ns > last_ns]
     return frames
+
+
+def _labels_end_ns(sources: Iterable[Frames], duration_ns: int) -> int:
+    """Just past the last frame, whose stamp may run a little ahead of the recorder's clock."""
+    stamps_ns = np.concatenate([s.stamp_ns for s in sources if s.stamp_ns is not None])
+    near = stamps_ns <= duration_ns + NS_PER_S
+    return int(stamps_ns.max(initial=duration_ns, where=near)) + 1
 
 
 def _labelled(frames: Frames, labels: Labels) -> Frames:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
+import threading
 from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
@@ -18,8 +19,8 @@ from decision_node.recording.cache import Cache, digest_of, fingerprint_of
 from decision_node.recording.extraction import Extraction, Request, extract
 from decision_node.recording.model import DataOptions
 
-POOL_WORTH_BYTES = 100 << 20
-POOL_WORTH_RECORDINGS = 32
+POOL_WORTH_BYTES = 20 << 20
+POOL_WORTH_RECORDINGS = 100
 """With less to read than either, starting processes takes longer than it saves."""
 CONNECT_TIMEOUT_S = 10
 
@@ -105,9 +106,21 @@ def _start(
         return None, 1
     # Forking would copy the locks of the progress bar's and DuckDB's threads.
     context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
+    pool = ProcessPoolExecutor(workers, context, _end_with_parent)
     cleanup.callback(pool.shutdown, cancel_futures=True)
     return pool, workers
+
+
+def _end_with_parent() -> None:
+    """Ctrl-C ends a worker without a traceback, and a killed command leaves none behind."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _is_much(paths: Sequence[Path]) -> bool:
