@@ -6,7 +6,7 @@ import csv
 import fcntl
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
@@ -64,11 +64,25 @@ class Interval:
     chance: float | None = None
     case: str = ""
     """The review case that this row answers."""
+    others: tuple[tuple[str, str], ...] = ()
+    """The title and cell of the columns that users added, so that a rewrite keeps them."""
     origin: str = field(default="", compare=False)
 
     @property
     def by_model(self) -> bool:
-        return self.by.startswith(MODEL)
+        return self.labeller.startswith(MODEL)
+
+    @property
+    def labeller(self) -> str:
+        return self.by.casefold()
+
+    @property
+    def made_s(self) -> float:
+        """``at`` as a number that orders rows; 0 unless it is an ISO 8601 date."""
+        try:
+            return datetime.fromisoformat(self.at.replace("Z", "+00:00")).timestamp()
+        except (ValueError, OverflowError):
+            return 0.0
 
 
 def label_path(recording: Recording) -> Path:
@@ -87,7 +101,9 @@ def now() -> str:
 
 def read_intervals(path: Path) -> list[Interval]:
     words = ("recording", "label", "by", "at", "sampling", "case")
-    table = read_table(path, ("start", "end", "chance", "format"), words, optional=COLUMNS[4:])
+    numbers = ("start", "end", "chance", "format")
+    table = read_table(path, numbers, words, optional=COLUMNS[4:], others=True)
+    others = [title for title in table.words if title not in words]
     _check(table)
     labels = read_labels(table, "label")
     start_s, end_s = table.numbers["start"].tolist(), table.numbers["end"].tolist()
@@ -107,23 +123,24 @@ def read_intervals(path: Path) -> list[Interval]:
             _sampling(table, i, text("sampling", i)),
             None if np.isnan(chance[i]) else float(chance[i]),
             text("case", i),
+            tuple((title, text(title, i)) for title in others if text(title, i)),
             where,
         )
         for i, where in enumerate(table.places())
     ]
 
 
-def write_intervals(path: Path, intervals: Iterable[Interval]) -> None:
+def write_intervals(path: Path, intervals: Sequence[Interval]) -> None:
+    titles = list(dict.fromkeys(title for row in intervals for title, _ in row.others))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS)
+    writer.writerow([*COLUMNS, *titles])
     for row in intervals:
-        times = _seconds(row.start_ns), _seconds(row.end_ns)
-        who = _to_cell(row.by), _to_cell(row.at)
-        how = row.sampling.value, row.chance, _to_cell(row.case)
-        writer.writerow(
-            (_to_cell(row.recording), *times, label_word(row.label), *who, *how, FORMAT)
-        )
+        what = _seconds(row.start_ns), _seconds(row.end_ns), label_word(row.label)
+        who = spreadsheet_text(row.by), spreadsheet_text(row.at)
+        how = row.sampling.value, row.chance, spreadsheet_text(row.case), FORMAT
+        others = (spreadsheet_text(dict(row.others).get(title, "")) for title in titles)
+        writer.writerow((spreadsheet_text(row.recording), *what, *who, *how, *others))
     write_atomically(path, text.getvalue())
 
 
@@ -135,7 +152,10 @@ def editing(path: Path) -> Iterator[list[Interval]]:
         fcntl.flock(folder, fcntl.LOCK_EX)
         rows = read_intervals(path) if path.exists() else []
         yield rows
-        write_intervals(path, rows)
+        if rows:
+            write_intervals(path, rows)
+        else:
+            path.unlink(missing_ok=True)
     finally:
         os.close(folder)
 
@@ -188,7 +208,7 @@ def _seconds(time_ns: int) -> str:
     return f"{time_ns / NS_PER_S:.9f}".rstrip("0").rstrip(".")
 
 
-def _to_cell(text: str) -> str:
+def spreadsheet_text(text: str) -> str:
     """A spreadsheet would run text that starts like a formula; an apostrophe keeps it text."""
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
 

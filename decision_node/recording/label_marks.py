@@ -8,7 +8,7 @@ from decision_node.core.decision import SIGHTINGS
 from decision_node.core.inputs import Action
 from decision_node.core.units import NS_PER_S
 from decision_node.recording.label_file import Interval, Sampling
-from decision_node.recording.model import Label, Recording, Rollout
+from decision_node.recording.model import Label, Recording, Stop
 
 REACTION_NS = 10 * NS_PER_S
 """A false stop may be marked until this long after its end."""
@@ -23,33 +23,40 @@ def mark_times_ns(recording: Recording, action: Action) -> list[int]:
 
 def marked_intervals(recording: Recording) -> list[Interval]:
     """A false stop is clear, and the second before a missed stop is a hazard."""
-    if recording.rollout is None:
-        return []
     clear = [
-        (*stop, Label.CLEAR)
+        (*stop_span_ns(recording, stop), Label.CLEAR)
         for time_ns in mark_times_ns(recording, Action.MARK_FALSE_STOP)
-        if (stop := marked_stop(recording.rollout, time_ns))
+        if (stop := marked_stop(recording, time_ns))
     ]
     missed = [
-        (time_ns - MISSED_NS, time_ns, Label.HAZARD)
+        (max(time_ns - MISSED_NS, 0), time_ns, Label.HAZARD)
         for time_ns in mark_times_ns(recording, Action.MARK_MISSED_STOP)
     ]
     return [
-        Interval(recording.name, max(start, 0), end, label, sampling=Sampling.MARK)
+        Interval(recording.name, start, end, label, sampling=Sampling.MARK)
         for start, end, label in clear + missed
     ]
 
 
-def marked_stop(rollout: Rollout, mark_ns: int) -> tuple[int, int] | None:
-    """The stop that a false-stop mark means, from the stamp of the frame that caused it."""
-    recent = [
+def marked_stop(recording: Recording, mark_ns: int) -> Stop | None:
+    """The stop that a false-stop mark means: the latest for something seen, if it is recent."""
+    stops = recording.rollout.stops if recording.rollout else ()
+    recent = (
         stop
-        for stop in rollout.stops
+        for stop in reversed(stops)
         if stop.reason in SIGHTINGS and stop.start_ns <= mark_ns <= stop.end_ns + REACTION_NS
-    ]
-    if not recent:
-        return None
-    return recent[-1].start_ns - rollout.policies[0][1].latency_budget_ns, recent[-1].end_ns
+    )
+    return next(recent, None)
+
+
+def stop_span_ns(recording: Recording, stop: Stop) -> tuple[int, int]:
+    """A stop on the labels' timeline, where it starts at the stamp of the frame that caused it."""
+    frames = recording.frames.get(stop.source or "")
+    if frames and frames.arrival_ns is not None and frames.stamp_ns is not None:
+        arrived = frames.arrival_ns.searchsorted(stop.start_ns, side="right")
+        if arrived and 0 < stop.start_ns - frames.stamp_ns[arrived - 1] < NS_PER_S:
+            return int(frames.stamp_ns[arrived - 1]), stop.end_ns
+    return stop.start_ns, stop.end_ns
 
 
 def staged_intervals(recording: Recording) -> Iterator[Interval]:

@@ -62,7 +62,9 @@ class Evidence:
         chance = np.where((self.said == SILENT) | (self.own != SILENT), 1.0, 0.0)
         for row in self.rows:
             pieces = self.timeline.pieces(row)
-            stated = row.chance or float(row.sampling is not Sampling.RANDOM)
+            # Settling a disagreement draws nothing new, so it leaves the first draw's chance.
+            certain = row.sampling not in (Sampling.RANDOM, Sampling.DISAGREEMENT)
+            stated = row.chance or float(certain)
             chance[pieces] = np.maximum(chance[pieces], stated)
         return chance
 
@@ -156,7 +158,7 @@ def _people_notes(every: Sequence[Evidence]) -> Iterator[str]:
     if disputed_s := sum(e.seconds(e.disputed) for e in every):
         yield (
             f"{disputed_s:,.1f} s on which labellers disagree stay unlabelled; "
-            "a third can settle them with: decision-node review --settle"
+            "a third can settle them in: decision-node review"
         )
     if changed_s := sum(e.seconds((e.own != SILENT) & (e.own != e.reference)) for e in every):
         yield f"label files overrule the label topic or column for {changed_s:,.1f} s"
@@ -176,7 +178,7 @@ def _mark_notes(every: Sequence[Evidence]) -> Iterator[str]:
         yield f"{waiting} staged walk-in(s) have no labels yet; run: decision-node review"
     for recording in (evidence.recording for evidence in every):
         for time_ns in mark_times_ns(recording, Action.MARK_FALSE_STOP):
-            if recording.rollout and not marked_stop(recording.rollout, time_ns):
+            if not marked_stop(recording, time_ns):
                 yield (
                     f"{recording.name}: the false-stop mark at {time_ns / NS_PER_S:.1f} s "
                     "follows no hazard stop, and labels nothing"

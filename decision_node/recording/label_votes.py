@@ -43,8 +43,8 @@ class Timeline:
     def votes(self, rows: Sequence[Interval]) -> dict[str, Votes]:
         """Each labeller's word on each piece. A later ``at`` is a change of mind."""
         by_labeller = defaultdict(list)
-        for row in sorted(rows, key=lambda row: row.at):
-            by_labeller[row.by].append(row)
+        for row in sorted(rows, key=lambda row: row.made_s):
+            by_labeller[row.labeller].append(row)
         votes = {}
         for by, own in sorted(by_labeller.items()):
             _refuse_contradictions(own)
@@ -66,7 +66,7 @@ class Timeline:
 
 
 def _refuse_contradictions(rows: Sequence[Interval]) -> None:
-    for _, batch in itertools.groupby(rows, key=lambda row: row.at):
+    for _, batch in itertools.groupby(rows, key=lambda row: row.made_s):
         furthest: dict[Label, Interval] = {}
         for row in sorted(batch, key=lambda row: row.start_ns):
             for other in furthest.values():

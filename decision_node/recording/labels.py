@@ -56,6 +56,8 @@ class LabelReader:
     def apply(self, recordings: Sequence[Recording]) -> tuple[list[Recording], list[str]]:
         """Weights and a model's kappa are measured over the recordings of one call."""
         rows = [self.rows(recording) for recording in recordings]
+        if not self._options.merge_labels:
+            return list(recordings), []
         return merge_labels(recordings, rows, self._options.min_kappa)
 
     def rows(self, recording: Recording) -> list[Interval]:

@@ -13,7 +13,8 @@ from decision_node.core.units import NS_PER_S, to_ns
 from decision_node.errors import InputError
 from decision_node.files import sha256_of
 from decision_node.recording.model import DataOptions, Frames, Ints, Label, Labels, Recording
-from decision_node.recording.table_file import SUFFIXES, Table, read_table
+from decision_node.recording.table_file import Table, read_table
+from decision_node.recording.table_layout import SUFFIXES
 
 MAX_TIME_S = 4.5e9
 """Past the year 2100: such times are in smaller units, and their differences would overflow."""
