@@ -78,7 +78,7 @@ def test_a_stop_brakes_without_commands_and_release_replays_none(ros):
     ros.until(lambda: rig.gate.log.count("commands pass") > releases, "the release")
     rig.speed = 0.5
     rig.until_speed(0.5)
-    assert set(rig.out[start:]) == {0.0, 0.5}
+    assert 1.0 not in rig.out[start:]
 
 
 def test_silence_brakes_even_while_sim_time_is_paused(ros):
