@@ -15,16 +15,26 @@ MAX_DEPTH = 16
 MAX_FIELDS = 10_000
 
 NUMBERS = {
-    **{"bool": "?", "float32": "f", "float64": "d"},
-    **{"int8": "b", "int16": "h", "int32": "i", "int64": "q"},
-    **{"uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q"},
+    "bool": "?",
+    "float32": "f",
+    "float64": "d",
+    "int8": "b",
+    "int16": "h",
+    "int32": "i",
+    "int64": "q",
+    "uint8": "B",
+    "uint16": "H",
+    "uint32": "I",
+    "uint64": "Q",
 }
 """The ``struct`` code of each primitive of fixed size."""
 
 _PRIMITIVES = {*NUMBERS, "string", "wstring"}
 _ALIASES = {
     **dict.fromkeys(("byte", "char", "octet"), "uint8"),
-    **{"boolean": "bool", "float": "float32", "double": "float64"},
+    "boolean": "bool",
+    "float": "float32",
+    "double": "float64",
 }
 _DECLARATION = re.compile(
     r"(?P<type>[\w/]+)(<=\d+)?(?P<array>\[(<=\d+|(?P<length>\d{1,9}))?\])?"

@@ -20,6 +20,7 @@ __all__ = [
     "Detection",
     "InvalidMessage",
     "Reader",
+    "Scored",
     "compile_liveness",
     "compile_reader",
 ]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from decision_node.core.policy import Reading, Scale
@@ -63,15 +63,14 @@ def detections_plan(reading: Reading, selection: Selection) -> Plan:
     number = variables.get("class_id", "None")
     name = variables.get("class", number)
     place = f"{places.box(variables)}, {places.position(variables)}"
-    plan.at_start((), "found = []", "guesses = []")
+    hypothesis = f"to_unit({variables['score']}), text({name}), {number}, {rules.listed}"
+    plan.at_start((), "found = []", "hypotheses = []")
     rules.for_each(
+        [f"hypotheses.append(({hypothesis}))"],
         [
-            f"guesses.append((to_unit({variables['score']}), text({name}), {number}, {rules.listed}))"
-        ],
-        [
-            "for *guess, is_listed in guesses:",
-            f"    found.append((*guess, {place}, is_listed and {rules.inside}))",
-            "guesses = []",
+            "for *hypothesis, is_listed in hypotheses:",
+            f"    found.append((*hypothesis, {place}, is_listed and {rules.inside}))",
+            "hypotheses = []",
         ],
     )
     plan.at_end((), "return found")
@@ -96,17 +95,17 @@ class _Rules:
         self.inside = places.inside(reading.zone, self.variables)
         self.listed = self._class_test(reading.classes) if reading.classes else "True"
 
-    def for_each(self, guess: list[str], place: list[str]) -> None:
-        """Run ``guess`` for each score with its class, and ``place`` once their place is known."""
+    def for_each(self, hypothesis: list[str], place: list[str]) -> None:
+        """Run ``hypothesis`` for each score and class, and ``place`` once their place is known."""
         score = self.variables["score"]
-        guess = [f"if not lowest <= {score} <= highest: refuse({score}, scale)", *guess]
-        guessed = {key: s for key, s in self._scopes.items() if key in ("score", *_CLASS_KEYS)}
-        placed = {s for key, s in self._scopes.items() if key not in guessed}
-        if len(set(guessed.values())) == 1 and placed <= {self._detection}:
-            self.plan.at_end(guessed["score"], *guess)
+        hypothesis = [f"if not lowest <= {score} <= highest: refuse({score}, scale)", *hypothesis]
+        scored = {key: s for key, s in self._scopes.items() if key in ("score", *_CLASS_KEYS)}
+        placed = {s for key, s in self._scopes.items() if key not in scored}
+        if len(set(scored.values())) == 1 and placed <= {self._detection}:
+            self.plan.at_end(scored["score"], *hypothesis)
             self.plan.at_end(self._detection, *place)
         else:
-            self._for_each_row([*guess, *place])
+            self._for_each_row([*hypothesis, *place])
 
     def _for_each_row(self, lines: list[str]) -> None:
         """For values in lists of their own: collect them, and pair them up by index."""
@@ -149,7 +148,7 @@ def _blank(key: str) -> str:
     return "None" if key in _CLASS_KEYS else "nan"
 
 
-def _rows(*columns: list[Any]) -> Iterable[tuple[Any, ...]]:
+def _rows(*columns: list[Any]) -> list[tuple[Any, ...]]:
     if len({len(column) for column in columns}) > 1:
         raise InvalidMessage("the lists of scores, classes and places differ in length")
     return list(zip(*columns, strict=True))

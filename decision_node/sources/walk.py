@@ -90,11 +90,11 @@ class _Walk:
 
     def build(self, layout: Layout) -> Callable[[bytes], Any]:
         code = self._code
-        code.write(*self._plan.before.get((), ()))
+        code.write(f"spare = {_MAX_PADDING_BYTES}", *self._plan.before.get((), ()))
         self._message(layout, [()])
         # Bytes left over mean another layout or a damaged length, which could hide a detection.
         code.write(
-            f"if not 0 <= len(data) - ({code.cursor}) <= {_MAX_PADDING_BYTES}: raise Misfit",
+            f"if not 0 <= len(data) - ({code.cursor}) <= spare: raise Misfit",
             *self._plan.after[()],
         )
         names = {"Misfit": struct.error, "too_long": _too_long, "unpack": struct.unpack_from}
@@ -167,6 +167,9 @@ class _Walk:
         if assign:
             empty = memoryview(b"") if kind == "uint8" else ()
             code.write(f"{assign} = {code.constant(empty)}")
+        if size == 8:
+            # rclpy's serialiser reserves padding for an empty list, and leaves it at the end.
+            code.write(f"if not {count}: spare += {size}")
         with code.block(f"if {count}:"):  # An empty list is not padded.
             code.align(size)
             if assign and kind == "uint8":

@@ -184,3 +184,12 @@ def test_classes_and_their_msg_files_give_the_same_layout(type_name):
 
     assert layout_of_class(cls) == layout_of(type_name)
     assert compile_fields(layout_of(type_name), [])(serialize_message(cls())) == ()
+
+
+def test_the_spare_bytes_that_rclpy_appends_for_empty_lists_are_no_damage():
+    cls = ros_class("trajectory_msgs/msg/JointTrajectory")
+    from rclpy.serialization import serialize_message
+
+    message = cls(points=[ros_class("trajectory_msgs/msg/JointTrajectoryPoint")()] * 10)
+    read = compile_fields(layout_of_class(cls), ["points"])
+    assert read(serialize_message(message)) == (range(10),)

@@ -1,0 +1,184 @@
+"""What a recording or the live graph holds, learnt by reading its messages."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from decision_node.core.policy import Liveness, Reading
+from decision_node.core.units import NS_PER_S
+from decision_node.errors import InputError
+from decision_node.sources.fields import compile_fields
+from decision_node.sources.guess import guess_fields
+from decision_node.sources.layout import Layout
+from decision_node.sources.presets import presets, select_fields
+from decision_node.sources.reader import InvalidMessage, Scored, compile_liveness, compile_reader
+from decision_node.sources.timing import Arrivals, Timing, timing_of
+
+MAX_CLASSES = 2000
+
+_CLOCK = ("/clock", "rosgraph_msgs/msg/Clock")
+
+
+@dataclass(frozen=True)
+class Detector:
+    reading: Reading
+    preset: str | None
+    """None when the reading's fields were guessed from their names."""
+    place_keys: tuple[str, ...]
+    timing: Timing
+    classes: Mapping[str, int]
+    """Detections of each class, most first."""
+    lowest_score: float | None
+    invalid: int
+    first_problem: str | None
+
+
+@dataclass(frozen=True)
+class TopicSummary:
+    type: str
+    messages: int | None
+    """None for a live topic that could not be subscribed to."""
+    rate_hz: float | None = None
+    detector: Detector | None = None
+
+
+@dataclass(frozen=True)
+class Survey:
+    topics: Mapping[str, TopicSummary]
+    notes: tuple[str, ...]
+
+
+@dataclass
+class _Tally:
+    type: str
+    count: int = 0
+    first_ns: int = 0
+    last_ns: int = 0
+
+    @property
+    def rate_hz(self) -> float | None:
+        span_ns = self.last_ns - self.first_ns
+        return (self.count - 1) * NS_PER_S / span_ns if span_ns > 0 else None
+
+
+class _DetectorLog:
+    def __init__(self, reading: Reading, layout: Layout, ros1: bool) -> None:
+        self.reading = reading
+        self.selection = select_fields(reading, layout)
+        self._reader = compile_reader(reading, layout, ros1)
+        self._arrivals = Arrivals()
+        self._classes: Counter[str] = Counter()
+        self._lowest_score: float | None = None
+        self._invalid = 0
+        self._first_problem: str | None = None
+
+    def add(self, arrival_ns: int, clock_ns: int | None, data: bytes) -> None:
+        try:
+            stamp_ns, _ = self._reader.read(data)
+            detections = self._reader.detections(data)
+        except InvalidMessage as problem:
+            self._invalid += 1
+            self._first_problem = self._first_problem or str(problem)
+            return
+        self._arrivals.add(arrival_ns, clock_ns, stamp_ns)
+        for found in detections:
+            if self._lowest_score is None or found.score < self._lowest_score:
+                self._lowest_score = found.score
+            name = found.class_name
+            if name is not None and (name in self._classes or len(self._classes) < MAX_CLASSES):
+                self._classes[name] += 1
+
+    def summary(self, liveness: Liveness | None, empty_frames: Arrivals | None) -> Detector:
+        return Detector(
+            replace(self.reading, liveness=liveness),
+            self.selection.preset.name if self.selection.preset else None,
+            tuple(key for key in self.selection.paths if key.endswith(("_px", "_m"))),
+            timing_of(self._arrivals, empty_frames),
+            dict(self._classes.most_common()),
+            self._lowest_score,
+            self._invalid,
+            self._first_problem,
+        )
+
+
+class Surveyor:
+    """Counts every topic, and decodes only detectors, their liveness topics and the clock."""
+
+    def __init__(self) -> None:
+        self._tallies: dict[str, _Tally] = {}
+        self._detectors: dict[str, _DetectorLog] = {}
+        self._liveness: dict[str, tuple[Callable[[bytes], Scored | None], Arrivals]] = {}
+        self._read_clock: Callable[[bytes], tuple[int, ...]] | None = None
+        self._clock_ns: int | None = None
+        self._notes: list[str] = []
+
+    def add_topic(
+        self, topic: str, type_name: str, layout: Callable[[], Layout], ros1: bool = False
+    ) -> None:
+        self._tallies[topic] = _Tally(type_name)
+        has_preset = any(type_name in preset.types for preset in presets())
+        try:
+            if (topic, type_name) == _CLOCK:
+                self._read_clock = compile_fields(layout(), ["clock"], ros1)
+            elif any(type_name == preset.liveness_type for preset in presets()):
+                read = compile_liveness(Liveness(topic, type_name), layout(), ros1)
+                self._liveness[topic] = read, Arrivals()
+            elif has_preset:
+                self._detectors[topic] = _DetectorLog(Reading(topic, type_name), layout(), ros1)
+            elif fields := guess_fields(layout()):
+                reading = Reading(topic, type_name, fields=tuple(fields.items()))
+                self._detectors[topic] = _DetectorLog(reading, layout(), ros1)
+        except InputError as error:
+            if has_preset:  # Any other topic is only counted, and so is never in the way.
+                self._notes.append(str(error))
+
+    def add_message(self, topic: str, arrival_ns: int, data: bytes) -> None:
+        tally = self._tallies[topic]
+        tally.first_ns = min(tally.first_ns, arrival_ns) if tally.count else arrival_ns
+        tally.last_ns = max(tally.last_ns, arrival_ns)
+        tally.count += 1
+        if topic in self._detectors:
+            self._detectors[topic].add(arrival_ns, self._clock_ns, data)
+        elif topic in self._liveness:
+            read, empty_frames = self._liveness[topic]
+            with suppress(InvalidMessage):
+                if frame := read(data):
+                    empty_frames.add(arrival_ns, self._clock_ns, frame[0])
+        elif topic == _CLOCK[0] and self._read_clock:
+            with suppress(InvalidMessage):
+                (self._clock_ns,) = self._read_clock(data)
+
+    def finish(self) -> Survey:
+        topics = {
+            topic: TopicSummary(tally.type, tally.count, tally.rate_hz, self._detector(topic))
+            for topic, tally in sorted(self._tallies.items())
+        }
+        return Survey(topics, tuple(self._notes))
+
+    def _detector(self, topic: str) -> Detector | None:
+        if topic not in self._detectors:
+            return None
+        log = self._detectors[topic]
+        wanted = log.selection.preset.liveness_type if log.selection.preset else None
+        if not wanted:
+            return log.summary(None, None)
+        # Another detector's count must never vouch for this one.
+        siblings = [
+            other
+            for other in self._liveness
+            if self._tallies[other].type == wanted and _namespace(other) == _namespace(topic)
+        ]
+        if len(siblings) != 1:
+            self._notes.append(
+                f"{topic} is silent on empty scenes, which the node takes for a dead detector; "
+                f"name its {wanted} topic under liveness"
+            )
+            return log.summary(None, None)
+        return log.summary(Liveness(siblings[0], wanted), self._liveness[siblings[0]][1])
+
+
+def _namespace(topic: str) -> str:
+    return topic.rpartition("/")[0]
