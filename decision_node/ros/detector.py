@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from decision_node.core.policy import Model
-from decision_node.core.units import NS_PER_MS, NS_PER_S
+from decision_node.core.units import NS_PER_MS
 from decision_node.errors import InputError
+from decision_node.ros.detections import DetectionPublisher
 from decision_node.ros.loop import Loop, make_loop
 from decision_node.ros.runtime import declare, refuse_unknown, ros_node
 from decision_node.ros.subscriptions import RawSubscription, message_class
@@ -30,22 +31,18 @@ class Detector:
     def __init__(
         self, node: Any, loop: Loop, model: Model, class_name: str, min_score: float
     ) -> None:
-        self._array, self._detection, self._result = (
-            message_class(f"vision_msgs/msg/{name}")
-            for name in ("Detection2DArray", "Detection2D", "ObjectHypothesisWithPose")
-        )
-        self._class_name, self._min_score = class_name, min_score
+        self._min_score = min_score
         self._log = node.get_logger()
         layout = layout_of_class(message_class(model.image_type))
         self._reader = ImageReader(model.image_type, layout)
-        self._frame_id = compile_fields(layout, ["header.frame_id"])
+        self._header = compile_fields(layout, ["header.stamp", "header.frame_id"])
         self._session = Session(model)
-        self._publisher = node.create_publisher(self._array, "detections", 10)
+        self._publisher = DetectionPublisher(node, class_name)
         # With room for one, the images that come during a run give way to the newest.
         self.images = RawSubscription(
             node, loop, model.image_topic, model.image_type, self._on_image, depth=1
         )
-        self._log.info(f"finding {class_name}: {self.images.topic} -> {self._publisher.topic_name}")
+        self._log.info(f"finding {class_name}: {self.images.topic} -> {self._publisher.topic}")
 
     def _on_image(self, data: bytes) -> None:
         try:
@@ -53,21 +50,8 @@ class Detector:
         except (InputError, InvalidMessage) as error:
             self._log.error(f"{self.images.topic}: {error}", throttle_duration_sec=5)
             return
-        message = self._array()
-        header = message.header
-        header.stamp.sec, header.stamp.nanosec = divmod(self._reader.stamp_ns(data), NS_PER_S)
-        (header.frame_id,) = self._frame_id(data)
-        for score, (left, top, right, bottom) in zip(
-            found.scores.tolist(), found.corners_px.tolist(), strict=True
-        ):
-            result = self._result()
-            result.hypothesis.class_id, result.hypothesis.score = self._class_name, score
-            detection = self._detection(header=header, results=[result])
-            box = detection.bbox
-            box.center.position.x, box.center.position.y = (left + right) / 2, (top + bottom) / 2
-            box.size_x, box.size_y = right - left, bottom - top
-            message.detections.append(detection)
-        self._publisher.publish(message)
+        stamp_ns, frame_id = self._header(data)
+        self._publisher.publish(stamp_ns, frame_id, found.rows())
 
 
 def run(arguments: Sequence[str]) -> None:

@@ -58,15 +58,15 @@ class SecondOpinion:
 
     @property
     def problem(self) -> str | None:
-        if words := (self._verifier and self._verifier.problem) or self._trouble:
-            return words
+        """Whatever keeps verdicts from coming, or from coming in time."""
+        problems = [self._verifier.problem if self._verifier else None, self._trouble]
         if self.p95_ns is not None and self.p95_ns > self._budget_ns:
-            return (
+            problems.append(
                 f"the model's p95 of {self.p95_ns / NS_PER_MS:.0f} ms cannot fit the budget of"
                 f" {self._budget_ns / NS_PER_MS:g} ms, so verdicts will be late; lower size_px,"
                 " add threads, or raise latency_budget_ms"
             )
-        return None
+        return "; ".join(filter(None, problems)) or None
 
     def on_message(self, topic: str, data: bytes) -> None:
         try:

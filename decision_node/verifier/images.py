@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from decision_node.errors import InputError, suggest
+from decision_node.errors import InputError
 from decision_node.sources.fields import compile_fields
 from decision_node.sources.layout import Layout
 from decision_node.sources.reader import InvalidMessage
@@ -59,8 +59,10 @@ def decode_raw(
 ) -> Rgb:
     """The pixels of a ``sensor_msgs/Image``. Of 16 bits, the upper 8 are kept."""
     if encoding not in _ENCODINGS:
-        fix = suggest(encoding, _ENCODINGS)
-        raise InvalidMessage(f"the image has the unknown encoding {encoding!r:.40}; {fix}")
+        raise InvalidMessage(
+            f"the image has the unknown encoding {encoding!r:.40}; publish rgb, bgr, rgba, bgra,"
+            " mono or Bayer in 8 or 16 bits, or YUV 4:2:2"
+        )
     _check_size(width, height)
     order, samples, sample_bytes = _ENCODINGS[encoding]
     row_bytes = width * samples * sample_bytes

@@ -36,6 +36,10 @@ class Candidates:
     def score(self) -> float:
         return float(self.scores.max(initial=0))
 
+    def rows(self) -> list[list[float]]:
+        """Each one's score and corners."""
+        return list(np.column_stack([self.scores, self.corners_px]).tolist())
+
     def distinct(self, min_score: float = MIN_SCORE) -> Candidates:
         """The best candidate for each object, best first (non-maximum suppression)."""
         order = np.argsort(-self.scores, kind="stable")
@@ -113,4 +117,5 @@ def _activate(values: Floats, model: Model) -> Floats:
     if single:
         raise InputError(f"{model.path} has one class, whose softmax is always 1; use sigmoid")
     powers: Floats = np.exp(values - values.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)
+    powers /= powers.sum(axis=1, keepdims=True)
+    return powers

@@ -1,21 +1,11 @@
-import dataclasses
-
 import pytest
 
-from decision_node.documents import dump_yaml
 from test.support.messages import image
-from test.support.onnx_models import painted, red_image, redness_model
+from test.support.onnx_models import description, painted, red_image, redness_model
 
 pytestmark = pytest.mark.ros
 Detection2DArray = pytest.importorskip("vision_msgs.msg").Detection2DArray
 Image = pytest.importorskip("sensor_msgs.msg").Image
-
-
-def description(model, folder):
-    keys = {key: value for key, value in dataclasses.asdict(model).items() if value is not None}
-    path = folder / "model.yaml"
-    path.write_text(dump_yaml({"verifier": {"model": keys}}))
-    return path
 
 
 def test_detections_carry_the_images_header_and_a_bad_image_gives_none(ros, tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from decision_node.core.policy import Model
+from decision_node.documents import dump_yaml
 from test.support.messages import image
 
 onnx = pytest.importorskip("onnx", reason='needs onnx: pip install ".[dev]"')
@@ -37,29 +38,6 @@ def redness_model(folder, **values):
     return describe(save_graph(folder / "red.onnx", [mean], ["y"]), activation="none", **values)
 
 
-def slow_redness_model(folder, rounds):
-    """The same, after this many products of 512x512 matrices for each unit of green."""
-    step = onnx.helper.make_graph(
-        [node("Identity", ["go"], ["again"]), node("MatMul", ["m", "m"], ["squared"])],
-        "step",
-        [_value("i", np.int64), _value("go", bool), _value("m", np.float32, (512, 512))],
-        [_value("again", bool), _value("squared", np.float32, (512, 512))],
-    )
-    nodes = [
-        node("ReduceMean", ["x"], ["means"], axes=[2, 3], keepdims=0),
-        node("MatMul", ["means", "per_green"], ["weighted"]),
-        node("ReduceSum", ["weighted"], ["total"], keepdims=0),
-        node("Cast", ["total"], ["rounds"], to=onnx.TensorProto.INT64),
-        node("ConstantOfShape", ["size"], ["zeros"]),
-        node("Loop", ["rounds", "", "zeros"], ["product"], body=step),
-        node("ReduceMax", ["product"], ["zero"], keepdims=0),
-        node("Add", ["means", "zero"], ["y"]),
-    ]
-    per_green = np.float32([[0], [rounds], [0]])
-    path = save_graph(folder / "slow.onnx", nodes, ["y"], per_green=per_green, size=[512, 512])
-    return describe(path, activation="none")
-
-
 def constant_model(folder, outputs, tensors, **values):
     """A model that gives these tensors, by name, whatever it sees."""
     nodes = [node("Identity", [f"{name}_value"], [name]) for name in tensors]
@@ -68,14 +46,17 @@ def constant_model(folder, outputs, tensors, **values):
     return describe(path, outputs, **values)
 
 
-def painted(redness, greenness=0.0, width=32, height=24):
-    return np.full((height, width, 3), (round(255 * redness), round(255 * greenness), 0), np.uint8)
+def description(model, folder):
+    """The file that ``detect`` and ``score --model`` read."""
+    keys = {key: value for key, value in vars(model).items() if value is not None}
+    path = folder / "model.yaml"
+    path.write_text(dump_yaml({"verifier": {"model": keys}}))
+    return path
 
 
-def red_image(stamp_ns, redness, greenness=0.0):
-    return image(stamp_ns, painted(redness, greenness))
+def painted(redness, width=32, height=24):
+    return np.full((height, width, 3), (round(255 * redness), 0, 0), np.uint8)
 
 
-def _value(name, dtype, shape=()):
-    kind = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    return onnx.helper.make_tensor_value_info(name, kind, shape)
+def red_image(stamp_ns, redness):
+    return image(stamp_ns, painted(redness))
