@@ -27,8 +27,7 @@ sim-story: $(SIM_READY) ## Collect in Gazebo, calibrate, and compare policies on
 		--encounters 128 --seed 2 --rollout-dir $(STORY)/compared
 
 test-sim: $(SIM_READY) ## Run the tests that need Gazebo
-	$(SIM_RUN) python -c "import gz.sim9"
-	$(SIM_RUN) python -m pytest -m gazebo test/sim
+	$(SIM_RUN) python -m pytest -m gazebo test/sim/test_gazebo.py
 
 $(SIM_READY): .cache/gazebo/.created setup.py
 	$(SIM_RUN) python -m pip install --quiet --editable ".[ros,onnx]" \

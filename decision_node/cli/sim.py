@@ -49,7 +49,7 @@ _ROWS = {
 @click.option(
     "--model",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Run this model from export-detr on rendered images, in place of the synthetic detector.",
+    help="Detect on rendered images with this ONNX model: the YAML file that export-detr prints.",
 )
 @click.option(
     "--rollout-dir",
@@ -79,36 +79,24 @@ def command(
     from decision_node.errors import InputError
     from decision_node.reports.terminal import progress
     from decision_node.ros.runtime import require_ros
-    from decision_node.sim.environment import require_gazebo
+    from decision_node.sim.environment import detector_name, require_gazebo
 
     if attach and len(policies) != 1:
         raise InputError("--attach plays one run; give the running node's policy as --policy")
     if not attach:
         require_gazebo()
     require_ros("sim")
-    from decision_node.sim.campaign import Setup, run_campaign
+    from decision_node.sim.campaign import Setup, find_policy, run_campaign
 
-    detector = "onnx" if model else "synthetic"
-    files = [_policy_file(name, detector) for name in policies]
+    files = [find_policy(name, model) for name in policies]
     runs = []
     for name, file in zip(policies, files, strict=True):
         with progress("Encounters") as advance:
             run = run_campaign(Setup(file, seed, model, rollout_dir, attach), encounters, advance)
         runs.append({"policy": name, **vars(run.figures), "real_time_factor": run.real_time_factor})
     recorded = str(rollout_dir) if any(files) else None
-    result = {"detector": detector, "seed": seed, "rollout_dir": recorded, "runs": runs}
+    result = {"detector": detector_name(model), "seed": seed, "rollout_dir": recorded, "runs": runs}
     (print_json if as_json else _print)(result)
-
-
-def _policy_file(name: str, detector: str) -> Path | None:
-    from decision_node.policy_file import load_policy
-    from decision_node.sim.environment import WORLD_FOLDER
-
-    if name == "none":
-        return None
-    path = WORLD_FOLDER / f"{detector}.yaml" if name == "default" else Path(name)
-    load_policy(path)  # A typo should not wait for the runs before it.
-    return path
 
 
 def _print(result: Any) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,13 +15,14 @@ from decision_node.core.decision import Cause
 from decision_node.core.gate import ZERO, Velocity
 from decision_node.core.units import NS_PER_S
 from decision_node.ros.loop import make_loop
-from decision_node.ros.subscriptions import message_class
 
 HAZARD_TOPIC = "/hazard"
 DETECTIONS_TOPIC = "/detections"
+IMAGE_TOPIC = "/camera/image"
 STOP_TOPIC = "/decision_node/stop"
 BASE_TOPIC = "/sim/robot/cmd_vel"
 GATE_TOPIC = "/sim/robot/cmd_vel_in"
+RECORDED_TOPICS = (HAZARD_TOPIC, "/odom")
 DEPTH = 50
 
 Poses = dict[str, tuple[float, float, float]]
@@ -91,25 +92,3 @@ class Controls:
         values = {pair.key: pair.value for pair in status.values}
         self.reason = Cause.from_word(values["reason"]) if values["stop"] == "true" else None
         self.explanation = status.message
-
-
-class DetectionPublisher:
-    def __init__(self, node: Any) -> None:
-        self._array = message_class("vision_msgs/msg/Detection2DArray")
-        self._publisher = node.create_publisher(self._array, DETECTIONS_TOPIC, DEPTH)
-
-    def publish(self, stamp_ns: int, people: Iterable[Sequence[float]]) -> None:
-        """Each person is a score and the left, top, right and bottom of a box."""
-        from vision_msgs.msg import Detection2D, ObjectHypothesisWithPose
-
-        message = self._array()
-        message.header.stamp.sec, message.header.stamp.nanosec = divmod(stamp_ns, NS_PER_S)
-        for score, left, top, right, bottom in people:
-            detection, result = Detection2D(), ObjectHypothesisWithPose()
-            result.hypothesis.class_id, result.hypothesis.score = "person", score
-            detection.results.append(result)
-            box = detection.bbox
-            box.center.position.x, box.center.position.y = (left + right) / 2, (top + bottom) / 2
-            box.size_x, box.size_y = float(right - left), float(bottom - top)
-            message.detections.append(detection)
-        self._publisher.publish(message)

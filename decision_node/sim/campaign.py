@@ -9,12 +9,26 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from decision_node.ros.sim_topics import BASE_TOPIC, GATE_TOPIC, HAZARD_TOPIC
+from decision_node.errors import InputError
+from decision_node.policy_file import load_policy
+from decision_node.ros.sim_topics import (
+    BASE_TOPIC,
+    DETECTIONS_TOPIC,
+    GATE_TOPIC,
+    IMAGE_TOPIC,
+    RECORDED_TOPICS,
+)
 from decision_node.sim.encounters import draw_encounters
-from decision_node.sim.environment import gazebo_environment, keep_to_loopback
+from decision_node.sim.environment import (
+    default_policy,
+    detector_name,
+    gazebo_environment,
+    keep_to_loopback,
+)
 from decision_node.sim.metrics import Figures, Sample, measure
 from decision_node.sim.processes import Processes
 from decision_node.sim.stage import Stage, open_stage
+from decision_node.verifier.model_file import load_model
 
 
 @dataclass(frozen=True)
@@ -23,7 +37,7 @@ class Setup:
     """None leaves out the node, the gate and the detector."""
     seed: int = 0
     model: Path | None = None
-    """DETR as ONNX; None for the synthetic detector."""
+    """The YAML file that describes an ONNX model; None for the synthetic detector."""
     rollout_dir: Path | None = None
     attach: bool = False
     """Someone else has started Gazebo, a bridge, a detector, the node and the gate."""
@@ -36,6 +50,20 @@ class Run:
     figures: Figures
     real_time_factor: float
     """From the first scene to the last, so without the processes' start-up."""
+
+
+def find_policy(name: str, model: Path | None) -> Path | None:
+    """The file that ``none``, ``default`` or a path means, checked before any run starts."""
+    if name == "none":
+        return None
+    path = default_policy(model) if name == "default" else Path(name).expanduser()
+    for source_name, source in load_policy(path).sources.items():
+        if (topic := source.reading.topic).lstrip("/") != DETECTIONS_TOPIC.lstrip("/"):
+            raise InputError(
+                f"{path}: sources.{source_name} reads {topic}, but the simulated detector "
+                f"publishes {DETECTIONS_TOPIC}; start from {default_policy(model)}"
+            )
+    return path
 
 
 def run_campaign(setup: Setup, count: int, progress: Callable[[int, int], None]) -> Run:
@@ -63,25 +91,31 @@ def simulation(setup: Setup) -> Iterator[tuple[Stage, Processes]]:
         yield stage, others
 
 
+def detector_command(model: Path | None, seed: int) -> list[str]:
+    """The detector's module and its arguments."""
+    if model is None:
+        return ["decision_node.sim.synthetic", *_ros_arguments(seed=seed)]
+    camera = f"{load_model(model).image_topic}:={IMAGE_TOPIC}"
+    return ["decision_node", "detect", *_ros_arguments([camera], model=model)]
+
+
 def _start(setup: Setup, processes: Processes) -> None:
-    sees = setup.policy is not None and setup.model is not None
-    synthetic = setup.policy is not None and setup.model is None
-    simulator = _ros_arguments(cameras=sees or setup.cameras, synthetic=synthetic)
+    simulator = _ros_arguments(
+        cameras=setup.cameras or bool(setup.policy and setup.model),
+        synthetic=bool(setup.policy and not setup.model),
+    )
     processes.start("simulator", "decision_node.sim.gazebo", *simulator)
     if setup.policy is None:
         return
 
-    if synthetic:
-        processes.start("detector", "decision_node.sim.synthetic", *_ros_arguments(seed=setup.seed))
-    else:
-        processes.start("detector", "decision_node", "detect", str(setup.model))
+    processes.start("detector", *detector_command(setup.model, setup.seed))
     node = _ros_arguments(
         use_sim_time=True,
         policy=setup.policy,
         rollout_dir=setup.rollout_dir or "",
-        record_topics=[HAZARD_TOPIC, "/odom"],
+        record_topics=RECORDED_TOPICS,
         robot_id="sim",
-        tags=[f"detector={'synthetic' if synthetic else 'onnx'}", f"seed={setup.seed}"],
+        tags=[f"detector={detector_name(setup.model)}", f"seed={setup.seed}"],
     )
     processes.start("node", "decision_node", "run", *node)
     gate = _ros_arguments([f"cmd_vel_in:={GATE_TOPIC}", f"cmd_vel_out:={BASE_TOPIC}"])

@@ -17,6 +17,8 @@ from decision_node.sim.geometry import ACTOR_RADIUS_M, Pose, Scene
 FINISH_M = 3.5
 """A pass ends this far beyond the walkway."""
 
+_LATEST_CUE_NS = to_ns(6)
+"""Otherwise a robot that stopped early and an actor would wait for each other for ever."""
 _OFFSTAGE_M = 3.0
 _HURRY_M_S = 4.0
 _TURN_RAD_S = 2.5
@@ -36,7 +38,7 @@ class Director:
 
     def __init__(self, encounters: Sequence[Encounter]) -> None:
         self._encounters = encounters
-        self._cue_ns: int | None = None
+        self._cue_ns = 0
         self.played = 0
         self.driving = False
 
@@ -46,7 +48,7 @@ class Director:
 
     def step(self, scene: Scene) -> Orders:
         if self.driving and scene.robot.x_m * self._direction >= FINISH_M:
-            self.played, self.driving, self._cue_ns = self.played + 1, False, None
+            self.played, self.driving = self.played + 1, False
         if self.finished:
             return Orders()
 
@@ -62,6 +64,7 @@ class Director:
         else:
             drive, act = Velocity(yaw=steer_rad_s), _towards(actor, encounter.x_m, encounter.y_m)
             self.driving = act == leave == ZERO and abs(steer_rad_s) < 0.2
+            self._cue_ns = scene.time_ns + _LATEST_CUE_NS
         return Orders(drive, act, leave) if person_acts else Orders(drive, leave, act)
 
     @property
@@ -77,9 +80,9 @@ class Director:
 
     def _act(self, scene: Scene, actor: Pose, encounter: Encounter) -> Velocity:
         gap_m = scene.from_bumper(actor)[0] - ACTOR_RADIUS_M
-        if self._cue_ns is None and gap_m <= encounter.cue_m:
-            self._cue_ns = scene.time_ns
-        if self._cue_ns is None or scene.time_ns < self._cue_ns + to_ns(encounter.wait_s):
+        if gap_m <= encounter.cue_m:
+            self._cue_ns = min(self._cue_ns, scene.time_ns)
+        if scene.time_ns < self._cue_ns + to_ns(encounter.wait_s):
             return ZERO
         gone = actor.y_m * math.copysign(1, encounter.walk_m_s) >= _OFFSTAGE_M
         return ZERO if gone else Velocity(y=encounter.walk_m_s)

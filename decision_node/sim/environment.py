@@ -13,6 +13,14 @@ WORLD_FOLDER = Path(__file__).with_name("world")
 _BINDINGS = ("gz", "gz.sim9", "gz.transport14", "gz.msgs11")
 
 
+def detector_name(model: Path | None) -> str:
+    return "onnx" if model else "synthetic"
+
+
+def default_policy(model: Path | None) -> Path:
+    return WORLD_FOLDER / f"{detector_name(model)}.yaml"
+
+
 def require_gazebo() -> None:
     if not all(map(find_spec, _BINDINGS)):
         raise InputError(

@@ -80,6 +80,7 @@ class SyntheticDetector:
 
     def _begin_pass(self) -> None:
         self._passes += 1
+        self._misses_left, self._phantoms = 0, []
         self._rng.seed(f"{self._seed} {self._passes}")
         self._person_logit = self._rng.gauss(_PERSON_LOGIT, _LOOK_SD)
         self._coat_stand_logit = self._rng.gauss(_COAT_STAND_LOGIT, _LOOK_SD)
@@ -102,19 +103,20 @@ class SyntheticDetector:
 
 
 def main(arguments: Sequence[str]) -> None:
+    from decision_node.ros.detections import DetectionPublisher
     from decision_node.ros.runtime import declare, ros_node
-    from decision_node.ros.sim_topics import DetectionPublisher, TruePoses
+    from decision_node.ros.sim_topics import TruePoses
 
     with ros_node("synthetic_detector", arguments) as (node, ending):
         detector = SyntheticDetector(declare(node, "seed", 0, "Seeds the detector's errors."))
-        publisher = DetectionPublisher(node)
+        publisher = DetectionPublisher(node, "person")
         exposed: Scene | None = None
         with TruePoses(node, MODELS) as poses:
             while not ending.is_set():
                 for scene in (Scene.of(*moment) for moment in poses.wait()):
                     # A frame comes out one scene after its exposure: that is its latency.
                     if exposed:
-                        publisher.publish(exposed.time_ns, detector.detect(exposed))
+                        publisher.publish(exposed.time_ns, "camera", detector.detect(exposed))
                     exposed = None if scene.time_ns % PERIOD_NS else scene
 
 
