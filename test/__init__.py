@@ -1,0 +1,1 @@
+"""The tests. This file keeps `test` from meaning the standard library's package."""

@@ -1,0 +1,94 @@
+from pathlib import Path
+
+import pytest
+
+from decision_node import InputError
+from decision_node.core.calibrators import Isotonic, Platt
+from decision_node.core.policy import Pending, Trigger
+from decision_node.policy_file import load_policy, policy_id, save_policy
+
+SAMPLE = Path(__file__).parent / "samples" / "policy_format_1.yaml"
+
+
+def variant(folder, old, new):
+    text = SAMPLE.read_text()
+    assert old in text
+    (folder / "policy.yaml").write_text(text.replace(old, new, 1))
+    return folder / "policy.yaml"
+
+
+def test_format_1_opens_whole():
+    policy = load_policy(SAMPLE)
+    front, rear = policy.sources.values()
+    assert (policy.latency_budget_ms, policy.trigger, policy.hold_s) == (120, Trigger(2, 3), 0.4)
+    assert (front.reading.classes, front.reading.zone.x_px) == (("person", 0), (940, None))
+    assert (front.calibration, front.band.pending) == (Platt(1.2, -0.4), Pending.WAIT)
+    assert front.verifier.path == str(SAMPLE.with_name("detr.onnx"))
+    assert (rear.threshold, rear.calibration) == (0.3, Isotonic((0.2, 0.8), (0.1, 0.9), 0.01))
+    assert rear.reading.liveness.count == "count"
+    assert policy.provenance["review_by"] == "2027-06-01"
+
+
+def test_saving_and_loading_changes_nothing(tmp_path):
+    policy = load_policy(SAMPLE)
+    save_policy(policy, tmp_path / "copy.yaml")
+    assert load_policy(tmp_path / "copy.yaml") == policy
+
+
+def test_id_follows_behaviour_and_not_spelling(tmp_path):
+    def id_with(old, new):
+        return policy_id(load_policy(variant(tmp_path, old, new)))
+
+    original = policy_id(load_policy(SAMPLE))
+    assert id_with("120", "120.0") == id_with("2027", "2028") == original
+    assert id_with("threshold: 0.6", "threshold: 0.61") != original
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("threshold: 0.6", "treshold: 0.6", "sources.front: unknown key 'treshold'; did you mean"),
+        ("min_height_px", "min_height", "sources.front.zone: unknown key 'min_height'"),
+        ("hold_s: 0.4", "hold_s: 0.4\nhold_s: 0", "line 5: the key 'hold_s' appears twice"),
+        ("threshold: 0.6", "threshold: 0", "threshold: found 0; use more than 0"),
+        ("threshold: 0.6", "threshold: 60", "threshold: found 60; use at most 1"),
+        ("threshold: 0.6", "threshold: .nan", "threshold: found nan"),
+        ("threshold: 0.6", "threshold: 0,6", "it must be a number"),
+        ("threshold: 0.6", "threshold: true", "it must be a number"),
+        ("timeout_s: 0.25", "timeout_s:", "timeout_s: found nothing"),
+        ("[person, 0]", "[]", "classes: found []; list at least 1"),
+        ("[person, 0]", "person", "it must be a list"),
+        ("[940, null]", "[940, 900]", "x_px: [940, 900] holds nothing"),
+        ("frames: 2", "frames: 4", "frames exceeds of"),
+        ("format: 1", "format: 2\nnew: 1", "this release reads only 1"),
+        ("bottom: 0.2", "bottom: 0.6", "bottom is not below the threshold"),
+        ("clear_below: 0.1", "clear_below: 0.8", "clear_below is above hazard_from"),
+        ("[0.1, 0.9]", "[0.9, 0.1]", "must pair up and rise"),
+        ("  front:", "  front camera:", "letters, digits and underscores"),
+        ("/detections", "/2d detections", "use a ROS topic name"),
+        ("hold_s: 0.4", "hold_s: !!python/name:os.system", "line 4"),
+        ("hold_s: 0.4", "hold_s: " + "[" * 500, "nested more than"),
+        ("hold_s: 0.4", "hold_s: &a [*a]", "expands past"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_mistake_is_named_with_its_file(tmp_path, old, new, words):
+    path = variant(tmp_path, old, new)
+    with pytest.raises(InputError) as refusal:
+        load_policy(path)
+    assert str(path) in str(refusal.value)
+    assert words in str(refusal.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_policy_saved_on_windows_is_the_same_policy(tmp_path, encoding):
+    (tmp_path / "policy.yaml").write_text(SAMPLE.read_text(), encoding, newline="\r\n")
+    assert policy_id(load_policy(tmp_path / "policy.yaml")) == policy_id(load_policy(SAMPLE))
+
+
+def test_a_policy_that_would_not_load_is_never_written(tmp_path):
+    path = tmp_path / "policy.yaml"
+    path.write_text("kept")
+    with pytest.raises(InputError, match="threshold"):
+        save_policy(load_policy(SAMPLE).with_source("rear", threshold=0.0), path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["kept"]
