@@ -118,7 +118,11 @@ class SecondOpinion:
         self.topics = reading.topics
         listen(reading.topic, compile_reader(reading, _stamped_layout(reading)).read)
         if alive := reading.liveness:
-            listen(alive.topic, compile_liveness(alive, layout_of_class(message_class(alive.type))))
+            layout = layout_of_class(message_class(alive.type))
+            if not (alive.count or layout.field("count")):
+                # Its score of 0 could overtake the detections of the same stamp, and clear them.
+                raise InputError(f"{alive.topic} cannot prove a scene empty; give liveness.count")
+            listen(alive.topic, compile_liveness(alive, layout))
         return scores.ask
 
     def _missing(self, what: str, topic: str) -> Callable[[int], None]:

@@ -13,7 +13,7 @@ import numpy as np
 from decision_node.core.policy import Zone
 from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.files import write_atomically
-from decision_node.recording.label_file import _to_cell, write_model_labels
+from decision_node.recording.label_file import spreadsheet_text, write_model_labels
 from decision_node.recording.model import Floats, Ints, Label, Recording
 from decision_node.sources.places import inside, zone_names
 from decision_node.verifier.offline import by_stamp
@@ -63,7 +63,7 @@ def write_table(path: Path, all_sightings: Iterable[Sightings]) -> list[str]:
         _, unbiased = replace(labels, weight=labels.unbiased.astype(float)).at(each.stamp_ns)
         label[unbiased == 0] = Label.UNLABELLED
         withheld += int((unbiased == 0).sum())
-        name = _to_cell(each.recording.name)
+        name = spreadsheet_text(each.recording.name)
         writer.writerows(
             (name, f"{at_ns / NS_PER_S:.6f}", score, _WORDS[word], f"{took_ns / NS_PER_MS:.1f}")
             for at_ns, score, word, took_ns in zip(

@@ -40,8 +40,10 @@ class Pairing(Generic[Question, Evidence]):
 
     def offer(self, stamp_ns: int, evidence: Evidence, size_bytes: int = 0) -> None:
         # After time jumps back, stamps repeat, and an old image must not answer for a new frame.
-        while self._kept and (newest_ns := next(reversed(self._kept))) >= stamp_ns:
+        while self._kept and (newest_ns := next(reversed(self._kept))) > stamp_ns:
             self._take(newest_ns)
+        if stamp_ns in self._kept:
+            return  # The first of a stamp counts, as it does offline.
         self._give_up_before(stamp_ns)
         if stamp_ns in self._questions:
             self._paired(stamp_ns, self._questions.pop(stamp_ns), evidence)

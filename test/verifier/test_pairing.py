@@ -15,6 +15,7 @@ def pairing(ends):
 
 def test_the_image_may_come_before_or_after_the_question(pairing, ends):
     pairing.offer(1, "first")
+    pairing.offer(1, "repeated")
     pairing.offer(2, "second")
     pairing.ask(1, "a")
     pairing.ask(3, "b")
