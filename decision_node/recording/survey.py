@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from decision_node.recording.bag import open_bag
+from decision_node.sources.definitions import check_folders
 from decision_node.sources.survey import Survey, Surveyor
 
 _PROGRESS_EVERY = 500
@@ -17,6 +18,7 @@ def survey_recording(
     path: Path, msg_path: Sequence[Path], progress: Callable[[int, int], None]
 ) -> Survey:
     """Read every message. ``progress`` gets the recorded time done and the total."""
+    check_folders(msg_path)
     surveyor = Surveyor()
     with open_bag(path, msg_path) as bag:
         for name, topic in bag.topics.items():

@@ -21,9 +21,7 @@ def definition_of(type_name: str, search: Sequence[Path] = ()) -> str:
 
     Each file comes from ``search``, else from an installed package, else from this one.
     """
-    for folder in search:
-        if not folder.is_dir():
-            raise InputError(f"--msg-path {folder} is not a folder; give the one with .msg files")
+    check_folders(search)
     texts: dict[str, str] = {}
 
     def text_of(name: str) -> str:
@@ -36,6 +34,12 @@ def definition_of(type_name: str, search: Sequence[Path] = ()) -> str:
     return root + "".join(
         f"{_SEPARATOR}\nMSG: {name.replace('/msg/', '/')}\n{text}" for name, text in used
     )
+
+
+def check_folders(search: Sequence[Path]) -> None:
+    for folder in search:
+        if not folder.is_dir():
+            raise InputError(f"--msg-path {folder} is not a folder; give the one with .msg files")
 
 
 def _read(name: str, root: str, search: Sequence[Path]) -> str:

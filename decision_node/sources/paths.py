@@ -15,6 +15,7 @@ Steps = tuple[str | int, ...]
 """Field names; an array's name is followed by an index, by ``EVERY``, or by nothing."""
 
 _PART = re.compile(r"(\w+)(\[(\d{0,9})\])?", re.ASCII)
+_TIMES = [(Field("sec", sec), Field("nanosec", "uint32")) for sec in ("int32", "uint32")]
 
 
 class Kind(Enum):
@@ -40,8 +41,7 @@ class FieldPath:
         if self.end.is_array:
             return Kind.LIST
         if isinstance(kind, Layout):
-            names = [field.name for field in kind.fields]
-            return Kind.TIME if names == ["sec", "nanosec"] else Kind.MESSAGE
+            return Kind.TIME if kind.fields in _TIMES else Kind.MESSAGE
         if kind.endswith("string"):
             return Kind.TEXT
         return Kind.REAL if kind.startswith("float") else Kind.WHOLE

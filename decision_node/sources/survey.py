@@ -113,6 +113,7 @@ class Surveyor:
         self._liveness: dict[str, tuple[Callable[[bytes], Scored | None], Arrivals]] = {}
         self._read_clock: Callable[[bytes], tuple[int, ...]] | None = None
         self._clock_ns: int | None = None
+        self._unknown_types: set[str] = set()
         self._notes: list[str] = []
 
     def add_topic(
@@ -132,8 +133,10 @@ class Surveyor:
                 reading = Reading(topic, type_name, fields=tuple(fields.items()))
                 self._detectors[topic] = _DetectorLog(reading, layout(), ros1)
         except InputError as error:
-            if has_preset:  # Any other topic is only counted, and so is never in the way.
+            if has_preset:
                 self._notes.append(str(error))
+            elif "/msg/" in type_name:  # Service events and actions never hold detections.
+                self._unknown_types.add(type_name)
 
     def add_message(self, topic: str, arrival_ns: int, data: bytes) -> None:
         tally = self._tallies[topic]
@@ -156,6 +159,11 @@ class Surveyor:
             topic: TopicSummary(tally.type, tally.count, tally.rate_hz, self._detector(topic))
             for topic, tally in sorted(self._tallies.items())
         }
+        if self._unknown_types:
+            self._notes.append(
+                f"only counted, not decoded: {', '.join(sorted(self._unknown_types))}; "
+                "if one is a detector's, give its .msg files with --msg-path"
+            )
         return Survey(topics, tuple(self._notes))
 
     def _detector(self, topic: str) -> Detector | None:

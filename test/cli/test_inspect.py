@@ -174,3 +174,18 @@ def test_no_policy_is_written_without_a_usable_detector(tmp_path, records, optio
 def test_the_policy_never_overwrites_the_recording(tmp_path):
     bag = write_bag(tmp_path / "bag", frames())
     assert "also an input" in refusal("inspect", bag, "--write-policy", bag / "metadata.yaml")
+
+
+def test_a_type_that_a_humble_bag_does_not_define_is_counted_until_msg_path_does(tmp_path):
+    records = [("/risk", "acme/msg/Risk", *record[2:]) for record in numbers("/risk", 0.25)]
+    bag = write_bag(tmp_path / "bag", records, storage="db3")
+    result = run("inspect", bag, "--json")
+    assert result.json["topics"]["/risk"]["messages"] == 20
+    assert "only counted, not decoded: acme/msg/Risk" in result.err
+
+    folder = tmp_path / "msg"
+    assert "is not a folder" in refusal("inspect", bag, "--msg-path", folder)
+    folder.mkdir()
+    (folder / "Risk.msg").write_text("float32 score\n")
+    topics = run("inspect", bag, "--json", "--msg-path", folder).json["topics"]
+    assert topics["/risk"]["lowest_score"] == 0.25
