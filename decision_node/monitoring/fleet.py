@@ -141,15 +141,16 @@ class _Survey:
 
         joined = [episode for episode in episodes(stops) if period.holds(episode.start_ns)]
         labels = judge_stops(joined, recording.labels)
-        regions = regions_of(recording, period.policy, _sightings(joined, stops), self.msg_path)
-        for episode, label, region in zip(joined, labels, regions, strict=True):
+        sightings = _sightings(joined, stops)
+        regions = regions_of(recording, period.policy, sightings, self.msg_path)
+        for episode, label, seen, region in zip(joined, labels, sightings, regions, strict=True):
             yield _Episode(
                 recording.start_ns + episode.start_ns,
                 recording.start_ns + episode.end_ns,
                 episode.reason,
                 label,
                 tallies.get(episode.source, shared),
-                place_at(recording.odometry, robot, episode.start_ns),
+                place_at(recording.odometry, robot, (seen or episode).start_ns),
                 region,
             )
 

@@ -19,12 +19,16 @@ _JUDGEMENTS = {Label.CLEAR: "false", Label.HAZARD: "right", Label.UNLABELLED: "u
 def replay_json(run: Run, comparison: Comparison | None, beta: float) -> dict[str, Any]:
     result = _run_json(run, beta)
     if comparison:
+        lost, gained = (
+            [_event_json(each) for each in events] if _knows_events(run) else None
+            for events in (comparison.lost, comparison.gained)
+        )
         result["compare"] = {
             **_run_json(comparison.after, beta),
             "removed_stops": [_stop_json(each) for each in comparison.removed],
             "added_stops": [_stop_json(each) for each in comparison.added],
-            "lost_hazards": [_event_json(each) for each in comparison.lost],
-            "gained_hazards": [_event_json(each) for each in comparison.gained],
+            "lost_hazards": lost,
+            "gained_hazards": gained,
         }
     return result
 
@@ -49,13 +53,18 @@ def print_replay(run: Run, comparison: Comparison | None, beta: float) -> None:
     for title, stops in (("removes", comparison.removed), ("adds", comparison.added)):
         say(f"Stops that the new policy {title}: {len(stops):,}", "bold")
         _print_stops(stops)
-    if run.figures is None:
-        say("Without labels, nothing shows which hazards it loses.", "bold")
+    if not _knows_events(run):
+        say("With no labelled events, nothing shows which hazards it loses.", "bold")
         return
     for title, events in (("loses", comparison.lost), ("gains", comparison.gained)):
         say(f"Hazards that it {title}: {len(events):,}", "bold")
         rows = [(each.recording, each.start_s, each.end_s) for each in events]
         _print_rows(("recording", "start s", "end s"), rows, 1)
+
+
+def _knows_events(run: Run) -> bool:
+    """Without any, an empty list of lost hazards would read as good news."""
+    return bool(run.figures and run.figures.caught)
 
 
 def _run_json(run: Run, beta: float) -> dict[str, Any]:

@@ -124,10 +124,19 @@ def _figures(dataset: Dataset, positive: Flags, deadline_s: float) -> Figures | 
     )
     caught = dict(zip(named, outcomes.caught.tolist(), strict=True))
     units, missed = int(outcomes.counted.sum()), int((outcomes.counted & ~outcomes.caught).sum())
-    tuned_on = str(policy.provenance)
-    unseen = not any(recording.digest in tuned_on for recording in recordings)
-    bound = recall_lower_bound(units, missed, risk=0.05) if units and unseen else None
+    bound = recall_lower_bound(units, missed, risk=0.05) if units and _unseen(dataset) else None
     return Figures(count(positive, timeline.label, timeline.weight), outcomes, caught, bound)
+
+
+def _unseen(dataset: Dataset) -> bool:
+    """Whether the policy was never tuned, or lists its tuning data and none of it is here."""
+    tuned_on = dataset.policy.provenance.get("data")
+    if tuned_on is None:
+        return True
+    digests = tuned_on.get("digests") if isinstance(tuned_on, Mapping) else None
+    if not isinstance(digests, Mapping):
+        return False
+    return not any(recording.digest in digests.values() for recording in dataset.recordings)
 
 
 def _unmatched(stops: Sequence[JudgedStop], others: Sequence[JudgedStop]) -> Iterator[JudgedStop]:

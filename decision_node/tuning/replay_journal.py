@@ -143,7 +143,7 @@ def _disagreement(frame: Frame, read: Callable[[bytes], Scored | None], data: by
     # A logit goes through exp(), whose last bit differs between a robot's libm and a laptop's.
     if not math.isclose(score, frame.score, rel_tol=1e-12):
         return f"gives the score {score}, and the journal has {frame.score}"
-    if stamp_ns != frame.stamp_ns:
+    if stamp_ns not in (None, frame.stamp_ns):
         return f"gives the stamp {stamp_ns}, and the journal has {frame.stamp_ns}"
     return None
 
