@@ -183,8 +183,9 @@ def _idl_as_msg(topic: Topic) -> str:
 
     store = get_typestore(Stores.EMPTY)
     try:
-        for text in re.split(r"(?m)^={80}\nIDL: .*\n", topic.definition):
-            if text.strip():
+        # Its parser takes one file at a time, and trips over #include.
+        for text in re.split(r"(?m)^(?:={80}\nIDL: |#include).*\n", topic.definition):
+            if re.search(r"(?m)^\s*module\b", text):
                 store.register(get_types_from_idl(text))
         return store.generate_msgdef(topic.type, ros_version=2)[0]
     except (TypesysError, KeyError) as error:

@@ -70,6 +70,8 @@ class McapStorage(BlockStorage):
         while offset + _RECORD.size <= self._intact:
             opcode, length = _RECORD.unpack(read_at(file, offset, _RECORD.size))
             if opcode in (_DATA_END, _FOOTER):
+                if read_at(file, self._size - len(MAGIC), len(MAGIC)) != MAGIC:
+                    self.note("was cut short in its index, which comes after its whole messages")
                 return
             if not opcode:
                 break

@@ -23,6 +23,9 @@ MAGIC = b"SQLite format 3\0"
 SIDE_FILES = ("-wal", "-journal")
 """Suffixes of the files in which SQLite keeps what an unclean end left unfinished."""
 
+# A damaged schema ends up in the text of SQLite's own error.
+_ERRORS = (sqlite3.Error, UnicodeDecodeError)
+
 
 class SqliteStorage(Storage):
     def __init__(self, path: Path, note: Callable[[str], None], scratch: Callable[[], Path]):
@@ -31,13 +34,13 @@ class SqliteStorage(Storage):
             self._recover_log(scratch)
             self._drop_torn_pages(scratch)
             self._read_topics()
-        except sqlite3.Error as error:
+        except _ERRORS as error:
             raise Damage(str(error)) from error
 
     def span_ns(self) -> tuple[int, int] | None:
         ends = "SELECT (SELECT min(timestamp) FROM messages), (SELECT max(timestamp) FROM messages)"
         if not self._torn:
-            with suppress(sqlite3.Error), closing(self._connect()) as database:
+            with suppress(*_ERRORS), closing(self._connect()) as database:
                 first_ns, last_ns = database.execute(ends).fetchone()
                 return None if first_ns is None else (first_ns, last_ns)
         times_ns = [log_ns for _, log_ns, _ in self._rows(self.channels, "NULL")]
@@ -61,21 +64,25 @@ class SqliteStorage(Storage):
     def _rows(self, channels: Collection[int], column: str) -> Iterator[tuple[int, int, bytes]]:
         """Rows in the order written. Past a damaged page, it looks for the next sound one."""
         query = (
-            f"SELECT id, topic_id, timestamp, {column} FROM messages NOT INDEXED"
-            f" WHERE id >= ? AND {_among(channels)} ORDER BY id"
+            f"SELECT rowid, topic_id, timestamp, {column} FROM messages NOT INDEXED"
+            f" WHERE rowid >= ? AND {_among(channels)} ORDER BY rowid LIMIT ?"
         )
         with closing(self._connect()) as database:
-            next_id, skip = 0, 0
+            next_id, skip, limit = 0, 0, -1
             while skip < 1 << 32:
                 try:
-                    for row in database.execute(query, (next_id + skip,)):
-                        next_id, skip = row[0] + 1, 0
+                    row = None
+                    for row in database.execute(query, (next_id + skip, limit)):
+                        next_id = row[0] + 1
                         yield row[1:]
-                    return
-                except sqlite3.DatabaseError:
+                    if limit < 0 or row is None:
+                        return
+                    skip, limit = 0, -1
+                except _ERRORS:
                     if not self._torn:
                         self.note("has damaged pages, whose messages are lost")
-                    skip += 1 + skip // 16
+                    # Python reads one row ahead, so the last sound one must be asked for alone.
+                    skip, limit = (0 if limit < 0 else skip + 1 + skip // 64), 1
 
     def _window(
         self, channels: Collection[int], start_ns: int, end_ns: int
@@ -87,20 +94,21 @@ class SqliteStorage(Storage):
         with closing(self._connect()) as database:
             try:
                 yield from database.execute(query, (start_ns, end_ns))
-            except sqlite3.DatabaseError:
+            except _ERRORS:
                 self.note("has damaged pages, whose messages are lost")
 
     def _read_topics(self) -> None:
         with closing(self._connect()) as database:
             definitions = {}
-            with suppress(sqlite3.DatabaseError):  # The table came with Iron.
+            with suppress(*_ERRORS):  # The table came with Iron.
                 query = "SELECT topic_type, encoding, encoded_message_definition"
                 rows = database.execute(f"{query} FROM message_definitions")
                 definitions = {name: (text, language == "ros2idl") for name, language, text in rows}
-            query = "SELECT id, name, type, serialization_format FROM topics"
+            query = "SELECT rowid, name, type, serialization_format FROM topics"
             for number, name, type_name, encoding in database.execute(query):
                 text, idl = definitions.get(type_name, ("", False))
-                self.channels[number] = name, Topic(type_name, text, idl, encoding or "cdr")
+                topic = Topic(str(type_name), str(text), idl, encoding or "cdr")
+                self.channels[number] = str(name), topic
 
     def _recover_log(self, scratch: Callable[[], Path]) -> None:
         """Apply a write-ahead log or journal to a copy, since applying it writes."""
@@ -111,7 +119,7 @@ class SqliteStorage(Storage):
         shutil.copyfile(self.path, copy)
         for log in logs:
             shutil.copyfile(log, f"{copy}{log.name.removeprefix(self.path.name)}")
-        with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(copy)) as database:
+        with suppress(*_ERRORS), closing(sqlite3.connect(copy)) as database:
             database.execute("PRAGMA journal_mode=DELETE")
         self.path = copy
         self.note(f"was not closed; the messages in {logs[0].name} were recovered")
@@ -136,13 +144,13 @@ class SqliteStorage(Storage):
         self.note(f"was cut short at byte {whole:,} of {claimed:,}; its whole messages are kept")
 
     def _is_sound(self) -> bool:
-        with suppress(sqlite3.DatabaseError), closing(self._connect()) as database:
+        with suppress(*_ERRORS), closing(self._connect()) as database:
             return bool(database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",))
         return False
 
 
 def side_files(path: Path) -> list[Path]:
-    beside = (path.with_name(path.name + suffix) for suffix in SIDE_FILES)
+    beside = (Path(f"{path}{suffix}") for suffix in SIDE_FILES)
     return [file for file in beside if file.is_file() and file.stat().st_size]
 
 

@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.errors import InputError
@@ -29,20 +30,32 @@ def digest_of(recording: Path) -> str:
     return _hash(*(sha256_of(file) for file in files if file.is_file()))
 
 
+class FileState(NamedTuple):
+    name: str
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+
+def state_of(recording: Path) -> list[FileState]:
+    files = sorted(recording.iterdir()) if recording.is_dir() else [recording]
+    found = [(f.name, f.stat()) for f in (*files, *side_files(recording)) if f.is_file()]
+    return [FileState(n, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for n, s in found]
+
+
 def fingerprint_of(recording: Path) -> str | None:
     """Changes whenever the files do, without reading them; None if that cannot be relied on."""
     try:
-        files = sorted(recording.iterdir()) if recording.is_dir() else [recording]
-        states = [(file.name, file.stat()) for file in (*files, *side_files(recording))]
+        state = state_of(recording)
     except OSError:
         return None
-    for _, state in states:
+    for file in state:
         # A second change within one tick of the file system's clock would leave the same times.
-        tick_ns = 20 * NS_PER_MS if state.st_ctime_ns % (10 * NS_PER_MS) else 2 * NS_PER_S
-        if time.time_ns() - state.st_ctime_ns < tick_ns:
+        tick_ns = 20 * NS_PER_MS if file.changed_ns % (10 * NS_PER_MS) else 2 * NS_PER_S
+        if time.time_ns() - file.changed_ns < tick_ns:
             return None
-    marks = [(name, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in states]
-    return _hash(os.path.abspath(recording), marks)
+    return _hash(os.path.abspath(recording), state)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 
 from decision_node.errors import InputError, require
-from decision_node.recording.cache import Cache, digest_of, fingerprint_of
+from decision_node.recording.cache import Cache, digest_of, fingerprint_of, state_of
 from decision_node.recording.extraction import Extraction, Request, extract
 from decision_node.recording.model import DataOptions
 
@@ -55,11 +55,8 @@ def extract_all(
                 outcome, key = _wait(sent.popleft(), job.path)
             else:
                 outcome, key = _read(job.path, request, cache)
-            if isinstance(outcome, Extraction):
-                outcome = replace(outcome, recording=replace(outcome.recording, path=job.path))
-                # A recording that grew while it was read is not what its digest names.
-                if cache and key and job.fingerprint in (None, fingerprint_of(job.path)):
-                    cache.store(key, outcome, job.fingerprint)
+            if cache and key and isinstance(outcome, Extraction):
+                cache.store(key, outcome, job.fingerprint)
             yield outcome
 
 
@@ -71,10 +68,13 @@ def _plan(path: Path, cache: Cache | None) -> _Job:
 def _read(path: Path, request: Request, cache: Cache | None) -> tuple[Outcome, str | None]:
     """A worker's task: the outcome and its cache key. It writes nothing."""
     try:
+        before = state_of(path)
         digest = digest_of(path)
         key = cache.key(path, digest) if cache else None
         found = cache.load(key, path) if cache and key else None
-        return found or extract(path, digest, request), key
+        found = found or extract(path, digest, request)
+        # A recording that grew while it was read is not what its digest names.
+        return found, key if state_of(path) == before else None
     except OSError as error:
         return InputError(f"cannot read {error.filename or path}: {error.strerror}"), None
     except InputError as error:
@@ -87,11 +87,15 @@ def _anywhere(request: Request) -> Request:
 
 def _wait(future: Future[tuple[Outcome, str | None]], path: Path) -> tuple[Outcome, str | None]:
     try:
-        return future.result()
+        outcome, key = future.result()
     except Exception as error:  # Pools and clusters each have their own ways to lose a worker.
         raise InputError(
             f"the worker that read {path} failed ({error!r:.200}); try --jobs 1 on this machine"
         ) from error
+    # Workers have working folders of their own; the user's path goes back in.
+    if isinstance(outcome, InputError):
+        return InputError(str(outcome).replace(str(path.absolute()), str(path))), key
+    return replace(outcome, recording=replace(outcome.recording, path=path)), key
 
 
 def _start(
