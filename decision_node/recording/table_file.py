@@ -38,7 +38,7 @@ class Words:
     codes: NDArray[np.uint32]
 
     def __getitem__(self, index: int) -> str:
-        return self.values[self.codes[index]]
+        return self.values[int(self.codes[index])]
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,8 @@ def read_table(
     layout.check_quotes(int(table.records.max(initial=-1)) + 1)
     if surplus.any():
         raise InputError(
-            f"{table.where(surplus.argmax())} has more cells than the header; put numbers with "
-            "decimal commas, and text with separators, in quotes"
+            f"{table.where(int(surplus.argmax()))} has more cells than the header; put numbers "
+            "with decimal commas, and text with separators, in quotes"
         )
     for name, mark in zip(numbers, marks, strict=True):
         table.refuse(np.isinf(table.numbers[name]), name, "write a plain number, such as 0.5")

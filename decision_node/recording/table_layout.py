@@ -84,7 +84,7 @@ def database_for(path: Path) -> Iterator[Database]:
     # Starting DuckDB takes longer than reading a label file, but only closing it frees memory.
     small = path.stat().st_size < _SMALL_BYTES
     try:
-        with _shared_engine().cursor() if small else _engine() as database:
+        with shared_engine().cursor() if small else _engine() as database:
             database.execute("SET enable_progress_bar = false")
             yield database
     except duckdb.Error as error:
@@ -167,7 +167,9 @@ def _engine() -> Database:
     )
 
 
-_shared_engine = functools.cache(_engine)
+@functools.cache
+def shared_engine() -> Database:
+    return _engine()
 
 
 def _quoted(text: str) -> str:

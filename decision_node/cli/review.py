@@ -1,0 +1,104 @@
+"""``decision-node review``: label recordings in a browser."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import getpass
+import os
+import sys
+import webbrowser
+from pathlib import Path
+from typing import Any
+
+import click
+
+from decision_node.cli.data import (
+    PATH,
+    Number,
+    data_options,
+    load,
+    recording_options,
+    table_options,
+)
+from decision_node.errors import InputError
+
+SHARE = Number(0, 1, min_open=True, max_open=True)
+
+
+@click.command()
+@recording_options
+@table_options
+@click.option("--by", metavar="NAME", help="Who is labelling.  [default: your login name]")
+@click.option(
+    "--definition",
+    type=PATH,
+    help="A text that says what a hazard is.  [default: hazard.md beside the recordings]",
+)
+@click.option("--image-topic", metavar="TOPIC", help="The camera.  [default: found by its type]")
+@click.option("--min-recall", type=SHARE, default=0.95, help="The recall that you will certify.")
+@click.option("--confidence-level", type=SHARE, default=0.95, help="That certificate's confidence.")
+@click.option("--seed", type=click.IntRange(0), default=0, help="Draws and orders the cases.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="0 takes a free port.")
+@click.option("--browser/--no-browser", default=True, help="Open the page, when on a desktop.")
+def command(
+    data: tuple[Path, ...],
+    by: str | None,
+    definition: Path | None,
+    image_topic: str | None,
+    min_recall: float,
+    confidence_level: float,
+    seed: int,
+    port: int,
+    browser: bool,
+    **arguments: Any,
+) -> None:
+    """Label stops, near misses and random stretches in a local web page.
+
+    Labels go into NAME.labels.csv beside each recording, where the other commands find them.
+    """
+    from decision_node.labelling.api import Api
+    from decision_node.labelling.camera import Camera, check_image_topic
+    from decision_node.labelling.definition import read_definition
+    from decision_node.labelling.server import ReviewServer
+    from decision_node.labelling.sitting import Sitting
+    from decision_node.reports.review import review_assets
+    from decision_node.reports.terminal import say
+    from decision_node.tuning.certificate import units_needed
+
+    by = _labeller(by)
+    options = data_options(arguments)
+    # Labels say what was there, whichever detector was looking.
+    options = dataclasses.replace(options, merge_labels=False, mix_detectors=True)
+    dataset = load(data, options)
+    if image_topic:
+        check_image_topic(image_topic, dataset.recordings)
+    promise = f"recall {min_recall:g} at confidence {confidence_level:g}"
+    assets = review_assets(by, read_definition(definition, dataset.recordings), promise)
+    sitting = Sitting(dataset, options, by, seed)
+    camera = Camera(dataset.policy, image_topic, options.msg_path)
+    api = Api(sitting, camera, units_needed(min_recall, 1 - confidence_level))
+    with ReviewServer(api, assets, port) as server, contextlib.suppress(KeyboardInterrupt):
+        say(f"Labelling as {by} at {server.url} (Ctrl-C ends it; every label is saved at once)")
+        if browser and _on_a_desktop():
+            webbrowser.open(server.url)
+        server.serve_forever()
+    say(f"You have answered {len(sitting.answers):,} case(s).")
+
+
+def _labeller(by: str | None) -> str:
+    from decision_node.recording.label_file import MODEL
+
+    if by is None:
+        with contextlib.suppress(KeyError, OSError):  # A container's user may have no name.
+            by = getpass.getuser()
+    name = (by or "").strip()
+    if not name or not name.isprintable() or name.casefold().startswith(MODEL):
+        raise InputError(f"{name!r} cannot be a person's name in a label file; give one with --by")
+    return name
+
+
+def _on_a_desktop() -> bool:
+    """Elsewhere Python would start a text browser, which takes the terminal and shows nothing."""
+    display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    return sys.stdout.isatty() and bool(display or sys.platform == "darwin")
