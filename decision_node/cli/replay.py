@@ -62,7 +62,7 @@ def command(
         # The new policy may read other classes or zones, so it gets its own reading of DATA.
         options = replace(options, policy=new_policy)
         comparison = compare(before, run(load(data, options), options, deadline_s))
-    print_notes(replay_notes(before))
+    print_notes(replay_notes(before, comparison))
     if as_json:
         print_json(replay_json(before, comparison, beta))
     else:

@@ -18,7 +18,7 @@ from decision_node.monitoring.tally import Episodes, Tally
 from decision_node.policy_file import policy_id
 from decision_node.recording.model import Label, Recording, Stop
 from decision_node.tuning.rates import EPISODE_GAP_NS, episodes, judge_stops
-from decision_node.tuning.replay import replay
+from decision_node.tuning.replay import replay, with_verdicts
 
 DIMENSIONS = ("robot", "tag", "day", "source", "policy")
 HOTSPOTS = 10
@@ -84,12 +84,16 @@ class _Survey:
     regions: dict[Cell, Episodes] = field(default_factory=lambda: defaultdict(Episodes))
     shadowed: int = 0
     incomplete: int = 0
+    notes: list[str] = field(default_factory=list)
 
     def add(self, recording: Recording, policy: Policy) -> None:
         if recording.duration_ns is None:
             raise InputError(f"{recording.path} has no times, so no rates; give --time-column")
         rollout = recording.rollout
-        stops = rollout.stops if rollout else _replayed_stops(recording, policy)
+        if rollout:
+            stops = rollout.stops
+        else:
+            stops = _replayed_stops(with_verdicts(recording, policy, self.notes), policy)
         found = [
             episode
             for period in periods(recording, policy)
@@ -115,10 +119,10 @@ class _Survey:
             "ran in shadow mode, where a stop does not hold the robot": self.shadowed,
             "lost journal entries, so stops may be missing": self.incomplete,
         }
-        notes = tuple(f"{n} of the rollouts {remark}" for remark, n in remarks.items() if n)
+        self.notes += [f"{n} of the rollouts {remark}" for remark, n in remarks.items() if n]
         worst = _worst(self.places), _worst(self.regions)
         rollout_count = sum(map(len, self.rollouts.values()))
-        return Fleet(self.recordings, rollout_count, self.total, by, *worst, notes)
+        return Fleet(self.recordings, rollout_count, self.total, by, *worst, tuple(self.notes))
 
     def _add_period(
         self, recording: Recording, period: Period, stops: Sequence[Stop]

@@ -33,7 +33,8 @@ def replay_json(run: Run, comparison: Comparison | None, beta: float) -> dict[st
     return result
 
 
-def replay_notes(run: Run) -> Iterator[str]:
+def replay_notes(run: Run, comparison: Comparison | None) -> Iterator[str]:
+    yield from dict.fromkeys([*run.notes, *(comparison.after.notes if comparison else ())])
     recordings = run.dataset.recordings
     if any(recording.duration_ns is None for recording in recordings):
         yield "the table has no times, so there are counts but no stops, events, debounce or hold"

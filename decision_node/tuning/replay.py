@@ -15,8 +15,9 @@ from decision_node.core.machine import Machine
 from decision_node.core.policy import Policy, Trigger
 from decision_node.core.units import NS_PER_S
 from decision_node.policy_file import policy_id
-from decision_node.recording.model import Flags, Frames, Ints, Recording, Stop
+from decision_node.recording.model import Dataset, Flags, Frames, Ints, Recording, Stop
 from decision_node.recording.stops import StopLog
+from decision_node.verifier.offline import with_verifier_scores
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,19 @@ def replay(recording: Recording, policy: Policy) -> Replay:
         return _Player(policy, sources).play(recording.duration_ns)
     rows = _Player(*_row_by_row(policy, sources)).play(0)
     return replace(rows, decided_ns=None, stops=())
+
+
+def with_verdicts(recording: Recording, policy: Policy, notes: list[str]) -> Recording:
+    """The recording with the saved scores of the models that this policy's bands would ask."""
+    banded = {name: source for name, source in policy.sources.items() if source.band}
+    scored = with_verifier_scores(Dataset((recording,), replace(policy, sources=banded)))
+    (recording,) = scored.recordings
+    notes += [f"{recording.name}: {note}" for note in scored.notes]
+    for name in banded:
+        note = f"{name} has a band but no second opinions in DATA, so each counts as late"
+        if recording.frames[name].verifier_score is None and note not in notes:
+            notes.append(note)
+    return recording
 
 
 def _row_by_row(policy: Policy, sources: dict[str, Frames]) -> tuple[Policy, dict[str, Frames]]:

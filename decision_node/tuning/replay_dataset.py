@@ -14,7 +14,7 @@ from decision_node.tuning.certificate import recall_lower_bound
 from decision_node.tuning.counts import Counts, count
 from decision_node.tuning.events import Outcomes, find_events
 from decision_node.tuning.rates import judge_stops
-from decision_node.tuning.replay import replay
+from decision_node.tuning.replay import replay, with_verdicts
 from decision_node.tuning.replay_journal import Audit, audit
 from decision_node.tuning.timeline import Timeline
 
@@ -56,6 +56,7 @@ class Run:
     """None without labels."""
     audits: tuple[Audit, ...]
     """One for each rollout that was replayed from its journal."""
+    notes: tuple[str, ...]
 
     @property
     def matches_recorded(self) -> bool | None:
@@ -79,23 +80,24 @@ class Comparison:
 def run(dataset: Dataset, options: DataOptions, deadline_s: float) -> Run:
     """Replay the given policy, else each rollout's own. With its own, a rollout is audited."""
     audits, predictions, stops = [], [], []
+    notes: list[str] = []
     for recording in dataset.recordings:
         policy = dataset.policy
         own = recording.rollout.policies[0][1] if recording.rollout else None
         if own and options.policy is None and options.hold_s is None:
             # In the dataset's order, so that every recording's counts are of the same source.
             policy = replace(own, sources={name: own.sources[name] for name in policy.sources})
-        replayed = replay(recording, policy)
-        predictions.append(replayed.positive)
-        found = replayed.stops
         if own and policy_id(own) == policy_id(policy):
             audits.append(audit(recording, options.msg_path))
-            found = audits[-1].stops
-        judged = zip(found, judge_stops(found, recording.labels), strict=True)
+            replayed = replace(replay(recording, policy), stops=audits[-1].stops)
+        else:
+            replayed = replay(with_verdicts(recording, policy, notes), policy)
+        predictions.append(replayed.positive)
+        judged = zip(replayed.stops, judge_stops(replayed.stops, recording.labels), strict=True)
         stops += [JudgedStop(recording.name, stop, label) for stop, label in judged]
     positive = np.concatenate(predictions)
     figures = _figures(dataset, positive, deadline_s)
-    return Run(dataset, len(positive), tuple(stops), figures, tuple(audits))
+    return Run(dataset, len(positive), tuple(stops), figures, tuple(audits), tuple(notes))
 
 
 def compare(before: Run, after: Run) -> Comparison:

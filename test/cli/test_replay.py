@@ -5,7 +5,7 @@ import pytest
 from decision_node.core.decision import CONTINUE, Cause
 from decision_node.core.inputs import Action, Frame
 from decision_node.core.output import Output, OutputStage
-from decision_node.core.policy import Band, Liveness, Reading, Source
+from decision_node.core.policy import Band, Liveness, Model, Reading, Source
 from decision_node.policy_file import save_policy
 from test.support import messages
 from test.support.bags import scene, write_bag
@@ -141,6 +141,21 @@ def test_a_missing_policy_is_refused(tmp_path, labelled_bag):
     assert "--policy" in refusal("replay", labelled_bag)
     old = policy_file(tmp_path, 0.5)
     assert "no.yaml" in refusal("replay", labelled_bag, "--policy", old, "--compare", "no.yaml")
+
+
+def test_a_band_needs_second_opinions(tmp_path, labelled_bag):
+    model = Model("absent.onnx", "/image", (8, 8), "classifier", 0, sha256="0" * 64)
+    band = Band(0.2, 0.3, 0.7)
+    source = make_source("/detections", messages.DETECTIONS, 0.8, band=band, verifier=model)
+    save_policy(make_policy(source), policy := tmp_path / "band.yaml")
+    for command in ("replay", "monitor"):
+        assert "decision-node score" in refusal(command, labelled_bag, "--policy", policy)
+
+    (table := tmp_path / "scores.csv").write_text("score,second,label\n0.5,0.9,1\n0.5,0.1,0\n")
+    alone = run("replay", table, "--policy", policy, "--json")
+    assert (alone.json["counts"]["tp"], "no second opinions" in alone.err) == (0, True)
+    asked = run("replay", table, "--policy", policy, "--verifier-column", "second", "--json")
+    assert (asked.json["counts"]["tp"], asked.json["counts"]["fp"]) == (1, 0)
 
 
 def test_a_table_without_times_has_counts_and_no_stops(tmp_path):
