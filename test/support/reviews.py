@@ -1,0 +1,82 @@
+"""A rollout worth reviewing, and ``review`` serving it."""
+
+import contextlib
+import io
+import re
+import signal
+import subprocess
+import sys
+import threading
+
+from PIL import Image
+
+from decision_node.core.inputs import Action
+from decision_node.core.policy import Policy, Reading, Source
+from decision_node.labelling.api import Api
+from decision_node.labelling.camera import Camera
+from decision_node.labelling.server import ReviewServer
+from decision_node.labelling.sitting import Sitting
+from decision_node.recording.dataset import load_dataset
+from decision_node.recording.model import DataOptions
+from decision_node.reports.review import review_assets
+from decision_node.verifier.images import COMPRESSED
+from test.support import messages
+from test.support.rollouts import ScriptedRollout
+
+POLICY = Policy({"front": Source(Reading("/detections", messages.DETECTIONS), 0.5)})
+
+
+def jpeg(colour):
+    file = io.BytesIO()
+    Image.new("RGB", (640, 480), colour).save(file, "JPEG")
+    return file.getvalue()
+
+
+def write_walk(parent, class_name="person", marks=((30, Action.MARK_STAGED),), **header):
+    """A minute with stops at 10-12 s and 33-35 s and a near miss at 50 s. Stops look green."""
+    grey, green = jpeg("grey"), jpeg("green")
+    with ScriptedRollout(parent, POLICY, **header) as rollout:
+        for index in range(600):
+            time_s, stop = index / 10, 100 <= index < 120 or 330 <= index < 350
+            score = 0.9 if stop else 0.4 if index == 500 else 0.1
+            image = messages.compressed_image(rollout.ns(time_s), green if stop else grey)
+            rollout.message(time_s + 0.01, "/camera/compressed", COMPRESSED, image)
+            data = messages.detections(rollout.ns(time_s), [messages.Box(score, class_name)])
+            rollout.frame(time_s + 0.02, score, data=data, stamp_s=time_s)
+            for action in (action for at_s, action in marks if at_s == time_s):
+                rollout.command(time_s + 0.03, action)
+    return rollout.folder
+
+
+def sit(path, by="first", seed=0, **options):
+    options = DataOptions(merge_labels=False, jobs=1, **options)
+    return Sitting(load_dataset([path], options), options, by, seed)
+
+
+@contextlib.contextmanager
+def serving(sitting, definition=None):
+    api = Api(sitting, Camera(sitting.policy, None, ()), 59)
+    with ReviewServer(api, review_assets(sitting.by, definition, "recall 0.95"), 0) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@contextlib.contextmanager
+def review_command(*arguments):
+    """The real command's address. It must end well on Ctrl-C."""
+    command = [sys.executable, "-m", "decision_node", "review", *map(str, arguments)]
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            yield re.search(r"http://\S+", process.stdout.readline())[0]
+            process.send_signal(signal.SIGINT)
+            assert process.wait(20) == 0
+        finally:
+            process.kill()
