@@ -20,14 +20,16 @@ from importlib import metadata
 from pathlib import Path
 
 MESSAGES = Path(__file__).resolve().parents[1] / "decision_node/sources/interfaces/vision_msgs/msg"
-DISTROS = ("jazzy", "kilted")
 BUILD_WHEELS = (
     *("rosidl-default-generators", "rosidl-core-generators", "ament-package", "ament-cmake"),
-    *("ament-cmake-ros", "ament-cmake-gmock", "ament-cmake-gtest", "ament-cmake-pytest"),
+    *("ament-cmake-gmock", "ament-cmake-gtest", "ament-cmake-pytest"),
     *("ament-cmake-include-directories", "ament-cmake-export-definitions"),
     *("ament-cmake-gen-version-h", "ament-cmake-version"),
 )
-JAZZY_BUILD_WHEELS = ("python-cmake-module",)
+DISTRO_WHEELS = {
+    "jazzy": ("ament-cmake-ros", "python-cmake-module"),
+    "kilted": ("ament-cmake-ros", "ament-cmake-ros-core"),
+}
 
 CMAKE_LISTS = """\
 cmake_minimum_required(VERSION 3.20)
@@ -80,7 +82,7 @@ def is_built() -> bool:
 
 def installed_distro() -> str:
     names = {str(package.name).replace("_", "-") for package in metadata.distributions()}
-    for distro in DISTROS:
+    for distro in DISTRO_WHEELS:
         if f"ros-{distro}-rclpy" in names:
             return distro
     sys.exit(
@@ -90,7 +92,7 @@ def installed_distro() -> str:
 
 
 def install_build_tools(distro: str) -> None:
-    wheels = (*BUILD_WHEELS, *(JAZZY_BUILD_WHEELS if distro == "jazzy" else ()))
+    wheels = (*BUILD_WHEELS, *DISTRO_WHEELS[distro])
     tools = ["catkin-pkg", "setuptools", *([] if shutil.which("cmake") else ["cmake<4"])]
     run(sys.executable, "-m", "pip", "install", *tools, *(f"ros-{distro}-{w}" for w in wheels))
 
