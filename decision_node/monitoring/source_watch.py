@@ -68,6 +68,11 @@ class SourceWatch:
             "cut-off; lower that to about 0.05"
         )
 
+    @property
+    def stamps_are_foreign(self) -> bool:
+        age = age_ns(self.last) if self.last else 0
+        return not -FUTURE_TOLERANCE_NS <= age <= OTHER_TIME_BASE_NS
+
     def explain(self, ros_ns: int, sim_time: bool) -> str | None:
         """What is wrong with the timing of the latest frames, if anything is."""
         if self.last is None:
@@ -80,7 +85,7 @@ class SourceWatch:
             return "stamps are 0; the detector must copy its image's stamp"
         if stamp_ns and len(self._recent) > 1 and stamp_ns == self._recent[-2].stamp_ns:
             return "frames repeat one stamp; is the camera frozen?"
-        if not -FUTURE_TOLERANCE_NS <= age <= OTHER_TIME_BASE_NS:
+        if self.stamps_are_foreign:
             return (
                 f"stamps are {abs(age) / NS_PER_S:,.2f} s {'behind' if age > 0 else 'ahead of'} "
                 f"this node's clock; use_sim_time is {str(sim_time).lower()} here: make it the "

@@ -42,11 +42,9 @@ def _details(reason: Cause, feed: Feed, inbox: Inbox, ros_ns: int, sim_time: boo
     elif reason is Cause.ESCALATION and feed.second_opinion:
         words = feed.second_opinion.problem
     elif reason in (Cause.STARTUP, Cause.STALE, Cause.CLOCK):
-        if reason is not Cause.CLOCK:
-            problems = map(inbox.publisher_problem, feed.source.reading.topics)
-            words = next(filter(None, problems), None)
-        if reason is not Cause.CLOCK or feed.watch.last:
-            words = words or feed.watch.explain(ros_ns, sim_time)
-    if reason is Cause.CLOCK and sim_time and not words:
-        return "sim time jumped back or stands still; is the simulation paused?"
-    return words and f"{feed.name}: {words}"
+        problems = filter(None, map(inbox.publisher_problem, feed.source.reading.topics))
+        words = next(problems, None) or feed.watch.explain(ros_ns, sim_time)
+    words = words and f"{feed.name}: {words}"
+    if reason is Cause.CLOCK and sim_time and not feed.watch.stamps_are_foreign:
+        return "; ".join(filter(None, ("sim time jumped back or was paused", words)))
+    return words

@@ -87,15 +87,20 @@ class Feed:
         if scored is None:
             return
         stamp_ns, score = scored
-        wanted = self.source.detector_id
-        if wanted and (running := self._host.detector_ids.get(self.name, wanted)) != wanted:
-            score = math.nan
-            self.watch.problem = f"the detector is {running!r}, but the policy is for {wanted!r}"
+        if problem := self._unfit():
+            score, self.watch.problem = math.nan, problem
         frame = Frame(ros_ns, steady_ns, self.name, stamp_ns, score)
         self.watch.last = frame
         if self._host.on_frame(frame, topic) and self.second_opinion:
             self.second_opinion.ask(ros_ns if stamp_ns is None else stamp_ns, data)
         self.watch.add(frame)
+
+    def _unfit(self) -> str | None:
+        """Why what runs is not what the policy was tuned for, which makes every frame invalid."""
+        wanted, opinion = self.source.detector_id, self.second_opinion
+        if wanted and (running := self._host.detector_ids.get(self.name, wanted)) != wanted:
+            return f"the detector is {running!r}, but the policy is for {wanted!r}"
+        return opinion.problem if opinion and not opinion.ready else None
 
     def _on_view(self, topic: str, _: str, ros_ns: int, steady_ns: int, data: bytes) -> None:
         if self.second_opinion:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import signal
 import threading
@@ -58,6 +59,16 @@ def ros_node(name: str, arguments: Sequence[str] = ()) -> Iterator[tuple[Any, th
         context.try_shutdown()
         for number, handler in handlers.items():
             signal.signal(number, handler)
+
+
+def ros_arguments(remappings: Sequence[str] = (), **parameters: object) -> list[str]:
+    """The command-line words that give another node these remappings and parameters."""
+    arguments = ["--ros-args"]
+    for rule in remappings:
+        arguments += ["-r", rule]
+    for name, value in parameters.items():
+        arguments += ["-p", f"{name}:={json.dumps(value, default=str, ensure_ascii=False)}"]
+    return arguments
 
 
 def declare(node: Any, name: str, default: Any, description: str, *, fixed: bool = True) -> Any:

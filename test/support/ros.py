@@ -4,7 +4,6 @@ Use the ``ros`` fixture. Each test gets a namespace of its own, so use relative 
 (``score``, ``decision_node/stop``) and nothing from an earlier test can be heard.
 """
 
-import json
 import os
 import signal
 import subprocess
@@ -17,6 +16,8 @@ from signal import SIGINT
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
+
+from decision_node.ros.runtime import ros_arguments
 
 PATIENCE_S = 30
 
@@ -74,13 +75,8 @@ class Ros:
 
     def start(self, command, *arguments, remap=(), **parameters):
         """``decision-node COMMAND ARGUMENTS... --ros-args ...`` in the test's namespace."""
-        ros_arguments = ["--ros-args"]
-        for rule in (f"__ns:={self.namespace}", *remap):
-            ros_arguments += ["-r", rule]
-        for name, value in parameters.items():
-            ros_arguments += ["-p", f"{name}:={json.dumps(value, default=str)}"]
-        module = (sys.executable, "-m", "decision_node")
-        return self.spawn(*module, command, *arguments, *ros_arguments)
+        words = ros_arguments([f"__ns:={self.namespace}", *remap], **parameters)
+        return self.spawn(sys.executable, "-m", "decision_node", command, *arguments, *words)
 
     def listen(self, message_type, topic, keep=lambda message: message, qos=1000):
         """A list that grows with ``keep`` of each message heard."""
