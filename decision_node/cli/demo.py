@@ -1,0 +1,72 @@
+"""``decision-node demo``."""
+
+from __future__ import annotations
+
+import shlex
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from decision_node.cli.results import NOTHING_QUALIFIES, json_option, print_json
+from decision_node.errors import InputError
+
+_MARKER = ".decision_node_demo"
+_RUNS = ("rollouts", "trial_default", "trial_tuned")
+
+
+@click.command()
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="demo",
+    help="The folder for its policies, rollouts and scores; an earlier demo's are replaced.",
+)
+@click.option("--seed", type=click.IntRange(0), default=0, help="Draws other scenes.")
+@json_option
+@click.pass_context
+def command(ctx: click.Context, /, output: Path, seed: int, as_json: bool) -> None:
+    """Run the whole loop on a synthetic scene, with nothing to set up.
+
+    The real node runs in its own process and records a rollout. A policy is tuned from that, and
+    set against the default 0.5 on a scene that it has not seen.
+    """
+    from decision_node.ros.runtime import require_ros
+
+    require_ros("the demo")
+    from decision_node.reports.terminal import say, table
+    from decision_node.reports.tuning_text import print_tuning
+    from decision_node.sim.demo import run_demo
+
+    _prepare(output)
+    click.echo("The scenes and their scores are synthetic; the node and DDS are real.", err=as_json)
+    tuning, trials = run_demo(output, seed, lambda step: click.echo(f"- {step}", err=as_json))
+    named = dict(zip(("default", "tuned"), trials, strict=False))
+    if as_json:
+        print_json({"synthetic": True, **{name: asdict(trial) for name, trial in named.items()}})
+    elif not trials:
+        print_tuning(tuning, output / "tuned.yaml", [])
+    else:
+        say()
+        say("On the new synthetic scene", "bold")
+        table(
+            ("policy", "threshold", "hazards", "missed", "false stops", "replay matches"),
+            [(name, *asdict(trial).values()) for name, trial in named.items()],
+        )
+        rollouts = shlex.quote(str(output / "rollouts"))
+        say("Try next:")
+        say(f"  decision-node calibrate {rollouts} --label-topic /hazard -o p.yaml --report r.html")
+        say(f"  decision-node review {rollouts}")
+    if not trials:
+        ctx.exit(NOTHING_QUALIFIES)
+
+
+def _prepare(folder: Path) -> None:
+    if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
+        raise InputError(f"{folder} holds files that are not a demo's; choose another with -o")
+    for name in _RUNS:
+        shutil.rmtree(folder / name, ignore_errors=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARKER).touch()

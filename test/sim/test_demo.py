@@ -1,0 +1,22 @@
+import pytest
+
+from test.support.cli import refusal, run
+
+pytest.importorskip("rclpy", reason='needs ROS 2: pip install ".[ros]"')
+pytestmark = pytest.mark.ros
+
+
+@pytest.mark.timeout(300)
+def test_tuned_policy_misses_fewer_hazards_on_a_new_scene(tmp_path):
+    result = run("demo", "-o", tmp_path, "--json")
+    default, tuned = result.json["default"], result.json["tuned"]
+    assert "synthetic" in result.err
+    assert default["hazards"] == tuned["hazards"] == 120
+    assert tuned["missed"] <= 0.05 * tuned["hazards"] < default["missed"]
+    assert default["matches_recorded"] is tuned["matches_recorded"] is True
+
+
+def test_a_folder_of_other_files_is_left_alone(tmp_path):
+    (tmp_path / "rollouts").mkdir()
+    assert "not a demo's" in refusal("demo", "-o", tmp_path)
+    assert (tmp_path / "rollouts").exists()
