@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -100,8 +101,9 @@ class Sitting:
             return []
         return [
             row
-            for row in self._evidence[case.recording].rows
+            for row in self._rows[case.recording]
             if row.labeller != self._me
+            and not row.by_model
             and row.start_ns < case.end_ns
             and case.start_ns < row.end_ns
         ]
@@ -140,9 +142,9 @@ class Sitting:
         return before
 
     def _recount(self, index: int) -> None:
-        recording, rows = self.recordings[index], self._rows[index]
-        self._evidence[index] = Evidence(recording, rows)
-        labelled, _ = merge_labels([recording], [rows], min_kappa=None)
+        self._evidence.pop(index, None)
+        keep = partial(self._evidence.__setitem__, index)
+        labelled, _ = merge_labels([self.recordings[index]], [self._rows[index]], None, keep)
         events = find_events(Timeline.of(labelled, next(iter(self.policy.sources))))
         counted = events.counted
         self._events[index] = counted.sum(), (counted & events.staged).sum(), (~counted).sum()

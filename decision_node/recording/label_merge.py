@@ -7,21 +7,15 @@ then models that agree well enough with the first two.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from decision_node.core.inputs import Action
 from decision_node.core.units import NS_PER_S
 from decision_node.recording.label_file import Interval, Sampling
-from decision_node.recording.label_marks import (
-    mark_times_ns,
-    marked_intervals,
-    marked_stop,
-    staged_intervals,
-)
-from decision_node.recording.label_votes import SILENT, Agreement, Timeline, Votes, pair_agreements
+from decision_node.recording.label_marks import marked_intervals, staged_intervals
+from decision_node.recording.label_votes import SILENT, Agreement, Timeline, Votes
 from decision_node.recording.model import Flags, Floats, Frames, Label, Labels, Recording
 
 
@@ -91,21 +85,28 @@ class Evidence:
 
 
 def merge_labels(
-    recordings: Sequence[Recording], rows: Sequence[Sequence[Interval]], min_kappa: float | None
+    recordings: Sequence[Recording],
+    rows: Sequence[Sequence[Interval]],
+    min_kappa: float | None,
+    observe: Callable[[Evidence], None],
 ) -> tuple[list[Recording], list[str]]:
-    """The recordings with their rows and marks merged in, and what the user must be told."""
+    """The recordings with their rows and marks merged in, and a note on each model.
+
+    ``observe`` sees the evidence on each recording that has rows or marks.
+    """
     evidence = {
         index: Evidence(recording, own)
         for index, (recording, own) in enumerate(zip(recordings, rows, strict=True))
         if own or (recording.rollout and recording.rollout.marks)
     }
     every = list(evidence.values())
-    notes = [*_admit_models(every, min_kappa), *_people_notes(every), *_mark_notes(every)]
+    notes = _admit_models(every, min_kappa)
     untouched_s = sum(
         _unlabelled_s(recording) for i, recording in enumerate(recordings) if i not in evidence
     )
     merged = list(recordings)
     for index, weight in zip(evidence, _weights(every, untouched_s), strict=True):
+        observe(evidence[index])
         merged[index] = _relabelled(recordings[index], evidence[index].labels(weight))
     return merged, notes
 
@@ -150,39 +151,6 @@ def _admit_models(every: Sequence[Evidence], min_kappa: float | None) -> list[st
     for evidence in every:
         evidence.use_models(admitted)
     return notes
-
-
-def _people_notes(every: Sequence[Evidence]) -> Iterator[str]:
-    for pair, agreement in pair_agreements((e.timeline, e.people) for e in every).items():
-        yield f"labels by {' and '.join(by or 'an unnamed labeller' for by in pair)}: {agreement}"
-    if disputed_s := sum(e.seconds(e.disputed) for e in every):
-        yield (
-            f"{disputed_s:,.1f} s on which labellers disagree stay unlabelled; "
-            "a third can settle them in: decision-node review"
-        )
-    if changed_s := sum(e.seconds((e.own != SILENT) & (e.own != e.reference)) for e in every):
-        yield f"label files overrule the label topic or column for {changed_s:,.1f} s"
-    picked = any(not row.sampling.unbiased for e in every for row in e.rows)
-    if picked and not any(e.unbiased.any() for e in every):
-        yield (
-            "the reviewed stretches were all picked by score, so they cannot reveal a miss; "
-            "label random stretches too"
-        )
-
-
-def _mark_notes(every: Sequence[Evidence]) -> Iterator[str]:
-    waiting = sum(
-        not e.unbiased[e.timeline.pieces(walk_in)].any() for e in every for walk_in in e.walk_ins
-    )
-    if waiting:
-        yield f"{waiting} staged walk-in(s) have no labels yet; run: decision-node review"
-    for recording in (evidence.recording for evidence in every):
-        for time_ns in mark_times_ns(recording, Action.MARK_FALSE_STOP):
-            if not marked_stop(recording, time_ns):
-                yield (
-                    f"{recording.name}: the false-stop mark at {time_ns / NS_PER_S:.1f} s "
-                    "follows no hazard stop, and labels nothing"
-                )
 
 
 def _relabelled(recording: Recording, labels: Labels) -> Recording:

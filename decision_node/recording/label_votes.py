@@ -19,6 +19,8 @@ from decision_node.recording.model import Flags, Ints, Label
 SILENT = -2
 """Beside the values of ``Label``: this labeller did not look, which is not the same as unsure."""
 
+MAX_LABELLERS = 50
+
 Votes = NDArray[np.int8]
 
 
@@ -45,6 +47,11 @@ class Timeline:
         by_labeller = defaultdict(list)
         for row in sorted(rows, key=lambda row: row.made_s):
             by_labeller[row.labeller].append(row)
+        if len(by_labeller) > MAX_LABELLERS:
+            raise InputError(
+                f"{rows[-1].origin}: one recording has over {MAX_LABELLERS} labellers; "
+                "the column called by should hold a name, and nothing that changes from row to row"
+            )
         votes = {}
         for by, own in sorted(by_labeller.items()):
             _refuse_contradictions(own)

@@ -6,13 +6,15 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError, suggest
 from decision_node.recording.label_file import Interval, label_path, read_intervals
-from decision_node.recording.label_merge import Evidence, merge_labels
-from decision_node.recording.label_votes import Agreement, pair_agreements
+from decision_node.recording.label_findings import Findings
+from decision_node.recording.label_merge import merge_labels
+from decision_node.recording.label_votes import Agreement
 from decision_node.recording.model import DataOptions, Recording
 
 SLACK_NS = NS_PER_S
@@ -40,14 +42,15 @@ def agreement(
 ) -> dict[tuple[str, str], Agreement]:
     """How well every two people agree, over all the time in which both labelled."""
     reader = LabelReader(options)
-    every = (Evidence(recording, reader.rows(recording)) for recording in recordings)
-    return pair_agreements((evidence.timeline, evidence.people) for evidence in every)
+    reader.apply(recordings)
+    return dict(reader.findings.agreements)
 
 
 class LabelReader:
     """Labels recordings a few at a time, and in the end accounts for the rows that none used."""
 
     def __init__(self, options: DataOptions) -> None:
+        self.findings = Findings()
         self._options = options
         self._given = {path.resolve(): _by_recording(path) for path in options.labels}
         self._names: dict[str, Path] = {}
@@ -58,7 +61,7 @@ class LabelReader:
         rows = [self.rows(recording) for recording in recordings]
         if not self._options.merge_labels:
             return list(recordings), []
-        return merge_labels(recordings, rows, self._options.min_kappa)
+        return merge_labels(recordings, rows, self._options.min_kappa, self.findings.add)
 
     def rows(self, recording: Recording) -> list[Interval]:
         name = recording.name
@@ -77,7 +80,7 @@ class LabelReader:
 
     def finish(self) -> list[str]:
         unmatched = (_unmatched(file, self._names) for file in self._given.values())
-        return self._notes + [note for notes in unmatched for note in notes]
+        return [*self._notes, *chain(*unmatched), *self.findings.notes()]
 
     def _inside(self, recording: Recording, rows: Sequence[Interval]) -> list[Interval]:
         if (end_ns := recording.duration_ns) is None:

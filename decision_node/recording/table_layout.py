@@ -6,8 +6,9 @@ import csv
 import functools
 import glob
 import itertools
+import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -48,6 +49,8 @@ class TableLayout:
 
     def row_numbers(self) -> Iterator[int]:
         """Each record's row as a spreadsheet counts them: DuckDB passes over blank lines."""
+        if self.path.suffix.lower() in JSON_LINES:
+            return (number for number, _ in _json_lines(self.path))
         if self.delimiter is None:
             return itertools.count(1)
         numbers = (n for n, cells in enumerate(_records(self.path, self.delimiter), 1) if cells)
@@ -81,8 +84,10 @@ def database_for(path: Path) -> Iterator[Database]:
 
     if not path.is_file():
         raise InputError(f"there is no file {path}; check the path")
+    if not (size := path.stat().st_size):
+        raise InputError(f"{path} is empty; write the table again, or leave it out")
     # Starting DuckDB takes longer than reading a label file, but only closing it frees memory.
-    small = path.stat().st_size < _SMALL_BYTES
+    small = size < _SMALL_BYTES
     try:
         with shared_engine().cursor() if small else _engine() as database:
             database.execute("SET enable_progress_bar = false")
@@ -90,6 +95,8 @@ def database_for(path: Path) -> Iterator[Database]:
     except duckdb.Error as error:
         if "unicode" in str(error).lower():
             raise InputError(f"{path} {_SAVE_AS_UTF8}") from error
+        if path.suffix.lower() in JSON_LINES:
+            _check_json_lines(path)
         problem = str(error).splitlines()[0].split("Error: ", 1)[-1]
         raise InputError(f"cannot read {path}: {problem:.300}; mend it or save it again") from error
 
@@ -142,6 +149,20 @@ def _records(path: Path, delimiter: str) -> Iterator[list[str]]:
         raise InputError(f"{path} {_SAVE_AS_UTF8}") from error
     except csv.Error as error:
         raise InputError(f"cannot read {path}: {error}; close its quotes") from error
+
+
+def _json_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    with path.open("rb") as file:
+        yield from ((number, line) for number, line in enumerate(file, 1) if line.strip())
+
+
+def _check_json_lines(path: Path) -> None:
+    """Name the row that DuckDB stumbled on: its own line numbers can be off by one."""
+    for number, line in _json_lines(path):
+        with suppress(ValueError, RecursionError):
+            if isinstance(json.loads(line), dict):
+                continue
+        raise InputError(f"{path}, row {number} is not a JSON object; write one on each line")
 
 
 def _count_lines(path: Path) -> int:

@@ -120,6 +120,7 @@ def test_a_rewrite_keeps_the_columns_that_users_added(tmp_path):
         (["0,1,clear,,randon"], "row 2: sampling .* did you mean 'random'"),
         (["0,1,clear,,random,,0"], "row 2: chance"),
         (["0,50,clear", "10,20,hazard"], "row 3 overlaps .*row 2"),
+        ([f"0,1,clear,{by}" for by in range(51)], "over 50 labellers"),
         (["1760000000,1760000005,hazard"], "row 2 reaches outside aisle"),
     ],
 )
@@ -225,7 +226,7 @@ def test_weights_recover_the_true_recall_from_a_mixed_sample(tmp_path):
             ]
             for r in range(30)
         ]
-        for r, recording in enumerate(merge_labels(recordings, rows, None)[0]):
+        for r, recording in enumerate(merge_labels(recordings, rows, None, lambda _: None)[0]):
             label, weight = recording.labels.at(np.arange(20) * 10**9)
             for row, mass in zip(
                 totals, (weight * (label == HAZARD), label == HAZARD), strict=True
@@ -258,7 +259,7 @@ def test_marks_label_their_moment_but_never_enter_a_certificate(tmp_path):
     assert labels_at(recording, 9.9, 10, 11.9, 12.5) == [NONE, CLEAR, CLEAR, NONE]
     assert labels_at(recording, 38, 39.5) == [NONE, HAZARD]
     assert not recording.labels.unbiased.any()
-    assert "mark at 70.0 s follows no hazard stop" in notes
+    assert "label nothing, such as in aisle at 70.0 s" in notes
     assert labels_at(merged(rollout, "10,12,hazard,a,mark")[0], 11) == [HAZARD]
 
 

@@ -124,10 +124,15 @@ def test_another_encoding_is_refused_with_the_fix(saved, encoding):
         read(saved("recording,score\ncafé,0.5\n", encoding=encoding))
 
 
-@pytest.mark.parametrize("name", ["scores.parquet", "scores.jsonl"])
-def test_a_damaged_file_is_refused_in_one_line(saved, name):
+def test_a_damaged_parquet_file_is_refused_in_one_line(saved):
     with pytest.raises(InputError, match=r"\Acannot read .*\Z"):
-        read(saved(CLEAN, name))
+        read(saved(CLEAN, "scores.parquet"))
+
+
+@pytest.mark.parametrize("line", ['{"score": 0.', "[0.5]", '{"score": "high"}'])
+def test_a_wrong_json_line_is_named(saved, line):
+    with pytest.raises(InputError, match="row 3"):
+        read(saved(f'{{"score": 0.5}}\n\n{line}\n', "scores.jsonl"))
 
 
 def test_a_column_that_was_asked_for_must_exist(saved):

@@ -49,8 +49,8 @@ def write_walk(parent, class_name="person", marks=((30, Action.MARK_STAGED),), *
 
 
 def sit(path, by="first", seed=0, **options):
-    options = DataOptions(merge_labels=False, jobs=1, **options)
-    return Sitting(load_dataset([path], options), options, by, seed)
+    reading = DataOptions(merge_labels=False, jobs=1, **options)
+    return Sitting(load_dataset([path], reading), reading, by, seed)
 
 
 @contextlib.contextmanager
