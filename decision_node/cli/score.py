@@ -34,6 +34,7 @@ def command(data: tuple[Path, ...], output: Path | None, as_json: bool, **argume
 
     An interrupted run carries on where it stopped; --no-cache scores and times every image again.
     """
+    from decision_node.recording.label_file import SUFFIX
     from decision_node.reports.terminal import progress
     from decision_node.verifier.as_detector import Sightings, write_table
     from decision_node.verifier.model_file import load_model
@@ -44,8 +45,8 @@ def command(data: tuple[Path, ...], output: Path | None, as_json: bool, **argume
     limits = arguments["clear_below"], arguments["hazard_from"]
     if limits[0] > limits[1]:
         raise InputError("--clear-below is above --hazard-from; swap them")
-    if output and output.suffix != ".csv":
-        raise InputError(f"{output} would hold CSV; end its name in .csv")
+    if output and (output.suffix != ".csv" or output.name.endswith(SUFFIX)):
+        raise InputError(f"{output} is no name for a score table; end it in .csv, but not {SUFFIX}")
     check_outputs([output], [*data, *options.labels])
     model = load_model(arguments["model"]) if arguments["model"] else None
     dataset = load(data, options)

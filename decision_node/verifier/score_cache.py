@@ -16,8 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from decision_node.core.policy import Model, Reading
-from decision_node.recording.cache import Cache
-from decision_node.recording.extraction import Request
+from decision_node.recording.cache import cache_root
 from decision_node.recording.model import Recording
 
 FORMAT = 1
@@ -50,7 +49,7 @@ class ScoreFile:
         parts = [recording.digest, key, asdict(reading) if model.crop else None]
         same_numbers = json.loads(json.dumps(parts), parse_int=float)
         name = hashlib.sha256(json.dumps(same_numbers).encode()).hexdigest()
-        return cls(Cache.open(Request(None)).folder.parent / f"verifier-{FORMAT}" / f"{name}.jsonl")
+        return cls(cache_root() / f"verifier-{FORMAT}" / f"{name}.jsonl")
 
     def read(self) -> list[ScoredImage] | None:
         """Every image, or None while some are missing."""

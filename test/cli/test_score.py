@@ -177,6 +177,7 @@ def test_what_cannot_be_scored_is_refused_in_one_line(tmp_path):
     assert "has no topic /camera" in refused(bag, replace(model, image_topic="/camera"))
     assert "takes the shape" in refused(bag, replace(model, size_px=(9, 9)))
     assert "swap them" in refused(bag, model, "--clear-below", 0.95)
+    assert "no name for a" in refused(bag, model, "-o", tmp_path / "drive.labels.csv")
     depth = record(tmp_path, encoding="32FC1", name="depth")
     assert "unknown encoding '32FC1'" in refused(depth, model)
     (tmp_path / "scores.csv").write_text("front,label\n0.4,1\n")
