@@ -18,15 +18,16 @@ from launch.conditions import IfCondition
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch_ros.actions import Node
 
+from decision_node.errors import InputError
 from decision_node.ros.sim_topics import BASE_TOPIC, GATE_TOPIC, RECORDED_TOPICS
-from decision_node.sim.campaign import detector_command
-from decision_node.sim.environment import WORLD_FOLDER, default_policy, gazebo_environment
+from decision_node.sim.campaign import detector_command, find_policy
+from decision_node.sim.environment import WORLD_FOLDER, gazebo_environment
 from launch import Action, LaunchContext, LaunchDescription
 
 ARGUMENTS = (
     ("gui", "true", "Show Gazebo's window."),
     ("model", "", "The YAML file that export-detr prints; empty runs the synthetic detector."),
-    ("policy", "", "The policy file; empty takes the detector's default one."),
+    ("policy", "default", "The policy file; default has the threshold 0.5."),
     ("encounters", "16", "Passes along the aisle."),
     ("seed", "0", "Seeds the encounters and the synthetic detector."),
     ("rollout_dir", "sim_rollouts", "Folder for the rollouts."),
@@ -43,11 +44,12 @@ def generate_launch_description() -> LaunchDescription:
 def _simulation(context: LaunchContext) -> list[Action]:
     given = context.launch_configurations
     model = Path(given["model"]).expanduser() if given["model"] else None
-    policy = Path(given["policy"]).expanduser() if given["policy"] else default_policy(model)
+    if not (policy := find_policy(given["policy"], model)):
+        raise InputError("this launch file always starts the node; give a policy file or default")
     window = [] if IfCondition(given["gui"]).evaluate(context) else ["-s", "--headless-rendering"]
     campaign = [
-        *("decision_node", "sim", "--attach", f"--policy={policy}", f"--seed={given['seed']}"),
-        *(f"--encounters={given['encounters']}", f"--rollout-dir={given['rollout_dir']}"),
+        *("decision_node", "sim", "--attach", f"--rollout-dir={given['rollout_dir']}"),
+        *(f"--{name}={given[name]}" for name in ("policy", "seed", "encounters")),
         *([f"--model={model}"] if model else []),
     ]
     bridge = Node(
@@ -71,12 +73,11 @@ def _simulation(context: LaunchContext) -> list[Action]:
     return [
         bridge,
         _process("gazebo", ["gz", "sim", "-r", *window, str(WORLD_FOLDER / "aisle.sdf")]),
-        _process("detector", [*python, *detector_command(model, int(given["seed"]))], vital=False),
+        _process("detector", [*python, *detector_command(model, int(given["seed"]))]),
         node_and_gate,
         _process("director", [*python, *campaign]),
     ]
 
 
-def _process(name: str, command: list[str], vital: bool = True) -> ExecuteProcess:
-    on_exit = Shutdown() if vital else None
-    return ExecuteProcess(cmd=command, name=name, output="screen", on_exit=on_exit)
+def _process(name: str, command: list[str]) -> ExecuteProcess:
+    return ExecuteProcess(cmd=command, name=name, output="screen", on_exit=Shutdown())

@@ -11,6 +11,8 @@ HALF_LENGTH_M = 0.35
 HALF_WIDTH_M = 0.3
 BRAKING_M_S2 = 1.0
 CAMERA_HEIGHT_M = 0.9
+CAMERA_SETBACK_M = 0.6
+"""Behind the bumper."""
 IMAGE_PX = (320, 240)
 FOCAL_PX = 160.0
 
@@ -44,7 +46,7 @@ class Scene:
         return cls(time_ns, *(Pose(*poses[model]) for model in MODELS))
 
     def from_bumper(self, actor: Pose) -> tuple[float, float]:
-        """Metres ahead of the bumper, where the camera is too, and metres to its left."""
+        """Metres ahead of the bumper, and metres to its left."""
         east_m, north_m = actor.x_m - self.robot.x_m, actor.y_m - self.robot.y_m
         cos, sin = math.cos(self.robot.yaw_rad), math.sin(self.robot.yaw_rad)
         return east_m * cos + north_m * sin - HALF_LENGTH_M, north_m * cos - east_m * sin

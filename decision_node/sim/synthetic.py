@@ -17,6 +17,7 @@ from decision_node.sim.geometry import (
     ACTOR_HEIGHT_M,
     ACTOR_RADIUS_M,
     CAMERA_HEIGHT_M,
+    CAMERA_SETBACK_M,
     FOCAL_PX,
     IMAGE_PX,
     MODELS,
@@ -88,10 +89,10 @@ class SyntheticDetector:
     def _see(self, logit: float, ahead_m: float, left_m: float) -> Sighting | None:
         """Something of a person's size through a pinhole camera, cut to the image."""
         score = 1 / (1 + math.exp(-self._rng.gauss(logit, _FRAME_SD)))
-        ahead_m *= self._rng.gauss(1, _RANGE_ERROR)
-        if ahead_m <= 0 or score < _LOWEST_SCORE:
+        depth_m = (CAMERA_SETBACK_M + ahead_m) * self._rng.gauss(1, _RANGE_ERROR)
+        if depth_m <= 0 or score < _LOWEST_SCORE:
             return None
-        px_per_m, (width_px, height_px) = FOCAL_PX / ahead_m, IMAGE_PX
+        px_per_m, (width_px, height_px) = FOCAL_PX / depth_m, IMAGE_PX
         sighting = Sighting(
             score,
             max(width_px / 2 - (left_m + ACTOR_RADIUS_M) * px_per_m, 0),

@@ -77,7 +77,7 @@ def test_camera_shows_the_person_in_the_lane():
 
     image = images[-1]
     assert (image.width, image.height) == IMAGE_PX
-    chest_row = image.data[80 * image.step :]
+    chest_row = image.data[90 * image.step :]
     orange = [x for x in range(image.width) if chest_row[3 * x] > 2.5 * chest_row[3 * x + 2]]
     assert 130 < orange[len(orange) // 2] < 160
 

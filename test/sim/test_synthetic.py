@@ -20,10 +20,10 @@ def test_seed_fixes_the_errors():
     assert watch(SyntheticDetector(1), AHEAD) != watch(SyntheticDetector(2), AHEAD)
 
 
-def test_person_at_the_edge_of_the_hazard_range_is_160_pixels_tall_and_sometimes_missed():
+def test_person_at_the_edge_of_the_hazard_range_is_119_pixels_tall_and_sometimes_missed():
     frames = watch(SyntheticDetector(0), AHEAD)
     boxes = [frame[0] for frame in frames if frame]
-    assert median(box.bottom_px - box.top_px for box in boxes) == pytest.approx(160, abs=2)
+    assert median(box.bottom_px - box.top_px for box in boxes) == pytest.approx(119, abs=2)
     assert median((box.left_px + box.right_px) / 2 for box in boxes) == pytest.approx(160)
     assert 0.02 < frames.count([]) / len(frames) < 0.12
 

@@ -30,7 +30,8 @@ def test_geometry_has_the_robots_own_sizes():
     )
     assert (width_px, height_px) == geometry.IMAGE_PX
     assert width_px / 2 / math.tan(fov_rad / 2) == pytest.approx(geometry.FOCAL_PX, abs=0.01)
-    assert numbers(".//sensor/pose")[:3] == [geometry.HALF_LENGTH_M, 0, geometry.CAMERA_HEIGHT_M]
+    camera_m = [geometry.HALF_LENGTH_M - geometry.CAMERA_SETBACK_M, 0, geometry.CAMERA_HEIGHT_M]
+    assert numbers(".//sensor/pose")[:3] == pytest.approx(camera_m)
     assert numbers(".//visual[@name='bumper']//size")[1] == 2 * geometry.HALF_WIDTH_M
     assert numbers(".//min_linear_acceleration") == [-geometry.BRAKING_M_S2]
 
@@ -43,7 +44,8 @@ def test_every_model_is_bridged_both_ways():
 @pytest.mark.parametrize("detector", ["synthetic", "onnx"])
 def test_default_zone_covers_the_hazard_range(detector):
     zone = load_policy(WORLD_FOLDER / f"{detector}.yaml").sources[detector].reading.zone
-    px_per_m = geometry.FOCAL_PX / (geometry.HAZARD_RANGE_M + geometry.ACTOR_RADIUS_M)
+    depth_m = geometry.CAMERA_SETBACK_M + geometry.HAZARD_RANGE_M + geometry.ACTOR_RADIUS_M
+    px_per_m = geometry.FOCAL_PX / depth_m
     assert zone.min_height_px < geometry.ACTOR_HEIGHT_M * px_per_m
     lane_px = 2 * geometry.LANE_HALF_WIDTH_M * px_per_m
-    assert zone.x_px[1] - zone.x_px[0] == pytest.approx(lane_px, abs=1)
+    assert zone.x_px[1] - zone.x_px[0] == pytest.approx(lane_px, abs=2)

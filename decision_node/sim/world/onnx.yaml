@@ -7,6 +7,6 @@ sources:
     topic: /detections
     type: vision_msgs/msg/Detection2DArray
     classes: [person]
-    zone: {x_px: [110, 210], min_height_px: 150}  # the lane, up to 1.6 m from the bumper
+    zone: {x_px: [122, 198], min_height_px: 114}  # the lane, up to 1.6 m from the bumper
     timeout_s: 0.6
     threshold: 0.5
