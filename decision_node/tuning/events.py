@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -107,10 +108,13 @@ class Events:
 
     def _reduce(self, ufunc: np.ufunc, values: Floats, empty: float) -> Floats:
         """One value for each event, from one for each of its frames."""
-        first = np.flatnonzero(np.diff(self.owner, prepend=-1))
         result = np.full(len(self), empty, float)
-        result[self.owner[first]] = ufunc.reduceat(values, first)
+        result[self.owner[self._first]] = ufunc.reduceat(values, self._first)
         return result
+
+    @cached_property
+    def _first(self) -> Ints:
+        return np.flatnonzero(np.diff(self.owner, prepend=-1))
 
     def _best_so_far(self, values: Floats) -> Floats:
         return trailing_max(values, np.searchsorted(self.owner, self.owner))

@@ -28,14 +28,13 @@ def false_stop_ranges(timeline: Timeline, effective: Floats) -> tuple[Ranges, Ra
     """
     arrival_ns = timeline.arrival_ns
     assert arrival_ns is not None
-    until_ns = np.append(arrival_ns[1:], 0)
-    until_ns[timeline.bounds[1:] - 1] = arrival_ns[timeline.bounds[1:] - 1]
-    joins_from = np.searchsorted(until_ns, arrival_ns - EPISODE_GAP_NS, side="right")
     index = np.arange(len(effective))
+    until_ns = timeline.until_ns(index)
+    joins_from = np.searchsorted(until_ns, arrival_ns - EPISODE_GAP_NS, side="right")
     before = trailing_max(np.append(0, effective[:-1]), np.minimum(joins_from + 1, index))
     before[joins_from >= index] = 0
 
-    stretch = clear_stretch(arrival_ns, until_ns, timeline.labels)
+    stretch = clear_stretch(np.minimum(arrival_ns, until_ns - 1), until_ns, timeline.labels)
     frame = np.flatnonzero((stretch >= 0) & (effective > before))
     starts = Ranges(frame, before[frame], effective[frame])
 

@@ -12,6 +12,7 @@ from decision_node.recording.model import Floats
 _DIGITS = 9
 """Enough for any probability, and short enough to read in a policy."""
 _SLOPES = (1e-6, 1e6)
+"""A calibrator must rise with the score."""
 
 
 def fit_platt(score: Floats, hazard: Floats, clear: Floats) -> Platt:
@@ -30,8 +31,10 @@ def fit_platt(score: Floats, hazard: Floats, clear: Floats) -> Platt:
         value = (weight * np.logaddexp(0, z) - target * z).sum()
         return float(value), np.array([(error * x).sum(), error.sum()])
 
-    options = {"ftol": 1e-14, "gtol": 1e-9}
-    a, b = minimize(loss, [1, 0], jac=True, bounds=[_SLOPES, (None, None)], options=options).x
+    # TNC, because L-BFGS-B wakes a pool of BLAS threads for these two numbers.
+    limits = {"gtol": 1e-9, "maxfun": 500, "scale": np.ones(2), "offset": np.zeros(2)}
+    bounds = [_SLOPES, (None, None)]
+    a, b = minimize(loss, [1, 0], method="TNC", jac=True, bounds=bounds, options=limits).x
     return Platt(round(float(a), _DIGITS), round(float(b), _DIGITS), empty)
 
 

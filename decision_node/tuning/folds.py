@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum
 
 import numpy as np
 from numpy.typing import NDArray
 
-from decision_node.recording.model import Ints, Label
+from decision_node.recording.model import Flags, Ints, Label
 from decision_node.tuning.events import Events
 from decision_node.tuning.timeline import Timeline
 
@@ -31,6 +32,14 @@ class Folds:
     of_event: NDArray[np.int8]
     unit: NDArray[np.int16]
     """For each frame, the part of the data that it is resampled with."""
+
+
+def outside(fold: NDArray[np.int8], without: Collection[int]) -> Flags:
+    """Which of some frames or events are in none of the folds ``without``."""
+    kept = np.ones(len(fold), bool)
+    for index in without:
+        kept &= fold != index
+    return kept
 
 
 def make_folds(timeline: Timeline, events: Events, count: int, seed: int) -> Folds:
@@ -90,5 +99,5 @@ def _deal(kind: NDArray[np.int8], random: np.random.Generator) -> Ints:
     return turn
 
 
-def _per_recording(timeline: Timeline, flags: NDArray[np.bool_]) -> Ints:
+def _per_recording(timeline: Timeline, flags: Flags) -> Ints:
     return np.diff(np.searchsorted(np.flatnonzero(flags), timeline.bounds))

@@ -12,6 +12,7 @@ from decision_node.recording.model import Label
 from decision_node.tuning.choice import Choice
 from decision_node.tuning.counts import Counts, count
 from decision_node.tuning.effective import Prediction
+from decision_node.tuning.folds import outside
 from decision_node.tuning.paired import Difference, paired_interval, unit_counts
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Figures, Study
@@ -91,7 +92,7 @@ def compare(
 ) -> Difference:
     """Our merit minus theirs with a paired interval, on all but the folds ``without``."""
     label = study.timeline.label.copy()
-    label[np.isin(study.folds.of_frame, without)] = Label.UNLABELLED
+    label[~outside(study.folds.of_frame, without)] = Label.UNLABELLED
     a, b = (
         unit_counts(prediction.positive, label, study.timeline.weight, study.folds.unit)
         for prediction in (ours, theirs)

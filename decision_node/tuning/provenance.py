@@ -8,16 +8,15 @@ from collections.abc import Collection
 from dataclasses import asdict, fields
 from typing import Any
 
-import numpy as np
-
 from decision_node import __version__
 from decision_node.tuning.certificate import Certificate
+from decision_node.tuning.folds import outside
 from decision_node.tuning.held_out import HeldOut
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Study
 
 UNCERTIFIED = "uncertified"
-LISTED_FILES = 20
+LISTED_RECORDINGS = 50
 """A policy travels in every rollout, so a fleet's data is named by one hash."""
 
 
@@ -32,7 +31,7 @@ def provenance(
     if held_out.figures:
         summary = held_out.figures.counts.summary(requirements.beta)
         figures |= {key: None if math.isnan(n) else round(n, 4) for key, n in summary.items()}
-    used = study.events.counted & ~np.isin(study.folds.of_event, list(spent))
+    used = study.events.counted & outside(study.folds.of_event, spent)
     return {
         "tuner": f"decision-node {__version__}",
         "data": _data(study),
@@ -68,6 +67,6 @@ def _data(study: Study) -> dict[str, Any]:
         "sha256": hashlib.sha256(" ".join(sorted(digests)).encode()).hexdigest(),
         "labels_sha256": labels.hexdigest(),
     }
-    if len(digests) <= LISTED_FILES:
+    if len(digests) <= LISTED_RECORDINGS:
         data["digests"] = {recording.name: recording.digest for recording in timeline.recordings}
     return data

@@ -13,7 +13,7 @@ from decision_node.tuning.certificate import Certificate, certify
 from decision_node.tuning.counts import Counts, count, share
 from decision_node.tuning.effective import Prediction
 from decision_node.tuning.events import Events, Outcomes, find_events
-from decision_node.tuning.folds import Folds, make_folds
+from decision_node.tuning.folds import Folds, make_folds, outside
 from decision_node.tuning.rates import Rate, poisson_rate
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.timeline import Timeline
@@ -61,7 +61,7 @@ class Study:
         if requirements.confidence_level is None:
             return None
         events = self.events
-        used = events.counted & ~np.isin(self.folds.of_event, list(without))
+        used = events.counted & outside(self.folds.of_event, without)
         critical = events.critical_scores(effective, requirements.deadline_s, requirements.held)
         critical = critical[used]
         if requirements.independent == "recordings":
@@ -80,14 +80,14 @@ class Study:
         """Judge a prediction, on all but the folds ``without``."""
         timeline, label = self.timeline, self.timeline.label
         if without:
-            inside = ~np.isin(self.folds.of_frame, list(without))
+            inside = outside(self.folds.of_frame, without)
             prediction = Prediction(prediction.positive & inside, prediction.stopped & inside)
             label = np.where(inside, label, Label.UNLABELLED).astype(np.int8)
         positive = prediction.positive
         stood = count(prediction.stopped, label, timeline.weight)
         outcomes = self.events.outcomes(
             positive, requirements.deadline_s, hold_s, requirements.held
-        ).among(~np.isin(self.folds.of_event, list(without)))
+        ).among(outside(self.folds.of_event, without))
         false_stops = rate = None
         if timeline.arrival_ns is not None:
             false_stops = timeline.false_stops(positive)
@@ -99,7 +99,7 @@ class Study:
     def hours(self, without: Collection[int] = ()) -> float:
         """The labelled time outside some folds, by their share of the labelled frames."""
         fold = self.folds.of_frame[self.timeline.label != Label.UNLABELLED]
-        return self.timeline.labelled_hours * float(1 - np.isin(fold, list(without)).mean())
+        return self.timeline.labelled_hours * float(outside(fold, without).mean())
 
 
 def _check_labels(timeline: Timeline) -> None:

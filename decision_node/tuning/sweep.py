@@ -68,8 +68,12 @@ class Sweep:
         deciding = self._tallies if false_stops else self._tallies[:1]
         scores = np.unique(np.concatenate([part.values for t in deciding for part in t]))
         # Level 0 stands for the totals.
-        self._levels = np.append(0, scores[(scores > 0) & (scores <= 1)])
-        self._whole = self._reaching(self._levels)
+        levels = np.append(0, scores[(scores > 0) & (scores <= 1)])
+        whole = self._reaching(levels)
+        # Nor can a level be the best when the one below it stops for nothing more but hazards.
+        kept = np.ones(len(levels), bool)
+        kept[2:] = np.any([column[2:] != column[1:-1] for column in whole[1:]], axis=0)
+        self._levels, self._whole = levels[kept], [column[kept] for column in whole]
 
     def curve(self, without: int | None = None) -> Curve:
         """The figures at each threshold that could be the best one."""

@@ -74,14 +74,25 @@ class Timeline:
         edges[self.bounds] = True
         goes_on = np.concatenate([[False], positive[:-1] & positive[1:], [False]]) & ~edges
         first = np.flatnonzero(positive & ~goes_on[:-1])
-        after = np.flatnonzero(positive & ~goes_on[1:]) + 1
-        return self.arrival_ns[first], self.arrival_ns[after - edges[after]]
+        last = np.flatnonzero(positive & ~goes_on[1:])
+        return self.arrival_ns[first], self.until_ns(last)
+
+    def until_ns(self, frame: Ints) -> Ints:
+        """When each frame's decision ends: at the next frame, or with its recording."""
+        assert self.arrival_ns is not None
+        recording = self.recording_of(frame)
+        end_ns = self.origin_ns + np.array([r.duration_ns or 0 for r in self.recordings])
+        next_ns = self.arrival_ns.take(frame + 1, mode="clip")
+        is_last = frame + 1 == self.bounds[recording + 1]
+        return np.where(is_last, np.maximum(end_ns[recording], self.arrival_ns[frame]), next_ns)
 
     def false_stops(self, positive: Flags) -> int:
         """The episodes that lie wholly in time labelled clear. It needs times."""
         start_ns, end_ns = self.stops(positive)
         first, last = join_spans(start_ns, end_ns, EPISODE_GAP_NS)
-        judged = judge_spans(start_ns[first], end_ns[last], self.labels)
+        judged = judge_spans(
+            np.minimum(start_ns[first], end_ns[last] - 1), end_ns[last], self.labels
+        )
         return int(np.count_nonzero(judged == Label.CLEAR))
 
 

@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator
 
 from decision_node.core.policy import DEFAULT_THRESHOLD
+from decision_node.recording.model import Label
+from decision_node.tuning.folds import outside
 from decision_node.tuning.paired import Difference
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.tune import Tuning
@@ -83,11 +85,16 @@ def _folds(tuning: Tuning) -> Iterator[str]:
     if held_out.failed:
         yield (
             f"Nothing qualified in {len(held_out.failed)} of {total} folds. The held-out figures "
-            "leave those out, and are the more optimistic for it."
+            f"leave those out, and with them {_share_left_out(tuning):.0%} of the hazard frames."
         )
     plain = sum(1 for fold in held_out.folds if fold.policy and not fold.choice.certified)
     if plain and tuning.certificate:
         yield f"{plain} of {total} folds had too few events to certify and used only the floors."
+
+
+def _share_left_out(tuning: Tuning) -> float:
+    fold = tuning.study.folds.of_frame[tuning.study.timeline.label == Label.HAZARD]
+    return 1 - float(outside(fold, tuning.held_out.failed).mean())
 
 
 def _events(tuning: Tuning) -> Iterator[str]:
