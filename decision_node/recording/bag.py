@@ -9,8 +9,10 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
+from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError, suggest
 from decision_node.recording import bag_mcap, bag_ros1, bag_sqlite
 from decision_node.recording.bag_files import contents_of, find_recordings, name_of
@@ -28,6 +30,9 @@ from decision_node.sources.definitions import definition_of
 from decision_node.sources.layout import Layout, full_name, layout_from_definition
 
 __all__ = ["Bag", "Topic", "find_recordings", "open_bag"]
+
+MAX_SEAM_NS = 10 * NS_PER_S
+"""A recorder that splits a bag goes on in the next file at once."""
 
 
 @contextmanager
@@ -58,6 +63,7 @@ class Bag:
         if self.notes and not self.topics:
             raise InputError(f"{self.notes[0]}; nothing else in it can be read, so copy it again")
         indexed = sum((storage.counts for storage in self._storages), Counter[str]())
+        self._by_names_alone = not contents.counts
         self._promised = indexed | Counter(contents.counts)
 
     @cached_property
@@ -67,6 +73,12 @@ class Bag:
         ends_ns = [end_ns for span in spans for end_ns in span]
         if not all(isinstance(ns, int) and abs(ns) < ALL_TIME_NS[1] for ns in ends_ns):
             raise InputError(f"{self.path} is damaged: it has impossible log times; copy it again")
+        for (_, last_ns), (first_ns, _) in pairwise(spans if self._by_names_alone else ()):
+            if (apart_ns := abs(first_ns - last_ns)) > MAX_SEAM_NS:
+                self._note(
+                    f"its files were read as parts of one bag, but two are "
+                    f"{apart_ns / NS_PER_S:,.0f} s apart; name each file if they are separate runs"
+                )
         return min(ends_ns), max(ends_ns)
 
     def layout(self, topic: str) -> Layout:

@@ -80,6 +80,10 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
     if folder.resolve() in visited:  # Links such as `latest` lead to a folder a second time.
         return
     visited.add(folder.resolve())
+    if not os.access(folder, os.R_OK | os.X_OK):
+        if folder.name != "lost+found":
+            yield folder  # Reading it will name it, among the others that --skip-bad may skip.
+        return
     entries = _listing(folder)
     files = _storage_files(entries)
     if folder / METADATA in entries and (_is_one_bag(files) or _names_a_bag(folder / METADATA)):

@@ -9,13 +9,13 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
+from decision_node.recording.bag_salvage import Pages
 from decision_node.recording.bag_storage import (
     ALL_TIME_NS,
     Damage,
     Message,
     Storage,
     Topic,
-    intact_size,
     read_at,
 )
 
@@ -32,27 +32,35 @@ class SqliteStorage(Storage):
         super().__init__(path, note)
         try:
             self._recover_log(scratch)
-            self._drop_torn_pages(scratch)
+            self._damaged = self._is_cut_short()
             self._read_topics()
         except _ERRORS as error:
             raise Damage(str(error)) from error
 
     def span_ns(self) -> tuple[int, int] | None:
         ends = "SELECT (SELECT min(timestamp) FROM messages), (SELECT max(timestamp) FROM messages)"
-        if not self._torn:
+        if not self._damaged:
             with suppress(*_ERRORS), closing(self._connect()) as database:
                 first_ns, last_ns = database.execute(ends).fetchone()
                 return None if first_ns is None else (first_ns, last_ns)
-        times_ns = [log_ns for _, log_ns, _ in self._rows(self.channels, "NULL")]
+        every = self.messages([name for name, _ in self.channels.values()], *ALL_TIME_NS)
+        times_ns = [log_ns for _, log_ns, _ in every]
         return (min(times_ns), max(times_ns)) if times_ns else None
 
     def messages(self, topics: Collection[str], start_ns: int, end_ns: int) -> Iterator[Message]:
-        names = self._channels_of(topics)
-        whole = self._torn or (start_ns, end_ns) == ALL_TIME_NS
-        rows = self._rows(names, "data") if whole else self._window(names, start_ns, end_ns)
-        for channel, log_ns, data in rows:
-            if start_ns <= log_ns <= end_ns:
-                yield names[channel], log_ns, data
+        names, last_id = self._channels_of(topics), 0
+        if names and not self._damaged:
+            try:
+                for row_id, channel, log_ns, data in self._select(names, start_ns, end_ns):
+                    last_id = row_id
+                    yield names[channel], log_ns, data
+                return
+            except _ERRORS:
+                self.note("has damaged pages, whose messages are lost")
+        with self.path.open("rb") as file:
+            for row in Pages(file).rows(names, last_id) if names else ():
+                if start_ns <= row.log_ns <= end_ns:
+                    yield names[row.channel], row.log_ns, row.data
 
     def _connect(self) -> sqlite3.Connection:
         # Merely read-only, SQLite would still create -shm and -wal files beside the recording.
@@ -61,41 +69,18 @@ class SqliteStorage(Storage):
         database.execute("PRAGMA writable_schema=ON")  # Accepts a file shorter than it claims.
         return database
 
-    def _rows(self, channels: Collection[int], column: str) -> Iterator[tuple[int, int, bytes]]:
-        """Rows in the order written. Past a damaged page, it looks for the next sound one."""
-        query = (
-            f"SELECT rowid, topic_id, timestamp, {column} FROM messages NOT INDEXED"
-            f" WHERE rowid >= ? AND {_among(channels)} ORDER BY rowid LIMIT ?"
-        )
-        with closing(self._connect()) as database:
-            next_id, skip, limit = 0, 0, -1
-            while skip < 1 << 32:
-                try:
-                    row = None
-                    for row in database.execute(query, (next_id + skip, limit)):
-                        next_id = row[0] + 1
-                        yield row[1:]
-                    if limit < 0 or row is None:
-                        return
-                    skip, limit = 0, -1
-                except _ERRORS:
-                    if not self._torn:
-                        self.note("has damaged pages, whose messages are lost")
-                    # Python reads one row ahead, so the last sound one must be asked for alone.
-                    skip, limit = (0 if limit < 0 else skip + 1 + skip // 64), 1
-
-    def _window(
+    def _select(
         self, channels: Collection[int], start_ns: int, end_ns: int
-    ) -> Iterator[tuple[int, int, bytes]]:
-        query = (
-            "SELECT topic_id, timestamp, data FROM messages"
-            f" WHERE timestamp BETWEEN ? AND ? AND {_among(channels)} ORDER BY timestamp"
-        )
+    ) -> Iterator[tuple[int, int, int, bytes]]:
+        # Asking for ids first spares SQLite from sorting the messages themselves.
+        window = "rowid IN (SELECT rowid FROM messages WHERE timestamp BETWEEN ?1 AND ?2)"
+        if (start_ns, end_ns) == ALL_TIME_NS:
+            window = "+timestamp BETWEEN ?1 AND ?2"  # The + keeps it from using the index.
+        query = f"""SELECT rowid, topic_id, timestamp, data FROM messages
+            WHERE {window} AND topic_id IN ({",".join(map(str, channels))})
+            AND typeof(timestamp) = 'integer' AND typeof(data) = 'blob' ORDER BY rowid"""
         with closing(self._connect()) as database:
-            try:
-                yield from database.execute(query, (start_ns, end_ns))
-            except _ERRORS:
-                self.note("has damaged pages, whose messages are lost")
+            yield from database.execute(query, (start_ns, end_ns))
 
     def _read_topics(self) -> None:
         with closing(self._connect()) as database:
@@ -124,24 +109,17 @@ class SqliteStorage(Storage):
         self.path = copy
         self.note(f"was not closed; the messages in {logs[0].name} were recovered")
 
-    def _drop_torn_pages(self, scratch: Callable[[], Path]) -> None:
-        """Read a copy that ends at the last whole page: SQLite would pad the rest with zeros."""
+    def _is_cut_short(self) -> bool:
+        """Asked before reading, because SQLite would pad a torn page with zeros."""
         with self.path.open("rb") as file:
-            size, header = file.seek(0, os.SEEK_END), read_at(file, 0, 100)
-            page = max(int.from_bytes(header[16:18], "big"), 1)
-            page = 1 << 16 if page == 1 else page
-            claimed = page * int.from_bytes(header[28:32], "big")
+            pages, size = Pages(file), file.seek(0, os.SEEK_END)
             # A black image also ends in a page of zeros, so that alone proves nothing.
-            zeroed = not any(read_at(file, max(size - page, 0), page))
-            self._torn = size < claimed or (zeroed and not self._is_sound())
-            if not self._torn:
-                return
-            whole = intact_size(file) // page * page
-        copy = scratch()
-        shutil.copyfile(self.path, copy)
-        os.truncate(copy, whole)
-        self.path = copy
-        self.note(f"was cut short at byte {whole:,} of {claimed:,}; its whole messages are kept")
+            zeroed = not any(read_at(file, max(size - pages.page_bytes, 0), pages.page_bytes))
+            cut = size < pages.claimed_bytes or (zeroed and not self._is_sound())
+            if cut:
+                where = f"byte {pages.intact_bytes:,} of {pages.claimed_bytes:,}"
+                self.note(f"was cut short at {where}; its whole messages are kept")
+        return cut
 
     def _is_sound(self) -> bool:
         with suppress(*_ERRORS), closing(self._connect()) as database:
@@ -152,8 +130,3 @@ class SqliteStorage(Storage):
 def side_files(path: Path) -> list[Path]:
     beside = (Path(f"{path}{suffix}") for suffix in SIDE_FILES)
     return [file for file in beside if file.is_file() and file.stat().st_size]
-
-
-def _among(channels: Collection[int]) -> str:
-    numbers = ",".join(str(int(number)) for number in channels)
-    return f"topic_id IN ({numbers}) AND typeof(timestamp) = 'integer' AND typeof(data) = 'blob'"

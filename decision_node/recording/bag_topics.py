@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 
 from decision_node.core.policy import Reading
 from decision_node.errors import InputError, suggest
 from decision_node.recording.bag import Bag
 from decision_node.recording.streams import ClassCensus, Scores, Values
 from decision_node.sources.reader import compile_liveness, compile_reader
+
+# A fleet's recordings share their layouts, and compiling takes longer than reading a short one.
+_compile_reader = lru_cache(maxsize=16)(compile_reader)
 
 
 class Subscriptions:
@@ -55,7 +59,7 @@ class Subscriptions:
             name = self.require(reading.topic, reading.type)
             layout, ros1 = self._bag.layout(name), self._bag.topics[name].ros1
             with self._naming():
-                reader = compile_reader(reading, layout, ros1)
+                reader = _compile_reader(reading, layout, ros1)
             census = self._censuses[reading] = ClassCensus(reader, reading)
             found[name] = Scores(census.read if reading.classes else reader.read)
         if (alive := reading.liveness) and (self.find(alive.topic) or not may_be_silent):

@@ -24,6 +24,12 @@ from decision_node.recording.bag_sqlite import side_files
 from decision_node.recording.extraction import Extraction, Request
 
 
+def cache_root() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    root = os.environ.get("DECISION_NODE_CACHE") or os.path.join(home, "decision_node")
+    return Path(os.path.expanduser(root)).absolute()
+
+
 def digest_of(recording: Path) -> str:
     """Names a recording's messages, whatever its files are called."""
     files = [part for file in contents_of(recording).files for part in (file, *side_files(file))]
@@ -67,8 +73,6 @@ class Cache:
 
     @classmethod
     def open(cls, request: Request) -> Cache:
-        home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-        root = os.environ.get("DECISION_NODE_CACHE") or os.path.join(home, "decision_node")
         definitions = [
             (file.parts[-3:], sha256_of(file))
             for folder in request.msg_path
@@ -78,9 +82,7 @@ class Cache:
         # Types that a bag does not define come from the ROS installation.
         installed = os.environ.get("AMENT_PREFIX_PATH")
         settings = _hash(_code(), request.sources, request.label_topic, definitions, installed)
-        return cls(
-            Path(os.path.expanduser(root), f"scores-{cache_entry.FORMAT}").absolute(), settings
-        )
+        return cls(cache_root() / f"scores-{cache_entry.FORMAT}", settings)
 
     def key(self, recording: Path, digest: str) -> str:
         """Notes name files and compare with the metadata, so those are part of the content."""

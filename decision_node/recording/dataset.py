@@ -19,6 +19,7 @@ from decision_node.recording.labels import LabelReader, apply_labels
 from decision_node.recording.model import DataOptions, Dataset, Recording
 from decision_node.recording.table_sources import read_tables
 from decision_node.recording.tables import is_table
+from decision_node.sources.definitions import check_folders
 
 _TABLE_OPTIONS = ("score_column", "label_column", "group_column", "time_column", "verifier_column")
 
@@ -112,6 +113,7 @@ def _read_bags(
             raise InputError(
                 f"--{name.replace('_', '-')} is for tables, and {paths[0]} is a recording; drop it"
             )
+    check_folders(options.msg_path)
     request = Request(
         Wanted.all_of(given) if given else None, options.label_topic, options.msg_path
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from decision_node.core.policy import DEFAULT_THRESHOLD, Policy, Reading, Source
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError
 from decision_node.recording.model import DataOptions, Recording
+from decision_node.recording.table_layout import database_for, find_layout
 from decision_node.recording.tables import GAP_PERIODS, read_score_table
 
 DEFAULT_COLUMN = "score"
@@ -34,24 +35,22 @@ def source_name(column: str) -> str:
 
 
 def _read(path: Path, options: DataOptions, policy: Policy | None) -> list[Recording]:
-    if options.score_column or policy is None:
-        return _read_as(path, options, _match(options.score_column or [DEFAULT_COLUMN], policy))
-    own_names = {name: name for name in policy.sources}
-    if len(own_names) > 1:
-        return _read_as(path, options, own_names)
-    try:
-        return _read_as(path, options, own_names)
-    except InputError as error:
-        if " has no column " not in str(error):
-            raise
-    return _read_as(path, options, dict.fromkeys(own_names, DEFAULT_COLUMN))
-
-
-def _read_as(path: Path, options: DataOptions, columns: Mapping[str, str]) -> list[Recording]:
+    columns = _match(options.score_column or _usual_columns(path, policy), policy)
     return [
         replace(recording, frames={name: recording.frames[c] for name, c in columns.items()})
         for recording in read_score_table(path, options, list(columns.values()))
     ]
+
+
+def _usual_columns(path: Path, policy: Policy | None) -> list[str]:
+    """``score``, or the sources' own names where there are several or the table has only those."""
+    names = list(policy.sources) if policy else []
+    if len(names) == 1:
+        with database_for(path) as database:
+            layout = find_layout(database, path, [DEFAULT_COLUMN, *names])
+        if layout.column(DEFAULT_COLUMN) or not layout.column(names[0]):
+            return [DEFAULT_COLUMN]
+    return names or [DEFAULT_COLUMN]
 
 
 def _match(columns: Sequence[str], policy: Policy | None) -> dict[str, str]:

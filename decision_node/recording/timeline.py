@@ -33,18 +33,19 @@ def align(bag: Bag, streams: Iterable[tuple[str, Scores]]) -> Timeline:
     """The bag's own log times if the stamps share them; else simulation time, through /clock."""
     frames = [(topic, *scores.frames()[:2]) for topic, scores in streams]
     timeline = Timeline(bag.span_ns[0])
-    problem = _mismatch(timeline, frames)
-    if problem and CLOCK_TOPIC in bag.topics and (clock := _read_clock(bag)):
-        timeline = Timeline(int(clock.sim_ns[0]), clock)
-        if problem := _mismatch(timeline, frames):
-            raise InputError(
-                f"{bag.path}: {problem}, also by /clock; set use_sim_time alike on every node"
-            )
-    elif problem:
+    if not (problem := _mismatch(timeline, frames)):
+        return timeline
+    for topic, _, stamp_ns in frames:
+        if len(stamp_ns) and not stamp_ns.any():
+            raise InputError(f"{bag.path}: every stamp on {topic} is 0; have its node fill them in")
+    if CLOCK_TOPIC not in bag.topics or not (clock := _read_clock(bag)):
         raise InputError(
             f"{bag.path}: {problem}, as with simulation time, and there is no /clock to align "
             "them; record /clock too, or record with --use-sim-time"
         )
+    timeline = Timeline(int(clock.sim_ns[0]), clock)
+    if problem := _mismatch(timeline, frames):
+        raise InputError(f"{bag.path}: {problem}, also by /clock; set use_sim_time on every node")
     return timeline
 
 
@@ -55,8 +56,6 @@ def _mismatch(timeline: Timeline, frames: Iterable[tuple[str, Ints, Ints]]) -> s
         if stamped.any():
             age_ns = timeline.since_start(log_ns[stamped]) + timeline.start_ns - stamp_ns[stamped]
             if (least_ns := np.abs(age_ns).min()) > OTHER_TIME_BASE_NS:
-                if not stamp_ns[stamped].any():
-                    return f"every stamp on {topic} is 0, so its publisher may not fill them in"
                 return f"stamps on {topic} lie {least_ns / NS_PER_S:,.0f} s from the receive times"
     return None
 

@@ -1,4 +1,5 @@
 import os
+import random
 import shutil
 import sqlite3
 from contextlib import closing
@@ -10,7 +11,15 @@ from decision_node.errors import InputError
 from decision_node.recording.bag import find_recordings, open_bag
 from decision_node.sources.fields import compile_fields
 from test.support import messages
-from test.support.bags import START_NS, fill_db3, scene, write_bag, write_mcap, write_ros1
+from test.support.bags import (
+    START_NS,
+    fill_db3,
+    scene,
+    write_bag,
+    write_db3,
+    write_mcap,
+    write_ros1,
+)
 
 RECORDS = scene([index / 200 for index in range(1, 101)], [1, 0] * 50)
 EXPECTED = [(topic, log_ns, data) for topic, _, log_ns, data in RECORDS]
@@ -107,6 +116,17 @@ def test_a_file_cut_anywhere_gives_only_whole_messages_and_says_so(tmp_path, for
         assert found == EXPECTED[: len(found)]
         assert len(found) > len(EXPECTED) * (share - 28) / 100
         assert "whole messages" in notes[0]
+
+
+@pytest.mark.parametrize("size", [60, 1500, 9000])
+def test_a_db3_file_that_lost_its_tree_still_gives_its_rows(tmp_path, size):
+    rng = random.Random(0)
+    rows = [("/a", START_NS + index, rng.randbytes(size)) for index in range(2_500_000 // size)]
+    file = write_db3(tmp_path / "run.db3", [(t, "std_msgs/msg/String", *rest) for t, *rest in rows])
+    os.truncate(file, file.stat().st_size // 5)
+    found, _ = read(file)
+    assert found == rows[: len(found)]
+    assert len(found) > 0.18 * len(rows)
 
 
 def test_a_ros1_bag_that_was_being_recorded_keeps_its_open_chunk(tmp_path):

@@ -8,7 +8,7 @@ from decision_node.errors import InputError
 from decision_node.policy_file import load_policy, save_policy
 from decision_node.recording.dataset import iter_recordings
 from decision_node.recording.model import DataOptions
-from test.support.bags import scene, write_bag
+from test.support.bags import START_NS, scene, write_bag
 from test.support.messages import DETECTIONS, Box
 from test.support.policies import make_policy, make_source
 from test.support.rollouts import ScriptedRollout
@@ -78,6 +78,12 @@ def test_labels_beside_a_recording_are_labels_and_not_data(bag, load):
     assert_array_equal(recording.frames["front"].label, [-1, 1, 1, -1])
 
 
+def test_separate_runs_that_are_named_like_parts_are_reported(tmp_path, load):
+    runs = scene([0.1]) + scene([0.2], start_ns=START_NS + 3600 * 10**9)
+    [note] = load(write_bag(tmp_path / "run", runs, parts=2, metadata=False)).notes
+    assert "3,600 s apart" in note
+
+
 def test_tables_and_recordings_do_not_mix(bag, load, tmp_path):
     with pytest.raises(InputError, match="only tables or only recordings"):
         load(bag, table(tmp_path, "score\n0.5\n"))
@@ -123,7 +129,7 @@ def test_a_tables_default_policy_is_one_that_the_node_can_load(tmp_path, load, c
     ("sources", "columns", "expected"),
     [
         (["front"], (), {"front": 0.1}),
-        (["lidar"], (), {"lidar": 0.3}),
+        (["lidar"], (), {"lidar": 0.1}),
         (["front"], ("camera",), {"front": 0.2}),
         (["lidar", "camera"], (), {"lidar": 0.3, "camera": 0.2}),
         (["front", "lidar"], ("LIDAR", "camera"), {"front": 0.2, "lidar": 0.3}),
@@ -136,6 +142,11 @@ def test_columns_serve_a_policys_sources_by_name_then_by_order(
     scores = table(tmp_path, "score,camera,lidar\n0.1,0.2,0.3\n")
     [recording] = load(scores, policy=policy, score_column=columns).recordings
     assert {name: frames.score[0] for name, frames in recording.frames.items()} == expected
+
+
+def test_without_a_score_column_a_lone_source_takes_the_one_of_its_name(tmp_path, load):
+    [recording] = load(table(tmp_path, "rear,front\n0.1,0.2\n")).recordings
+    assert_array_equal(recording.frames["front"].score, [0.2])
 
 
 def test_columns_that_cannot_serve_the_policy_are_refused(tmp_path, load):
