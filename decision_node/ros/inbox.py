@@ -10,9 +10,7 @@ from typing import Any
 
 from decision_node.errors import InputError
 from decision_node.ros.loop import Loop
-from decision_node.ros.subscriptions import QUEUE_DEPTH, RawSubscription
-
-IMAGE_DEPTH = 4
+from decision_node.ros.subscriptions import RawSubscription
 
 
 class Keep(IntEnum):
@@ -90,7 +88,6 @@ class Inbox:
             first.topic,
             first.type,
             partial(self._receive, topic),
-            depth=IMAGE_DEPTH if first.type.endswith("Image") else QUEUE_DEPTH,
             on_overflow=partial(self._overflow, topic),
             # An old ground truth or detector id still holds. An old frame proves nothing.
             past_messages=first.keep is not Keep.FRAMES,

@@ -40,6 +40,7 @@ from decision_node.ros.services import Services
 from decision_node.ros.settings import Settings, pairs, read_settings
 
 UPKEEP_NS = NS_PER_S // 5
+LONGEST_BACKLOG_NS = NS_PER_S
 
 
 def run_node(arguments: Sequence[str]) -> None:
@@ -178,8 +179,9 @@ class DecisionNode:
     def _note_stall(self, steady_ns: int) -> tuple[int, int]:
         """When the node last missed its heartbeat by a whole budget, and when that backlog ends."""
         last, budget_ns = self._last.input, self._machine.policy.latency_budget_ns
-        if steady_ns - last.steady_ns > self._heartbeat.period_ns + budget_ns:
-            self._stall = (last.ros_ns, steady_ns + self._heartbeat.period_ns)
+        stalled_ns = steady_ns - last.steady_ns
+        if stalled_ns > self._heartbeat.period_ns + budget_ns:
+            self._stall = (last.ros_ns, steady_ns + min(stalled_ns, LONGEST_BACKLOG_NS))
         return self._stall
 
     # Deciding
