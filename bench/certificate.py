@@ -9,7 +9,6 @@ rules are judged alike. Beta is 1 and clear frames overlap the hazards, so the f
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -35,19 +34,18 @@ def failure_rates(
     trials: int, events: int, recordings: int = 1, independent: Independent = "events"
 ) -> FailureRates:
     """With several recordings, each has half of its events' variance in common."""
-    world: Any = scenes
     random = np.random.default_rng(0)
     asked = Requirements(
         FLOOR, max_clear_stopped=1, beta=1, deadline_s=0, independent=independent, folds=2
     )
     recalls = np.full((2, trials), np.nan)
     for trial in range(trials):
-        data = world.dataset(*world.walk_ins(random, events, recordings, 0.5 * (recordings > 1)))
+        data = scenes.dataset(*scenes.walk_ins(random, events, recordings, 0.5 * (recordings > 1)))
         tuner = Tuner(Study.of(data.recordings, "front", asked), data.policy)
         for row, requirements in enumerate((asked, replace(asked, confidence_level=None))):
             if policy := tuner.pick(requirements).policy:
                 threshold = policy.sources["front"].threshold
-                recalls[row, trial] = world.true_recall(threshold)
+                recalls[row, trial] = scenes.true_recall(threshold)
     certified, plain = (recalls < FLOOR).mean(axis=1)
     return FailureRates(certified, plain, float(np.isnan(recalls[0]).mean()))
 

@@ -52,7 +52,7 @@ def choose(
     if certificate and (without is None or certificate.allowed_misses is not None):
         cap = certificate.cap
 
-    curve = sweep.curve(without)
+    curve = sweep.curve(without, requirements.min_recall)
     usable = np.flatnonzero(curve.meets(requirements) & (curve.threshold <= cap))
     if not len(usable):
         return Choice(None, certificate)

@@ -15,6 +15,8 @@ from decision_node.tuning.study import Study
 
 ROUNDING = 1e-12
 """Sums of weights that are equal on paper may differ by this share."""
+_TOTAL = 0.0
+"""Everything reaches this level, so each column of counts starts with its total."""
 
 
 @dataclass(frozen=True)
@@ -43,52 +45,55 @@ class Sweep:
 
     def __init__(self, study: Study, effective: Effective, false_stops: bool = False) -> None:
         self.study, self.effective = study, effective
-        timeline, folds = study.timeline, study.folds
+        timeline, (positive, stopped) = study.timeline, effective
 
-        def tally(values: Floats, members: list[Ints], weight: Floats | None) -> list[_Sorted]:
-            return [_Sorted(values[m], None if weight is None else weight[m]) for m in members]
+        def tally(frame: Ints, values: Floats, weight: Floats | None) -> _Tally:
+            fold = study.folds.of_frame[frame]
+            members = (np.flatnonzero(fold == index) for index in range(study.folds.count))
+            return [
+                _Sorted(values[m], None if weight is None else weight[frame[m]]) for m in members
+            ]
 
-        def members(label: Label) -> list[Ints]:
-            chosen = timeline.label == label
-            return [np.flatnonzero(chosen & (folds.of_frame == f)) for f in range(folds.count)]
-
-        clear = members(Label.CLEAR)
-        self._tallies = [
-            tally(effective.positive, members(Label.HAZARD), timeline.weight),
-            tally(effective.positive, clear, timeline.weight),
-            tally(effective.stopped, clear, timeline.weight),
-        ]
+        hazard = np.flatnonzero(timeline.label == Label.HAZARD)
+        clear = np.flatnonzero(timeline.label == Label.CLEAR)
+        # Few frames stop for another cause, so time stopped is false positives plus a correction.
+        faulty = np.flatnonzero((timeline.label == Label.CLEAR) & (stopped != positive))
+        counted = ((hazard, positive), (clear, positive), (faulty, stopped), (faulty, positive))
+        self._tallies = [tally(frame, score[frame], timeline.weight) for frame, score in counted]
         if false_stops:
-            for ranges in false_stop_ranges(timeline, effective.positive):
-                fold = folds.of_frame[ranges.frame]
-                owned = [np.flatnonzero(fold == f) for f in range(folds.count)]
-                self._tallies += [tally(ranges.high, owned, None), tally(ranges.low, owned, None)]
+            for frame, low, high in false_stop_ranges(timeline, positive):
+                self._tallies += [tally(frame, high, None), tally(frame, low, None)]
 
         # Raising a threshold to the next hazard's score loses nothing, unless it splits a stop.
         deciding = self._tallies if false_stops else self._tallies[:1]
         scores = np.unique(np.concatenate([part.values for t in deciding for part in t]))
-        # Level 0 stands for the totals.
-        levels = np.append(0, scores[(scores > 0) & (scores <= 1)])
-        whole = self._reaching(levels)
-        # Nor can a level be the best when the one below it stops for nothing more but hazards.
-        kept = np.ones(len(levels), bool)
-        kept[2:] = np.any([column[2:] != column[1:-1] for column in whole[1:]], axis=0)
-        self._levels, self._whole = levels[kept], [column[kept] for column in whole]
+        levels = np.append(_TOTAL, scores[(scores > 0) & (scores <= 1)])
+        # Nor is a level the best when the one below it adds nothing but hazards.
+        costs = [_reaching(t, levels) for t in self._tallies[1:]]
+        changed = np.ones(len(levels), bool)
+        changed[2:] = np.any([column[2:] != column[1:-1] for column in costs], axis=0)
+        kept = np.flatnonzero(changed)
+        self._levels = levels[kept]
+        self._whole = [_reaching(self._tallies[0], self._levels), *(c[kept] for c in costs)]
 
-    def curve(self, without: int | None = None) -> Curve:
-        """The figures at each threshold that could be the best one."""
-        if without is None:
-            return self._curve(self._levels, self._whole, ())
-        rest = [
-            whole - tally[without].reaching(self._levels)
-            for whole, tally in zip(self._whole, self._tallies, strict=True)
-        ]
-        return self._curve(self._levels, rest, (without,))
+    def curve(self, without: int | None = None, min_recall: float = 0.0) -> Curve:
+        """The figures at each threshold that could be the best one with this recall."""
+
+        def column(index: int, levels: Floats) -> Floats:
+            whole = self._whole[index][: len(levels)]
+            return (
+                whole if without is None else whole - self._tallies[index][without].reaching(levels)
+            )
+
+        tp = column(0, self._levels)
+        levels = self._levels[: 1 + np.count_nonzero(tp[1:] >= (min_recall - ROUNDING) * tp[0])]
+        columns = [tp[: len(levels)], *(column(i, levels) for i in range(1, len(self._tallies)))]
+        return self._curve(levels, columns, () if without is None else (without,))
 
     def at(self, thresholds: Floats) -> Curve:
         """The figures on all the data at any rising thresholds, such as a plot's."""
-        levels = np.append(0, thresholds)
-        return self._curve(levels, self._reaching(levels), ())
+        levels = np.append(_TOTAL, thresholds)
+        return self._curve(levels, [_reaching(tally, levels) for tally in self._tallies], ())
 
     def midway(self, level: float, without: int | None = None) -> float:
         """The threshold that predicts as ``level`` does, as far as can be from any score."""
@@ -98,21 +103,15 @@ class Sweep:
         middle = round((lower + chosen) / 2, 12)
         return middle if lower < middle <= chosen else chosen
 
-    def _reaching(self, levels: Floats) -> list[Floats]:
-        return [
-            sum((part.reaching(levels) for part in tally), np.zeros(len(levels)))
-            for tally in self._tallies
-        ]
-
     def _curve(self, levels: Floats, reaching: list[Floats], without: tuple[int, ...]) -> Curve:
         hazards, clears = reaching[0][0], reaching[1][0]
-        tp, fp, stopped, *stops = (column[1:] for column in reaching)
+        tp, fp, faulty_stopped, faulty_positive, *stops = (column[1:] for column in reaching)
         rate = None
         if stops:
             started, outlasting = stops[0] - stops[1], stops[2] - stops[3]
             rate = share(started - outlasting, self.study.hours(without))
-        counts = Counts(tp, fp, hazards - tp, clears - fp)
-        return Curve(levels[1:], counts, share(stopped, clears), rate)
+        stopped = share(fp + faulty_stopped - faulty_positive, clears)
+        return Curve(levels[1:], Counts(tp, fp, hazards - tp, clears - fp), stopped, rate)
 
 
 class _Sorted:
@@ -136,3 +135,15 @@ class _Sorted:
         below = int(np.searchsorted(self.values, level))
         lower = self.values[below - 1] if below else 0
         return float(lower), float(self.values[below : below + 1].min(initial=1))
+
+
+_Tally = list[_Sorted]
+"""One part for each fold."""
+
+
+def _reaching(tally: _Tally, levels: Floats) -> Floats:
+    total = np.zeros(len(levels))
+    for part in tally:
+        if len(part.values):
+            total += part.reaching(levels)
+    return total
