@@ -36,7 +36,7 @@ _ROWS = {
 )
 @click.option(
     "--encounters",
-    type=click.IntRange(1, 5000),
+    type=click.IntRange(1, 1000),
     default=16,
     help="Passes along the aisle for each policy. Six in every eight hold a hazard.",
 )
@@ -80,6 +80,7 @@ def command(
     from decision_node.reports.terminal import progress
     from decision_node.ros.runtime import require_ros
     from decision_node.sim.environment import detector_name, require_gazebo
+    from decision_node.verifier.model_file import checked_sha256, load_model
 
     if attach and len(policies) != 1:
         raise InputError("--attach plays one run; give the running node's policy as --policy")
@@ -88,6 +89,8 @@ def command(
     require_ros("sim")
     from decision_node.sim.campaign import Setup, find_policy, run_campaign
 
+    if model:
+        checked_sha256(load_model(model))
     files = [find_policy(name, model) for name in policies]
     runs = []
     for name, file in zip(policies, files, strict=True):

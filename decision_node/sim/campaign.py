@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from decision_node.errors import InputError
 from decision_node.policy_file import load_policy
+from decision_node.ros.runtime import ros_arguments
 from decision_node.ros.sim_topics import (
     BASE_TOPIC,
     DETECTIONS_TOPIC,
@@ -94,13 +94,13 @@ def simulation(setup: Setup) -> Iterator[tuple[Stage, Processes]]:
 def detector_command(model: Path | None, seed: int) -> list[str]:
     """The detector's module and its arguments."""
     if model is None:
-        return ["decision_node.sim.synthetic", *_ros_arguments(seed=seed)]
+        return ["decision_node.sim.synthetic", *ros_arguments(seed=seed)]
     camera = f"{load_model(model).image_topic}:={IMAGE_TOPIC}"
-    return ["decision_node", "detect", *_ros_arguments([camera], model=model)]
+    return ["decision_node", "detect", *ros_arguments([camera], model=model)]
 
 
 def _start(setup: Setup, processes: Processes) -> None:
-    simulator = _ros_arguments(
+    simulator = ros_arguments(
         cameras=setup.cameras or bool(setup.policy and setup.model),
         synthetic=bool(setup.policy and not setup.model),
     )
@@ -109,7 +109,7 @@ def _start(setup: Setup, processes: Processes) -> None:
         return
 
     processes.start("detector", *detector_command(setup.model, setup.seed))
-    node = _ros_arguments(
+    node = ros_arguments(
         use_sim_time=True,
         policy=setup.policy,
         rollout_dir=setup.rollout_dir or "",
@@ -118,14 +118,5 @@ def _start(setup: Setup, processes: Processes) -> None:
         tags=[f"detector={detector_name(setup.model)}", f"seed={setup.seed}"],
     )
     processes.start("node", "decision_node", "run", *node)
-    gate = _ros_arguments([f"cmd_vel_in:={GATE_TOPIC}", f"cmd_vel_out:={BASE_TOPIC}"])
+    gate = ros_arguments([f"cmd_vel_in:={GATE_TOPIC}", f"cmd_vel_out:={BASE_TOPIC}"])
     processes.start("gate", "decision_node", "gate", *gate)
-
-
-def _ros_arguments(remappings: Sequence[str] = (), **parameters: object) -> list[str]:
-    arguments = ["--ros-args"]
-    for rule in remappings:
-        arguments += ["-r", rule]
-    for name, value in parameters.items():
-        arguments += ["-p", f"{name}:={json.dumps(value, default=str, ensure_ascii=False)}"]
-    return arguments
