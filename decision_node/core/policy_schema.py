@@ -60,7 +60,7 @@ _READING = {
     "scale": {"enum": ["unit", "percent", "logit"]},
     "liveness": mapping(("topic", "type"), topic=_TOPIC, type=_TYPE, count=TEXT, stamp=TEXT),
 }
-_MODEL = mapping(
+MODEL = mapping(
     ("path", "image_topic", "size_px", "outputs", "class_index"),
     path=TEXT,
     sha256=matching("[0-9a-f]{64}", "use the 64 hexadecimal digits that sha256sum prints"),
@@ -108,7 +108,7 @@ _SOURCE = mapping(
         pending={"enum": ["stop", "wait"]},
     ),
     verifier={
-        **mapping(model=_MODEL, detector=mapping(("topic", "type"), **_READING)),
+        **mapping(model=MODEL, detector=mapping(("topic", "type"), **_READING)),
         "minProperties": 1,
         "maxProperties": 1,
     },

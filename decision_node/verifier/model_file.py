@@ -15,7 +15,7 @@ _PACKAGES = {"onnxruntime": "onnxruntime", "numpy": "numpy", "PIL": "pillow"}
 _DESCRIPTION = policy_schema.mapping(
     ("verifier",),
     format={"const": policy_schema.FORMAT},
-    verifier=policy_schema.mapping(("model",), model=policy_schema._MODEL),
+    verifier=policy_schema.mapping(("model",), model=policy_schema.MODEL),
 )
 
 
