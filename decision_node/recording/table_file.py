@@ -14,7 +14,13 @@ from numpy.typing import NDArray
 
 from decision_node.errors import InputError, suggest
 from decision_node.recording.model import Flags, Floats, Ints
-from decision_node.recording.table_layout import TableLayout, database_for, find_layout, title_key
+from decision_node.recording.table_layout import (
+    SMALL_BYTES,
+    TableLayout,
+    database_for,
+    find_layout,
+    title_key,
+)
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Database
@@ -102,46 +108,42 @@ def read_table(
             words = [*words, *(title for title in layout.header if title_key(title) not in taken)]
         numbers = list(filter(layout.column, dict.fromkeys(numbers)))
         words = list(filter(layout.column, dict.fromkeys(words)))
-        _load(database, layout, numbers, words)
-        table = Table(
-            {name: _fetch(database, f"n{i}") for i, name in enumerate(numbers)},
-            {name: _fetch_words(database, f"w{i}") for i, name in enumerate(words)},
-            layout,
-            _fetch(database, "record"),
-        )
-        surplus = _fetch(database, "surplus")
-        marks = [_fetch(database, f"mark{i}") for i in range(len(numbers))]
+        small = layout.delimiter and path.stat().st_size < SMALL_BYTES
+        fetch = _fetch_at_once if small else _fetch_by_column
+        cells = fetch(database, _cells_query(layout, numbers, words))
+    table = Table(
+        {name: cells[f"number{i}"] for i, name in enumerate(numbers)},
+        {name: cells[f"word{i}"] for i, name in enumerate(words)},
+        layout,
+        cells["record"],
+    )
     layout.check_quotes(int(table.records.max(initial=-1)) + 1)
-    if surplus.any():
+    if cells["surplus"].any():
         raise InputError(
-            f"{table.where(int(surplus.argmax()))} has more cells than the header; put numbers "
+            f"{table.where(cells['surplus'].argmax())} has more cells than the header; put numbers "
             "with decimal commas, and text with separators, in quotes"
         )
-    for name, mark in zip(numbers, marks, strict=True):
+    for i, name in enumerate(numbers):
         table.refuse(np.isinf(table.numbers[name]), name, "write a plain number, such as 0.5")
-        _check_marks(table, name, mark)
+        _check_marks(table, name, cells[f"mark{i}"])
     return table
 
 
-def _load(
-    database: Database, layout: TableLayout, numbers: Sequence[str], words: Sequence[str]
-) -> None:
-    """Parse the file once, into the table ``cells``. What is no number becomes infinity."""
-    fields = [f"{_text(layout.column(name))} AS w{i}" for i, name in enumerate(words)]
+def _cells_query(layout: TableLayout, numbers: Sequence[str], words: Sequence[str]) -> str:
+    """The rows that are not empty. A cell that is no number becomes infinity."""
+    fields = [f"{_text(layout.column(name))} AS word{i}" for i, name in enumerate(words)]
     for i, column in enumerate(map(layout.column, numbers)):
         number, mark = f"coalesce({column}::DOUBLE, 'nan')", f"{_Mark.NONE:d}"
         if column not in layout.floats:
             number, mark = _number(column), _mark(f"{column}::VARCHAR")
-        fields.append(f"{number} AS n{i}, ({mark})::TINYINT AS mark{i}")
+        fields.append(f"{number} AS number{i}, ({mark})::TINYINT AS mark{i}")
     surplus = f"{_text(f'c{len(layout.header)}')} <> ''" if layout.delimiter else "false"
-    filled = [f"NOT isnan(n{i})" for i in range(len(numbers))]
-    filled += [f"w{i} <> ''" for i in range(len(words))]
-    database.execute(
-        f"""CREATE TEMP TABLE cells AS FROM (
-                SELECT row_number() OVER () - 1 AS record, {surplus} AS surplus, {", ".join(fields)}
-                FROM ({layout.query})
-            ) WHERE surplus OR {" OR ".join(filled)}"""
-    )
+    filled = [f"NOT isnan(number{i})" for i in range(len(numbers))]
+    filled += [f"word{i} <> ''" for i in range(len(words))]
+    return f"""FROM (
+            SELECT row_number() OVER () - 1 AS record, {surplus} AS surplus, {", ".join(fields)}
+            FROM ({layout.query})
+        ) WHERE surplus OR {" OR ".join(filled)}"""
 
 
 def _text(column: str | None) -> str:
@@ -174,17 +176,30 @@ def _check_marks(table: Table, column: str, marks: NDArray[np.int8]) -> None:
         table.refuse(marks == _Mark.DOUBTFUL_COMMA, column, fix)
 
 
-def _fetch_words(database: Database, column: str) -> Words:
-    """As codes, because ten million Python strings would take a gigabyte."""
-    distinct = f"SELECT DISTINCT {column} FROM cells ORDER BY 1"
-    values = [value for (value,) in database.execute(distinct).fetchall()]
-    code = "0"
-    if len(values) > 1:
-        database.execute(f"CREATE TEMP TYPE {column}_values AS ENUM ({distinct})")
-        code = f"enum_code({column}::{column}_values)"
-    return Words(values, _fetch(database, f"{code}::UINTEGER"))
+def _fetch_at_once(database: Database, query: str) -> dict[str, Any]:
+    """For a fleet's thousand small label files, where each query costs more than its rows."""
+    cells: dict[str, Any] = database.execute(query).fetchnumpy()
+    for name in cells:
+        if name.startswith("word"):
+            values, codes = np.unique(cells[name], return_inverse=True)
+            cells[name] = Words(values.tolist(), codes.astype(np.uint32))
+    return cells
 
 
-def _fetch(database: Database, expression: str) -> NDArray[Any]:
-    """One column at a time, because DuckDB holds a second copy of whatever it hands over."""
-    return np.asarray(database.execute(f"SELECT {expression} AS x FROM cells").fetchnumpy()["x"])
+def _fetch_by_column(database: Database, query: str) -> dict[str, Any]:
+    """Words come as codes, because ten million Python strings would take a gigabyte."""
+
+    def column(expression: str) -> Any:
+        return database.execute(f"SELECT {expression} AS x FROM cells").fetchnumpy()["x"]
+
+    def words(name: str) -> Words:
+        distinct = f"SELECT DISTINCT {name} FROM cells ORDER BY 1"
+        values = [value for (value,) in database.execute(distinct).fetchall()]
+        if len(values) < 2:
+            return Words(values, column("0::UINTEGER"))
+        database.execute(f"CREATE TEMP TYPE {name}_values AS ENUM ({distinct})")
+        return Words(values, column(f"enum_code({name}::{name}_values)::UINTEGER"))
+
+    database.execute(f"CREATE TEMP TABLE cells AS {query}")
+    names = database.table("cells").columns
+    return {name: words(name) if name.startswith("word") else column(name) for name in names}

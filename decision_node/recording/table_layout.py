@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson")
 SUFFIXES = (".csv", ".tsv", *PARQUET, *JSON_LINES)
-MAX_TITLE_ROWS = 50
+MAX_TITLE_ROWS = 20
 MAX_COLUMNS = 2000
+SMALL_BYTES = 1 << 18
 
-_SMALL_BYTES = 1 << 20
 _DELIMITERS = ",;\t|"
 _SAVE_AS_UTF8 = 'is not UTF-8 text; save it as "CSV UTF-8"'
 
@@ -42,7 +42,8 @@ class TableLayout:
     header_records: int = 0
 
     def column(self, name: str) -> str | None:
-        found = [i for i, title in enumerate(self.header) if title_key(title) == title_key(name)]
+        key = title_key(name)
+        found = [i for i, title in enumerate(self.header) if title_key(title) == key]
         if len(found) > 1:
             raise InputError(f"{self.path} has two columns called {name!r}; rename one")
         return f"c{found[0]}" if found else None
@@ -87,7 +88,7 @@ def database_for(path: Path) -> Iterator[Database]:
     if not (size := path.stat().st_size):
         raise InputError(f"{path} is empty; write the table again, or leave it out")
     # Starting DuckDB takes longer than reading a label file, but only closing it frees memory.
-    small = size < _SMALL_BYTES
+    small = size < SMALL_BYTES
     try:
         with shared_engine().cursor() if small else _engine() as database:
             database.execute("SET enable_progress_bar = false")

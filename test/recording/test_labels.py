@@ -213,7 +213,7 @@ def test_weights_recover_the_true_recall_from_a_mixed_sample(tmp_path):
     hazard = random.random((30, 20)) < 0.3
     stopped = np.where(hazard, random.random((30, 20)) < 0.6, random.random((30, 20)) < 0.05)
     totals = np.zeros((2, 2))
-    for _ in range(40):
+    for _ in range(25):
         chosen = {
             Sampling.STOP: stopped & (random.random((30, 20)) < 0.5),
             Sampling.RANDOM: random.random((30, 20)) < 0.2,

@@ -68,6 +68,10 @@ def test_a_spreadsheets_file_reads_like_the_clean_one(saved, form):
     assert content(read(saved(SAVED_AS[form]))) == EXPECTED
 
 
+def test_a_large_file_reads_like_a_small_one(saved):
+    assert content(read(saved(CLEAN.replace("b,5,", ",,,\n" * 100_000 + "b,5,")))) == EXPECTED
+
+
 def test_parquet_reads_like_csv(saved, tmp_path):
     duckdb.read_csv(str(saved(CLEAN))).write_parquet(str(tmp_path / "scores.parquet"))
     assert content(read(tmp_path / "scores.parquet")) == EXPECTED
