@@ -16,7 +16,9 @@ from decision_node.cli.results import (
     json_option,
     print_json,
     print_notes,
+    report_option,
 )
+from decision_node.files import write_atomically
 
 if TYPE_CHECKING:
     from decision_node.core.policy import Policy
@@ -35,10 +37,17 @@ if TYPE_CHECKING:
 @recording_options
 @table_options
 @mix_option
+@report_option
 @json_option
 @click.pass_context
 def command(
-    ctx: click.Context, /, data: tuple[Path, ...], output: Path, as_json: bool, **arguments: Any
+    ctx: click.Context,
+    /,
+    data: tuple[Path, ...],
+    output: Path,
+    report: Path | None,
+    as_json: bool,
+    **arguments: Any,
 ) -> None:
     """Tune a policy on labelled recordings or score tables.
 
@@ -50,7 +59,7 @@ def command(
     from decision_node.tuning.tune import tune
 
     options, requirements = data_options(arguments), requirements_from(arguments)
-    check_outputs([output], [*data, *options.labels])
+    check_outputs([output, report], [*data, *options.labels])
     dataset = load(data, options)
     tuning = tune(dataset, requirements)
     if tuning.policy:
@@ -59,6 +68,10 @@ def command(
     print_notes(tuning.notes)
     alternatives = tuning.refusal.alternatives if tuning.refusal else ()
     commands = [command_with(ctx, alternative) for alternative in alternatives]
+    if report:
+        from decision_node.reports.tuning_page import tuning_page
+
+        write_atomically(report, tuning_page(tuning, commands, dataset.notes))
     if as_json:
         print_json({**summarise(tuning), "suggested_commands": commands})
     else:

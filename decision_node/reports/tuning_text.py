@@ -18,8 +18,8 @@ def print_tuning(tuning: Tuning, output: Path, commands: Sequence[str]) -> None:
     """``commands`` ask for the refusal's alternatives, in their order."""
     say(verdict(tuning), "bold" if tuning.qualified else "bold red")
     if tuning.policy:
-        say(f"Wrote {output}: {_settings(tuning.policy)}.")
-        _print_table(tuning)
+        say(f"Wrote {output}: {policy_settings(tuning.policy)}.")
+        table(*comparison(tuning))
     for sentence in findings(tuning):
         say(sentence)
     if tuning.refusal:
@@ -37,18 +37,19 @@ def print_tuning(tuning: Tuning, output: Path, commands: Sequence[str]) -> None:
         )
 
 
-def _settings(policy: Policy) -> str:
+def policy_settings(policy: Policy) -> str:
     thresholds = ", ".join(f"{name} >= {s.threshold:.6g}" for name, s in policy.sources.items())
     trigger = policy.trigger
     return f"{thresholds}, trigger {trigger.frames} of {trigger.of}, hold {policy.hold_s:g} s"
 
 
-def _print_table(tuning: Tuning) -> None:
+def comparison(tuning: Tuning) -> tuple[Sequence[str], list[Sequence[object]]]:
+    """The header and rows that set the tuned policy beside the untuned ones."""
     held_out, beta = tuning.held_out, tuning.requirements.beta
     rows = {"tuned, fit": tuning.fit, "tuned, held out": held_out.figures}
     rows |= {_ROW_NAMES[n]: held_out.baselines[n].figures for n in baselines_shown(tuning)}
     header = ("", "recall", "precision", f"F{beta:g}", "events caught", "false stops/h (95%)")
-    table(header, [(name, *_cells(figures, beta)) for name, figures in rows.items() if figures])
+    return header, [(name, *_cells(figures, beta)) for name, figures in rows.items() if figures]
 
 
 def _cells(figures: Figures, beta: float) -> tuple[object, ...]:
