@@ -36,7 +36,7 @@ _BOUNDS = {
     "minProperties": "give at least {}",
     "maxProperties": "give at most {}",
     "minLength": "it cannot be empty",
-    "const": "this release reads only {!r}",
+    "const": "this release reads only {!r}, without quotes",
     "enum": "use one of {}",
 }
 
@@ -94,11 +94,18 @@ def read_yaml(path: Path, what: str) -> Any:
         return yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}, line {line}: {error.problem}") from error
+        raise InputError(f"{path}, line {line}: {error.problem}{_hint(content)}") from error
     except yaml.reader.ReaderError as error:
         raise InputError(f"{path} is not text ({error.reason}); save it as UTF-8") from error
     except (yaml.YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{path}: {error}; is it really a {what}?") from error
+
+
+def _hint(content: bytes) -> str:
+    """The causes of a syntax error that an editor does not show."""
+    if "\N{NO-BREAK SPACE}".encode() in content:
+        return "; replace the file's non-breaking spaces with plain ones"
+    return "; YAML takes spaces, not tabs" if b"\t" in content else ""
 
 
 def dump_yaml(document: Mapping[str, Any]) -> str:

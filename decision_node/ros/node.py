@@ -92,7 +92,8 @@ class DecisionNode:
         self._stage = OutputStage(
             settings.latch, to_ns(settings.bypass_s), settings.shadow, latched
         )
-        self._last = Entry(-1, Tick(0, time.monotonic_ns()), self._machine.decision, Output(True))
+        started = Tick(self._ros_now(), time.monotonic_ns())
+        self._last = Entry(-1, started, self._machine.decision, Output(True))
         self._frame: Frame | None = None
         self._stall: tuple[int, int] = (0, 0)
         self._verdicts: deque[tuple[str, int, float, str | None]] = deque()
