@@ -3,7 +3,7 @@
 Two rollouts, of a minute and of an hour, hold detections at 30 Hz, 640x480 JPEG images at 10 Hz
 and a stop every 20 s. The real command serves each to Chromium. Times are medians, taken inside
 the page: from a key press until the label is on disk and the next case is drawn, and for each
-request for a picture with its boxes, two at a time. The hour has 500 rows in
+request for a picture with its boxes, two at a time. Each has 500 rows in
 its label file from the start.
 """
 
@@ -29,6 +29,7 @@ from test.support.reviews import POLICY, review_command
 from test.support.rollouts import ScriptedRollout
 
 PRESSES = 7
+ROWS = 500
 
 KEY_TO_NEXT_CASE = """() => new Promise((done) => {
     const start = performance.now();
@@ -52,9 +53,10 @@ def write_rollout(parent: Path, seconds: int) -> Path:
             data = messages.detections(rollout.ns(time_s), [score])
             rollout.frame(time_s + 0.02, score, data=data, stamp_s=time_s)
     folder = Path(rollout.folder)
+    step_ns = seconds * NS_PER_S // ROWS
     rows = [
-        Interval(folder.name, i * NS_PER_S, (i + 1) * NS_PER_S, Label.CLEAR, "earlier")
-        for i in range(seconds * 500 // 3600)
+        Interval(folder.name, i * step_ns, (i + 1) * step_ns, Label.CLEAR, "earlier")
+        for i in range(ROWS)
     ]
     write_intervals(folder.with_name(folder.name + SUFFIX), rows)
     return folder

@@ -10,12 +10,13 @@ from decision_node.core.units import NS_PER_S
 from decision_node.recording.label_marks import mark_times_ns, marked_stop
 from decision_node.recording.label_merge import Evidence
 from decision_node.recording.label_votes import SILENT, Agreement, pair_agreements
+from decision_node.recording.model import Label
 
 
 class Findings:
     def __init__(self) -> None:
         self.agreements: dict[tuple[str, str], Agreement] = defaultdict(Agreement)
-        self._disputed_s = self._overruled_s = 0.0
+        self._disputed_s = self._overruled_s = self._unsure_s = 0.0
         self._picked = self._fair = False
         self._waiting = 0
         self._idle_marks: list[str] = []
@@ -26,6 +27,8 @@ class Findings:
             self.agreements[pair] += agreement
         self._disputed_s += evidence.seconds(evidence.disputed)
         self._overruled_s += evidence.seconds((own != SILENT) & (own != evidence.reference))
+        unsure = (evidence.said == Label.UNLABELLED) & ~evidence.disputed
+        self._unsure_s += evidence.seconds(unsure & evidence.unbiased)
         self._picked |= any(not row.sampling.unbiased for row in evidence.rows)
         self._fair |= bool(evidence.unbiased.any())
         self._waiting += sum(not evidence.unbiased[line.pieces(w)].any() for w in evidence.walk_ins)
@@ -43,6 +46,11 @@ class Findings:
             yield (
                 f"{self._disputed_s:,.1f} s on which labellers disagree stay unlabelled; "
                 "a third can settle them in: decision-node review"
+            )
+        if self._unsure_s:
+            yield (
+                f"{self._unsure_s:,.1f} s of the fair sample are labelled unsure and left out; "
+                "if they hold the hardest hazards, recall looks better than it is"
             )
         if self._overruled_s:
             yield f"label files overrule the label topic or column for {self._overruled_s:,.1f} s"

@@ -167,7 +167,7 @@ def test_a_disagreement_stays_unlabelled_until_a_third_settles_it(aisle):
     rows = ["0,4,clear,a", "4,10,hazard,a", "0,6,clear,b", "6,10,hazard,b", "20,30,unsure,a"]
     recording, notes = merged(aisle, *rows)
     assert labels_at(recording, 3, 5, 7, 25) == [CLEAR, NONE, HAZARD, NONE]
-    assert "2.0 s on which labellers disagree" in notes
+    assert "2.0 s on which labellers disagree" in notes and "10.0 s of the fair sample" in notes
     expected = cohen_kappa_score([0] * 4 + [1] * 6, [0] * 6 + [1] * 4)
     assert agreement([aisle], DataOptions())["a", "b"].kappa == pytest.approx(expected)
     recording, notes = merged(aisle, *rows, "4,6,hazard,c,disagreement")
