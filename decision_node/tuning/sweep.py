@@ -128,7 +128,9 @@ class _Sorted:
 
     def reaching(self, levels: Floats) -> Floats:
         below = np.searchsorted(self.values, levels)
-        return float(len(self.values)) - below if self._tail is None else self._tail[below]
+        if self._tail is None:
+            return np.subtract(len(self.values), below, dtype=np.float64)
+        return self._tail[below]
 
     def neighbours(self, level: float) -> tuple[float, float]:
         """The nearest value under ``level``, or 0, and the nearest from it up, or 1."""

@@ -3,13 +3,14 @@ import shlex
 import numpy as np
 import pytest
 
+from bench.certificate import walk_ins
 from decision_node.cli.calibrate import command
 from decision_node.cli.requirements import requirements_from
 from decision_node.policy_file import load_policy
 from decision_node.tuning.requirements import Requirements
 from test.support.bags import scene, write_bag
 from test.support.cli import refusal, run
-from test.support.scenes import walk_ins, write_table
+from test.support.scenes import write_table
 
 PLAIN = ("--confidence-level", "none")
 COUNTS = {"tp", "fp", "fn", "tn", "precision", "recall", "f_beta"}
@@ -193,3 +194,23 @@ def test_a_policy_that_does_not_fit_the_recording_gets_one_line(tmp_path, output
 def test_the_policy_never_overwrites_the_data(tmp_path):
     table = drives(tmp_path / "s.csv", 5)
     assert "also an input" in refusal("calibrate", table, *PLAIN, "-o", table)
+
+
+def test_the_certificate_takes_only_events_that_were_labelled_without_regard_to_scores(
+    tmp_path, output
+):
+    sampling = ["staged"] * 3 + ["random"] * 2 + ["stop"] * 4
+    score = np.tile([0.1] * 20 + [0.9] * 10, len(sampling))
+    table = write_table(tmp_path / "aisle.csv", time=np.arange(len(score)) / 10, score=score)
+    rows = ["recording,start,end,label,sampling"]
+    for index, how in enumerate(sampling):
+        start_s = 3 * index
+        rows.append(f"aisle,{start_s + 1},{start_s + 2},clear,{how}")
+        rows.append(f"aisle,{start_s + 2},{start_s + 3},hazard,{how}")
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+
+    options = ("--labels", tmp_path / "labels.csv", "--min-recall", 0.5, "--hold-s", 0)
+    result = run("calibrate", table, *options, "-o", output)
+
+    assert "rests on 5 events (3 staged, 4 others left out)" in result.out
+    assert "4 events are left out" in result.err

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom, binomtest
 
-from bench.certificate import failure_rates
+from bench.certificate import FAILURE_LIMIT, failure_rates
 from decision_node.tuning.certificate import certify, units_needed
 
 
@@ -43,9 +43,8 @@ def test_options_divide_the_risk():
 
 
 def test_the_certificate_fails_in_one_trial_of_twenty_and_the_floor_alone_far_more_often():
-    trials = 1000
-    rates = failure_rates(trials, events=59)
+    rates = failure_rates(events=59)
     assert rates.refused == 0
-    assert rates.certified <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / trials)
+    assert rates.certified <= FAILURE_LIMIT
     assert rates.certified > 0.02, "so cautious a tuner would not test the bound"
     assert rates.plain > 0.4

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
+from bench.certificate import walk_ins
 from decision_node.tuning.arrays import as_dataset
 from decision_node.tuning.folds import Split
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Study
-from test.support.scenes import dataset, walk_ins
+from test.support.scenes import dataset
 
 
 def study_of(data, **asked):

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from bench.certificate import walk_ins
 from decision_node.core.policy import Band, Policy, Trigger
 from decision_node.tuning.arrays import as_dataset
 from decision_node.tuning.counts import count
@@ -12,7 +13,7 @@ from decision_node.tuning.summary import summarise
 from decision_node.tuning.tune import tune
 from decision_node.tuning.wording import findings
 from test.support.policies import make_source
-from test.support.scenes import dataset, walk_ins
+from test.support.scenes import dataset
 
 PLAIN = Requirements(confidence_level=None)
 
