@@ -27,10 +27,10 @@ class Choice:
         return bool(self.threshold and self.certificate and self.certificate.granted)
 
     @property
-    def rank(self) -> tuple[float, float, float]:
+    def rank(self) -> tuple[bool, float, float, float]:
         """Higher is better. Among refusals, the one that came nearest a certificate leads."""
         supported = self.certificate.supported_recall if self.certificate else 0.0
-        return self.merit, self.recall, 0.0 if self.threshold else supported
+        return self.certified, self.merit, self.recall, 0.0 if self.threshold else supported
 
 
 def choose(
@@ -49,7 +49,7 @@ def choose(
     certificate = sweep.study.certificate(sweep.effective.positive, requirements, options, excluded)
     cap = 1.0
     # A fold has fewer events than the whole, and must not fail for that alone.
-    if certificate and (without is None or certificate.allowed_misses is not None):
+    if certificate and (without is None or certificate.granted):
         cap = certificate.cap
 
     curve = sweep.curve(without, requirements.min_recall)

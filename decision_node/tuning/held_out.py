@@ -51,8 +51,9 @@ class HeldOut:
         return [index for index, fold in enumerate(self.folds) if fold.policy is None]
 
 
-def cross_validate(tuner: Tuner, requirements: Requirements) -> HeldOut:
-    study, start = tuner.study, tuner.start
+def out_of_fold(tuner: Tuner, requirements: Requirements) -> tuple[Prediction, tuple[Fold, ...]]:
+    """Each frame's prediction by its fold's policy; all false in a fold that has none."""
+    study = tuner.study
     label, weight = study.timeline.label, study.timeline.weight
     pooled = Prediction(np.zeros(len(label), bool), np.zeros(len(label), bool))
     folds = []
@@ -65,10 +66,16 @@ def cross_validate(tuner: Tuner, requirements: Requirements) -> HeldOut:
             own_weight = None if weight is None else weight[inside]
             counts = count(pooled.positive[inside], label[inside], own_weight)
         folds.append(Fold(pick.policy, pick.choice, counts))
+    return pooled, tuple(folds)
 
-    failed = HeldOut(tuple(folds), None, {}).failed
+
+def cross_validate(tuner: Tuner, requirements: Requirements) -> HeldOut:
+    study, start = tuner.study, tuner.start
+    pooled, folds = out_of_fold(tuner, requirements)
+    unmeasured = HeldOut(folds, None, {})
+    failed = unmeasured.failed
     if len(failed) == len(folds):
-        return HeldOut(tuple(folds), None, {})
+        return unmeasured
     default = start
     for name in start.sources:
         default = default.with_source(name, threshold=DEFAULT_THRESHOLD)
@@ -80,7 +87,7 @@ def cross_validate(tuner: Tuner, requirements: Requirements) -> HeldOut:
             study.measure(prediction, requirements, start.hold_s, failed), gain
         )
     figures = study.measure(pooled, requirements, start.hold_s, failed)
-    return HeldOut(tuple(folds), figures, baselines)
+    return HeldOut(folds, figures, baselines)
 
 
 def compare(

@@ -39,6 +39,8 @@ class Tuning:
     level: float | None
     """Where on the sweep the policy lies."""
     notes: tuple[str, ...]
+    spent: tuple[int, ...] = ()
+    """The folds that set several sources' scales, and so stay out of the certificate."""
 
     @property
     def qualified(self) -> bool:
@@ -90,6 +92,7 @@ def tune(dataset: Dataset, requirements: Requirements, study: Study | None = Non
         sweep=pick.sweep,
         level=pick.choice.threshold,
         notes=notes,
+        spent=pick.spent,
     )
 
 

@@ -45,6 +45,12 @@ class Tuner:
         self._pools: dict[str, Pools] = {}
         self._sweeps: dict[Trigger, tuple[object, Sweep]] = {}
 
+    def on(self, study: Study) -> Tuner:
+        """This tuner on other folds of the same frames, with its effective scores kept."""
+        tuner = Tuner(study, self.start)
+        tuner._effective = self._effective
+        return tuner
+
     def pick(self, requirements: Requirements, without: int | None = None) -> Pick:
         """The best policy on all the data, or on all but one fold."""
         triggers = [self.start.trigger]

@@ -70,6 +70,14 @@ def test_folds_with_too_few_events_use_the_floors_alone_and_say_so():
     assert any("5 of 5 folds had too few events" in sentence for sentence in findings(tuning))
 
 
+def test_a_fold_does_not_fail_for_a_miss_that_only_the_whole_can_afford():
+    label = np.tile([0] * 20 + [1] * 10, 95)
+    score = np.where(np.arange(len(label)) < 30, 0, 0.1 + 0.8 * label)
+    tuning = tune(dataset(score, label), Requirements())
+    assert (tuning.certificate.uncatchable, tuning.qualified) == (1, True)
+    assert tuning.held_out.failed == []
+
+
 def test_a_fold_in_which_nothing_qualifies_is_reported_and_left_out_for_all():
     _, label, names = walk_ins(np.random.default_rng(0), 5, 5)
     score = np.where(label & (names > 0), 0.9, 0)
