@@ -84,7 +84,6 @@ class McapStorage(BlockStorage):
     def _unpack(
         self, data: bytes, intact: int, channels: Collection[int] | None
     ) -> Iterator[tuple[int, int, bytes]]:
-        intact = min(intact, len(data))
         for opcode, start, end in _records(data):
             if opcode == _CHUNK:
                 records = _chunk_records(data, start, end, intact)

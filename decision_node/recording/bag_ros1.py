@@ -66,7 +66,6 @@ class Ros1Storage(BlockStorage):
     def _unpack(
         self, data: bytes, intact: int, channels: Collection[int] | None
     ) -> Iterator[tuple[int, int, bytes]]:
-        intact = min(intact, len(data))
         for fields, start, end in _records(data):
             if fields[b"op"] == _CHUNK:
                 size = _number(fields[b"size"])

@@ -138,7 +138,8 @@ class BlockStorage(Storage):
         self, file: BinaryIO, offset: int, size: int, channels: Collection[int] | None
     ) -> Iterator[tuple[int, int, bytes]]:
         try:
-            yield from self._unpack(read_at(file, offset, size), self._intact - offset, channels)
+            data = read_at(file, offset, size)
+            yield from self._unpack(data, min(self._intact - offset, len(data)), channels)
         except DAMAGE:
             self.note(f"has a damaged part at byte {offset:,}, whose messages are lost")
 

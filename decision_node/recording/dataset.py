@@ -21,7 +21,15 @@ from decision_node.recording.table_sources import read_tables
 from decision_node.recording.tables import is_table
 from decision_node.sources.definitions import check_folders
 
-_TABLE_OPTIONS = ("score_column", "label_column", "group_column", "time_column", "verifier_column")
+_TABLE_OPTIONS = (
+    "score_column",
+    "label_column",
+    "group_column",
+    "time_column",
+    "verifier_column",
+    "score_ms",
+    "verifier_ms",
+)
 
 Progress = Callable[[int, int], None]
 """Told how many recordings have been read, and of how many."""

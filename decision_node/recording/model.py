@@ -79,6 +79,9 @@ class Frames:
     """NaN where the verifier gave none."""
     verdict_delay_ns: Ints | None = None
     """From each frame's arrival to its verdict; None when it is not known."""
+    detector_ns: Ints | None = None
+    """How long a table says its detector took. A row arrives at its stamp, so the verdict's delay
+    includes this."""
 
 
 @dataclass(frozen=True)
@@ -194,6 +197,8 @@ class DataOptions:
     group_column: str | None = None
     time_column: str | None = None
     verifier_column: str | None = None
+    score_ms: str | None = None
+    verifier_ms: str | None = None
     tag_columns: tuple[str, ...] = ()
     hold_s: float | None = None
     msg_path: tuple[Path, ...] = ()
