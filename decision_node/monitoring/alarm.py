@@ -13,10 +13,9 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from decision_node.core.units import NS_PER_S
+from decision_node.core.decision import EPISODE_GAP_NS
+from decision_node.core.units import NS_PER_HOUR
 
-NS_PER_HOUR = 3600 * NS_PER_S
-EPISODE_GAP_NS = 5 * NS_PER_S
 FALSE_ALARM_CHANCE = 0.05
 ALARM_EVIDENCE = 1 / FALSE_ALARM_CHANCE
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 
-from decision_node.core.decision import SIGHTINGS, Cause
+from decision_node.core.decision import EPISODE_GAP_NS, SIGHTINGS, Cause
 from decision_node.core.policy import Policy
 from decision_node.errors import InputError
 from decision_node.monitoring.hotspots import Cell, place_at, regions_of
@@ -17,7 +17,7 @@ from decision_node.monitoring.periods import UNKNOWN, Period, measure, periods
 from decision_node.monitoring.tally import Episodes, Tally
 from decision_node.policy_file import policy_id
 from decision_node.recording.model import Label, Recording, Stop
-from decision_node.tuning.rates import EPISODE_GAP_NS, episodes, judge_stops
+from decision_node.tuning.rates import episodes, judge_stops
 from decision_node.tuning.replay import replay, with_verdicts
 
 DIMENSIONS = ("robot", "tag", "day", "source", "policy")

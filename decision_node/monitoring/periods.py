@@ -10,10 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from decision_node.core.policy import Policy
-from decision_node.core.units import NS_PER_S
+from decision_node.core.units import NS_PER_HOUR, NS_PER_S
 from decision_node.monitoring.tally import Exposure, latency_histogram
 from decision_node.recording.model import Frames, Odometry, Recording, Stop
-from decision_node.tuning.rates import NS_PER_HOUR
 from decision_node.tuning.timeline import times
 
 UNKNOWN = "unknown"

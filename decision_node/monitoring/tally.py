@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 
 from decision_node.core.decision import Cause
-from decision_node.core.units import NS_PER_MS
+from decision_node.core.units import NS_PER_HOUR, NS_PER_MS
 from decision_node.monitoring.health import Latency
 from decision_node.recording.model import Ints, Label
-from decision_node.tuning.rates import NS_PER_HOUR, Rate, poisson_rate
+from decision_node.tuning.rates import Rate, poisson_rate
 
 
 @dataclass

@@ -23,7 +23,7 @@ from decision_node.core.inputs import Action, Command, Fault, Frame, Input, Swap
 from decision_node.core.machine import Machine
 from decision_node.core.output import Output, OutputStage
 from decision_node.core.policy import Policy
-from decision_node.core.units import NS_PER_S, to_ns
+from decision_node.core.units import NS_PER_HOUR, NS_PER_S, to_ns
 from decision_node.errors import InputError, suggest
 from decision_node.policy_file import load_policy
 from decision_node.recording.journal import Entry
@@ -227,7 +227,7 @@ class DecisionNode:
             self._rollouts.maintain()
             if self._rollouts.discover():
                 self._listen()
-            clips = self._settings.random_clips_per_hour * UPKEEP_NS / NS_PER_S / 3600
+            clips = self._settings.random_clips_per_hour * UPKEEP_NS / NS_PER_HOUR
             if self._settings.clip_topics and random.random() < -math.expm1(-clips):
                 self._command(Action.RANDOM_CLIP)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from decision_node.core.machine import Machine
 from decision_node.core.output import OutputStage
-from decision_node.core.units import NS_PER_S, to_ns
+from decision_node.core.units import NS_PER_HOUR, NS_PER_S, to_ns
 from decision_node.errors import InputError, require
 from decision_node.monitoring.health import RecorderHealth
 from decision_node.recording.journal import Entry, Header
@@ -123,7 +123,7 @@ class Rollouts:
     def health(self) -> RecorderHealth:
         status = self._recorder.status
         slow = "the disk is slow, so recording is behind" if self._recorder.slow else None
-        hours = (time.monotonic_ns() - self._first_steady_ns) / NS_PER_S / 3600
+        hours = (time.monotonic_ns() - self._first_steady_ns) / NS_PER_HOUR
         return RecorderHealth(
             status.problem or slow,
             status.lost_entries,

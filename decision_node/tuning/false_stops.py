@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from decision_node.core.decision import EPISODE_GAP_NS
 from decision_node.recording.model import Floats, Ints
-from decision_node.tuning.rates import EPISODE_GAP_NS, clear_stretch
+from decision_node.tuning.rates import clear_stretch
 from decision_node.tuning.timeline import Timeline
 from decision_node.tuning.windows import trailing_max
 

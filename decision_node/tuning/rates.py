@@ -10,13 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaincinv
 
-from decision_node.core.decision import SIGHTINGS
-from decision_node.core.units import NS_PER_S
+from decision_node.core.decision import EPISODE_GAP_NS, SIGHTINGS
 from decision_node.recording.model import Ints, Label, Labels, Stop
-
-EPISODE_GAP_NS = 5 * NS_PER_S
-"""Stops less far apart are one episode. Bursts would break the Poisson interval."""
-NS_PER_HOUR = 3600 * NS_PER_S
 
 
 @dataclass(frozen=True)

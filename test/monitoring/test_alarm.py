@@ -5,8 +5,8 @@ import statistics
 
 import pytest
 
-from decision_node.core.units import NS_PER_S
-from decision_node.monitoring.alarm import NS_PER_HOUR, Rate, RateAlarm
+from decision_node.core.units import NS_PER_HOUR, NS_PER_S
+from decision_node.monitoring.alarm import Rate, RateAlarm
 
 
 def first_alarm_h(alarm, rng, per_hour, start_h, end_h, burst=1):
