@@ -69,7 +69,7 @@ def command(
 
 
 def _init(spec: Path, as_json: bool) -> None:
-    from decision_node.evaluation.specification import write_starter
+    from decision_node.evaluation.specification_file import write_starter
     from decision_node.reports.terminal import say
 
     write_starter(spec)
@@ -80,9 +80,9 @@ def _init(spec: Path, as_json: bool) -> None:
 
 
 def _freeze(spec: Path, as_json: bool) -> None:
+    from decision_node.evaluation.field import prepare
     from decision_node.evaluation.lock import freeze, lock_path
-    from decision_node.evaluation.procedure import prepare
-    from decision_node.evaluation.specification import load_specification
+    from decision_node.evaluation.specification_file import load_specification
     from decision_node.reports.evaluation import freezing_sentences, lock_json
     from decision_node.reports.terminal import say
 
@@ -101,9 +101,10 @@ def _evaluate(spec: Path, policy: Path | None, report: Path | None) -> Outcome:
     from dataclasses import replace
 
     from decision_node.evaluation.confirmation import check_confirmable, confirm
+    from decision_node.evaluation.field import prepare
     from decision_node.evaluation.lock import check_unchanged, lock_path, read_lock
-    from decision_node.evaluation.procedure import evaluate, prepare
-    from decision_node.evaluation.specification import load_specification
+    from decision_node.evaluation.outcome import evaluate
+    from decision_node.evaluation.specification_file import load_specification
     from decision_node.monitoring.drift import PROVENANCE_KEY, drift_reference
     from decision_node.policy_file import save_policy
     from decision_node.reports.terminal import progress
@@ -118,10 +119,10 @@ def _evaluate(spec: Path, policy: Path | None, report: Path | None) -> Outcome:
     with progress("Tuning") as advance:
         outcome = evaluate(field, lock, advance)
     if policy and outcome.winner:
-        entry = field.entries[outcome.winner.name]
-        outcome, confirmed = confirm(outcome, entry)
+        outcome, confirmed = confirm(outcome, outcome.winner)
         if confirmed:
-            if reference := drift_reference(entry.test.dataset.recordings):
+            tuned_on = field.entries[outcome.trials[0].name].test.dataset
+            if reference := drift_reference(tuned_on.recordings):
                 provenance = {**confirmed.provenance, PROVENANCE_KEY: reference}
                 confirmed = replace(confirmed, provenance=provenance)
             save_policy(confirmed, policy)

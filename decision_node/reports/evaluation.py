@@ -1,0 +1,243 @@
+"""An evaluation's outcome as sentences and tables, for the terminal and the page, and as JSON."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from decision_node.evaluation.bars import Bar, Check, Metric
+from decision_node.evaluation.lock import Lock
+from decision_node.evaluation.outcome import Lead, Outcome, tie_figure
+from decision_node.evaluation.specification import Specification, TieWinner
+from decision_node.evaluation.trial import Trial
+from decision_node.reports.terminal import figure, say, table
+from decision_node.tuning.folds import Split
+from decision_node.tuning.summary import summarise_figures
+
+_UNITS = {Split.RECORDING: "recording", Split.TIME: "block of time", Split.ROW: "row"}
+
+
+def print_outcome(outcome: Outcome, policy: Path | None) -> None:
+    spec = outcome.field.spec
+    headline, *reasons = verdict(outcome)
+    say(headline, "bold" if outcome.succeeded else "bold red")
+    for sentence in reasons:
+        say(sentence)
+    rows = [[f"{ranking_name(spec)}, which ranks", *(t.ranking for t in outcome.trials)]]
+    for bar in (*spec.bars, *spec.budget):
+        rows += [[f"{bar.name} {bar.condition}", *(_cell(t, bar) for t in outcome.trials)]]
+    rows += [["", *(standing(outcome, trial) for trial in outcome.trials)]]
+    table(["held out", *(trial.name for trial in outcome.trials)], rows)
+    for trial in outcome.trials:
+        for failure in trial.failures:
+            say(f"{trial.name}: {failure}.")
+    for sentence in (*speed_sentences(outcome), *freezing_sentences(outcome.lock)):
+        say(sentence)
+    if policy:
+        say(f"Wrote {policy}.")
+
+
+def verdict(outcome: Outcome) -> list[str]:
+    """The headline, then what to make of it."""
+    if not (winner := outcome.winner):
+        return ["No candidate passes."]
+    headline, holdout = f"{winner.name} wins.", []
+    if confirmation := outcome.confirmation:
+        figures = ", ".join(f"{c.bar.name} {shown(c.value)}" for c in confirmation.checks)
+        holdout = [f"On the holdout, {each}." for each in confirmation.failures or [figures]]
+        headline = f"{winner.name} wins, and the holdout confirms it."
+        if confirmation.failures:
+            headline = f"{winner.name} wins but fails on the holdout, so no policy was written."
+    uncertified = outcome.field.spec.tuning.confidence_level is None
+    caveat = ["It is uncertified: tuning.confidence_level is none."] * uncertified
+    return [headline, *holdout, *_reasons(outcome, winner), *caveat]
+
+
+def standing(outcome: Outcome, trial: Trial) -> str:
+    if trial.name not in outcome.field.entries:
+        return "disqualified"
+    if trial.name in (each.name for each in outcome.tied):
+        return "wins" if trial is outcome.winner else "ties"
+    return "passes" if trial.passed else "fails"
+
+
+def ranking_name(spec: Specification) -> str:
+    metric = spec.rule.rank_by
+    name = f"F{spec.tuning.beta:g}" if metric is Metric.F_BETA else metric.value
+    return f"weighted {name}" if spec.rule.weighted else name
+
+
+def resampled_by(outcome: Outcome) -> str:
+    return _UNITS[outcome.study.folds.by] if outcome.study else ""
+
+
+def shown(value: float) -> str:
+    return figure(float(value), 3 if abs(value) < 10 else 1)
+
+
+def interval(lead: Lead) -> str:
+    low, high = lead.difference.low, lead.difference.high
+    return "unknown" if math.isnan(low) else f"{low:+.3f} to {high:+.3f}"
+
+
+def spread(lead: Lead) -> str:
+    if lead.splits < 2:
+        return "only one split"
+    return f"{lead.least:+.3f} to {lead.most:+.3f} over {lead.splits} splits"
+
+
+def speed_sentences(outcome: Outcome) -> Iterator[str]:
+    for trial in outcome.trials:
+        by_origin: dict[str, list[str]] = {}
+        for metric, words in (
+            (Metric.P95_LATENCY_MS, "p95 latency {:,.1f} ms"),
+            (Metric.RATE_HZ, "sustained rate {:,.1f} Hz"),
+        ):
+            if found := trial.speed and trial.speed.of(metric):
+                measured = f"measured from {found.method} on {found.hardware or 'unnamed hardware'}"
+                origin = measured if found.method else "declared, not measured"
+                by_origin.setdefault(origin, []).append(words.format(found.value))
+        for origin, figures in by_origin.items():
+            yield f"{trial.name}: {' and '.join(figures)}, {origin}."
+
+
+def freezing_sentences(lock: Lock | None) -> Iterator[str]:
+    if not lock:
+        yield (
+            "Not frozen: the specification may have been changed after seeing results, "
+            "and cannot be confirmed. Lock it with --freeze."
+        )
+        return
+    yield f"Frozen on {lock.freezes[0].at}."
+    for again in lock.freezes[1:]:
+        yield f"Frozen again on {again.at}: {', '.join(again.changes)}."
+    if opening := lock.opening:
+        result = "interrupted" if opening.failures is None else "confirmed"
+        result = "; ".join(opening.failures or [result])
+        yield f"The holdout was opened on {opening.at}, for {opening.candidate}: {result}."
+        if len(lock.freezes) > opening.freezes:
+            yield "That was before the last freeze, so it says nothing about this result."
+
+
+def lock_json(lock: Lock | None) -> dict[str, Any]:
+    return {
+        "frozen": lock is not None,
+        "freezes": [asdict(each) for each in lock.freezes] if lock else [],
+        "opening": asdict(lock.opening) if lock and lock.opening else None,
+    }
+
+
+def outcome_json(outcome: Outcome) -> dict[str, Any]:
+    spec, confirmation, study = outcome.field.spec, outcome.confirmation, outcome.study
+    agreement = outcome.field.agreement
+    return {
+        "winner": outcome.winner.name if outcome.winner else None,
+        "tied": [trial.name for trial in outcome.tied] if len(outcome.tied) > 1 else [],
+        "verdict": verdict(outcome),
+        "decision": spec.decision,
+        "specification_sha256": spec.sha256,
+        **lock_json(outcome.lock),
+        "frames": len(study.timeline.label) if study else 0,
+        "split_by": study.folds.by.value if study else None,
+        "kappa": agreement.kappa if agreement else None,
+        "labellers_disagreement": outcome.labellers_disagreement,
+        "candidates": {trial.name: _trial_json(outcome, trial) for trial in outcome.trials},
+        "confirmation": confirmation
+        and {
+            "passed": not confirmation.failures,
+            "failures": confirmation.failures,
+            "checks": [_check_json(check) for check in confirmation.checks],
+            "figures": summarise_figures(confirmation.figures, spec.tuning.beta),
+        },
+        "notes": outcome.notes,
+    }
+
+
+def _reasons(outcome: Outcome, winner: Trial) -> Iterator[str]:
+    spec, name = outcome.field.spec, ranking_name(outcome.field.spec)
+    rivals = [trial for trial in outcome.trials[1:] if trial.passed]
+    if not rivals:
+        yield "It is the only candidate that passes."
+        return
+    if len(outcome.tied) > 1:
+        tied = ", ".join(trial.name for trial in outcome.tied[1:])
+        yield (
+            f"It ties with {tied}, within {spec.rule.tie_margin:g} of the best {name}, "
+            f"and {_tie_reason(outcome, winner)}."
+        )
+    rival, lead = rivals[0], outcome.leads[rivals[0].name]
+    gap = lead.difference.estimate
+    yield (
+        f"Against {rival.name}, its {name} is {abs(gap):.3f} {'worse' if gap < 0 else 'better'} "
+        f"(95% interval {interval(lead)}, resampled by {resampled_by(outcome)}; {spread(lead)})."
+    )
+    if lead.within_noise:
+        yield "That is within the noise: other data could put them in the other order."
+    disagreement = outcome.labellers_disagreement
+    if disagreement and abs(gap) < disagreement:
+        yield f"That is smaller than the labellers' own disagreement, {disagreement:.3f}."
+
+
+def _tie_reason(outcome: Outcome, winner: Trial) -> str:
+    rule = outcome.field.spec.rule
+    if rule.tie_winner is TieWinner.FIRST_LISTED:
+        return "is listed first"
+    ours, theirs = (tie_figure(trial, rule) for trial in (winner, outcome.tied[1]))
+    if ours == theirs:
+        return f"none is {rule.tie_winner.value}, so the better figure or the first listed wins"
+    unit = " ms" if rule.tie_winner is TieWinner.FASTER else ""
+    return f"is {rule.tie_winner.value}: {ours:.4g}{unit} against {theirs:.4g}{unit}"
+
+
+def _cell(trial: Trial, bar: Bar) -> str | None:
+    if not (check := trial.checks.get(bar)):
+        return None
+    return "FAILS " * (not check.passed) + "declared " * check.declared + shown(check.value)
+
+
+def _trial_json(outcome: Outcome, trial: Trial) -> dict[str, Any]:
+    measures, lead = trial.measures, outcome.leads.get(trial.name)
+    sources = trial.policy.sources if trial.policy else {}
+    checks = [
+        {**_check_json(check), "strata": measures.strata.get(bar, {}) if measures else {}}
+        for bar, check in trial.checks.items()
+    ]
+    return {
+        "passed": trial.passed,
+        "failures": trial.failures,
+        "standing": standing(outcome, trial),
+        "cost": trial.candidate.cost,
+        "speed": trial.speed and asdict(trial.speed),
+        "thresholds": {name: source.threshold for name, source in sources.items()},
+        "held_out": summarise_figures(
+            measures.figures if measures else None, outcome.field.spec.tuning.beta
+        ),
+        "escalated_share": measures and measures.escalated_share,
+        "checks": checks,
+        "ranking": trial.ranking,
+        "ranking_by_split": measures.ranking_by_split if measures else [],
+        "behind_first": lead
+        and {
+            **asdict(lead.difference),
+            "over_splits": [lead.least, lead.most],
+            "within_noise": lead.within_noise,
+        },
+    }
+
+
+def _check_json(check: Check) -> dict[str, Any]:
+    bar = check.bar
+    return {
+        "metric": bar.metric.value,
+        "limit": bar.condition,
+        "over": bar.over.value,
+        "weighted": bar.weighted,
+        "value": check.value,
+        "stratum": check.stratum,
+        "declared": check.declared,
+        "passed": check.passed,
+        "missed_by": check.missed_by,
+    }

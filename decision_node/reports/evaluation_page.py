@@ -1,0 +1,82 @@
+"""An evaluation as one HTML page: the verdict, the bars, the strata and the frontiers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from markupsafe import Markup
+from matplotlib.axes import Axes
+
+from decision_node.evaluation.outcome import Outcome
+from decision_node.evaluation.trial import Trial
+from decision_node.reports import evaluation as words
+from decision_node.reports.page import CLEAR, GOOD, HAZARD, MUTED, chart, render, svg
+
+_COLOURS = {"wins": GOOD, "ties": CLEAR, "passes": CLEAR, "fails": HAZARD}
+
+
+class Point(NamedTuple):
+    price: float
+    quality: float
+    name: str
+
+
+def evaluation_page(outcome: Outcome) -> str:
+    first = next(iter(outcome.field.entries.values()), None)
+    measured = [trial for trial in outcome.trials if not math.isnan(trial.ranking)]
+    return render(
+        "evaluation.html",
+        outcome=outcome,
+        spec=outcome.field.spec,
+        words=words,
+        strata=first.test.strata if first else (),
+        measured=measured,
+        frontiers=_frontiers(outcome, measured) if measured else None,
+    )
+
+
+def frontier(points: Sequence[Point], sign: int) -> list[Point]:
+    """From the cheapest up, those that nothing else beats in both price and quality."""
+    kept: list[Point] = []
+    for point in sorted(points, key=lambda point: (point.price, -sign * point.quality)):
+        if not kept or sign * point.quality > sign * kept[-1].quality:
+            kept.append(point)
+    return kept
+
+
+def _frontiers(outcome: Outcome, trials: Sequence[Trial]) -> Markup:
+    costs, latencies = {}, {}
+    for trial in trials:
+        if trial.candidate.cost is not None:
+            costs[trial.name] = Point(trial.candidate.cost, trial.ranking, trial.name)
+        if latency := trial.speed and trial.speed.p95_latency_ms:
+            name = trial.name if latency.method else f"{trial.name} (declared)"
+            latencies[trial.name] = Point(latency.value, trial.ranking, name)
+    with chart(height_in=3.4) as drawing:
+        by_cost, by_latency = drawing.subplots(1, 2, sharey=True)
+        _plot(by_cost, outcome, costs, "cost")
+        _plot(by_latency, outcome, latencies, "p95 latency, ms")
+        by_cost.set_ylabel(f"held-out {words.ranking_name(outcome.field.spec)}")
+        return svg(drawing)
+
+
+def _plot(axes: Axes, outcome: Outcome, points: Mapping[str, Point], price: str) -> None:
+    axes.set_xlabel(price)
+    if not points:
+        axes.set_xticks([])
+        axes.text(0.5, 0.5, "not known", color=MUTED, ha="center", transform=axes.transAxes)
+        return
+    best = frontier(list(points.values()), outcome.field.spec.rule.rank_by.sign)
+    prices, qualities, _ = zip(*best, strict=True)
+    axes.step(prices, qualities, where="post", color=MUTED, linestyle="--", linewidth=1)
+    for trial in outcome.trials:
+        if point := points.get(trial.name):
+            colour = _COLOURS[words.standing(outcome, trial)]
+            axes.plot(point.price, point.quality, "o" if trial.passed else "X", color=colour)
+            label = axes.annotate(
+                point.name[:40], point[:2], (0, 6), textcoords="offset points", ha="center"
+            )
+            label.set_in_layout(False)
+    axes.margins(0.2)
