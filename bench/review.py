@@ -2,8 +2,8 @@
 
 Two rollouts, of a minute and of an hour, hold detections at 30 Hz, 640x480 JPEG images at 10 Hz
 and a stop every 20 s. The real command serves each to Chromium. Times are medians, taken inside
-the page: from a key press until the label is on disk and the next case is drawn, and for each
-request for a picture with its boxes, two at a time. Each has 500 rows in
+the page: from a key press until the next case is drawn and until the label is on disk, and for
+each request for a picture with its boxes, two at a time. Each has 500 rows in
 its label file from the start.
 """
 
@@ -15,6 +15,7 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image
 from playwright.sync_api import Page, sync_playwright
@@ -31,14 +32,24 @@ from test.support.rollouts import ScriptedRollout
 PRESSES = 7
 ROWS = 500
 
-KEY_TO_NEXT_CASE = """() => new Promise((done) => {
+PRESS_A_KEY = """() => {
     const start = performance.now();
-    const drawn = () => requestAnimationFrame(() => done(performance.now() - start));
-    new MutationObserver(drawn).observe(document.body, { attributeFilter: ["data-case"] });
+    const changed = (name) => new Promise((done) => {
+        const drawn = () => requestAnimationFrame(() => done(performance.now() - start));
+        new MutationObserver(drawn).observe(document.body, { attributeFilter: [name] });
+    });
     dispatchEvent(new KeyboardEvent("keydown", { key: "c" }));
-})"""
+    return Promise.all([changed("data-case"), changed("aria-busy")]);
+}"""
 PICTURE_FETCHES = """() => performance.getEntriesByType("resource")
     .filter((entry) => entry.name.endsWith("/sight")).map((entry) => entry.duration)"""
+
+
+class Timings(NamedTuple):
+    start_s: float
+    drawn_ms: float
+    saved_ms: float
+    picture_ms: float
 
 
 def write_rollout(parent: Path, seconds: int) -> Path:
@@ -62,8 +73,7 @@ def write_rollout(parent: Path, seconds: int) -> Path:
     return folder
 
 
-def measure(page: Page, rollout: Path) -> tuple[float, float, float]:
-    """Seconds to the first case, and milliseconds for a key press and for a picture."""
+def measure(page: Page, rollout: Path) -> Timings:
     start = time.perf_counter()
     with review_command(rollout, "--by", "bench", "--no-cache") as url:
         page.goto(url)
@@ -72,10 +82,11 @@ def measure(page: Page, rollout: Path) -> tuple[float, float, float]:
         presses_ms = []
         for _ in range(PRESSES):
             page.wait_for_timeout(500)  # A quick labeller's pace, with pictures still loading.
-            presses_ms.append(page.evaluate(KEY_TO_NEXT_CASE))
+            presses_ms.append(page.evaluate(PRESS_A_KEY))
         pictures_ms = page.evaluate(PICTURE_FETCHES)
         page.goto("about:blank")
-    return start_s, statistics.median(presses_ms), statistics.median(pictures_ms)
+    drawn_ms, saved_ms = map(statistics.median, zip(*presses_ms, strict=True))
+    return Timings(start_s, drawn_ms, saved_ms, statistics.median(pictures_ms))
 
 
 def main() -> None:
@@ -84,11 +95,12 @@ def main() -> None:
         page = driver.chromium.launch(executable_path=executable).new_page()
         minute, hour = (measure(page, write_rollout(Path(folder), s)) for s in (60, 3600))
     figures = Figures("Reviewing an hour-long recording")
-    figures.note("start to first case, nothing cached", hour[0], "s")
-    figures.note("key press to next case, saved", hour[1], "ms")
-    figures.note("fetching a picture", hour[2], "ms")
-    figures.at_most("key press, an hour against a minute", hour[1] / minute[1], 2)
-    figures.at_most("picture, an hour against a minute", hour[2] / minute[2], 2)
+    figures.note("start to first case, nothing cached", hour.start_s, "s")
+    figures.note("key press to next case", hour.drawn_ms, "ms")
+    figures.note("key press to label on disk", hour.saved_ms, "ms")
+    figures.note("fetching a picture", hour.picture_ms, "ms")
+    figures.at_most("saving, an hour against a minute", hour.saved_ms / minute.saved_ms, 2)
+    figures.at_most("picture, an hour against a minute", hour.picture_ms / minute.picture_ms, 2)
     figures.finish()
 
 

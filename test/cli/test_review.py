@@ -17,7 +17,7 @@ def test_the_other_commands_find_what_review_saved(rollouts, page):
         page.goto(url)
         page.click("[data-queue=stop]")
         page.keyboard.press("c")
-        page.wait_for_selector("#done")
+        page.wait_for_selector("#status:has-text('Saved as clear')")
         assert page.inner_text("#definition") == "A person in the lane."
     figures = run("monitor", rollouts, "--json").json
     assert (figures["false_stops"], figures["unlabelled_stops"]) == (1, 1)

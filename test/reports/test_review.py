@@ -25,6 +25,7 @@ def opened(page, tmp_path):
 
 def at_case(page, index):
     expect(page.locator("body")).to_have_attribute("data-case", str(index))
+    expect(page.locator("body")).to_have_attribute("aria-busy", "false")
 
 
 def press(page, *keys):
@@ -101,11 +102,13 @@ def test_a_queue_ends_and_a_failed_save_is_shown(opened, tmp_path):
     opened.click("[data-queue=near_miss]")
     expect(opened.locator("#kind")).to_have_text("Near miss")
     press(opened, "c")
+    at_case(opened, "")
     expect(opened.locator("#done")).to_be_visible()
     [path] = tmp_path.glob("*.labels.csv")
     path.write_text(path.read_text().replace("clear", "claer"))
     press(opened, "p", "h")
     expect(opened.locator("#error")).to_contain_text("row 2: label is 'claer'")
+    expect(opened.locator("#kind")).to_be_visible()
     assert "claer" in path.read_text()
 
 

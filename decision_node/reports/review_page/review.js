@@ -18,6 +18,8 @@ const KINDS = {
 
 const $ = (id) => document.getElementById(id);
 const state = { queue: "all", index: null, queues: [], answers: {} };
+/** The next open case, fetched ahead of the key press. */
+const prepared = new Map();
 
 async function call(name, request = {}) {
   const body = JSON.stringify({ sitting: state.sitting, ...request });
@@ -33,7 +35,10 @@ let pending = Promise.resolve();
 
 /** Run actions one after another, so that a quick second key acts on the next case. */
 function act(action) {
-  pending = pending.then(action).then(() => complain(""), (error) => complain(error.message));
+  const acting = pending.then(action).then(() => complain(""), (error) => complain(error.message));
+  pending = acting;
+  document.body.ariaBusy = true;
+  acting.then(() => (document.body.ariaBusy = pending !== acting));
 }
 
 function complain(message) {
@@ -66,8 +71,9 @@ function nextOpen(after = state.index ?? -1) {
   return open.find((index) => index > after) ?? open[0] ?? null;
 }
 
-async function open(index) {
-  const shown = index === null ? null : await call("case", { case: index });
+async function open(index, shown = prepared.get(index)) {
+  if (index !== null) shown ??= await call("case", { case: index });
+  prepared.clear();
   state.index = index;
   $("case").hidden = !shown;
   $("done").hidden = Boolean(shown);
@@ -86,15 +92,21 @@ async function open(index) {
   document.body.dataset.case = index ?? "";
 }
 
-function prepare(index) {
+async function prepare(index) {
+  if (index === null || index === state.index) return;
   // A failure here shows itself when the case is opened.
-  if (index !== null) call("case", { case: index }).then((shown) => player.prepare(index, shown), () => {});
+  const shown = await call("case", { case: index }).catch(() => null);
+  if (!shown || index !== nextOpen() || index === state.index) return;
+  prepared.set(index, shown);
+  player.prepare(index, shown);
 }
 
 async function save(label) {
-  const hazards = label === "hazard" ? timeline.hazards : [];
-  Object.assign(state, await call("answer", { case: state.index, label, hazards }));
-  $("status").textContent = `Saved as ${label}: ${$("place").textContent}`;
+  const hazards = label === "hazard" ? timeline.hazards : [], place = $("place").textContent;
+  const { index } = state;
+  Object.assign(state, await call("answer", { case: index, label, hazards }));
+  prepared.delete(index);
+  $("status").textContent = `Saved as ${label}: ${place}`;
   showProgress();
 }
 
@@ -104,8 +116,12 @@ async function answer(label) {
   if (label === "hazard" && sampling === "staged" && start === span[0]) {
     throw new Error("a walk-in needs its start. Drag it, or press S at that moment, then H.");
   }
-  await save(label);
-  await open(nextOpen());
+  const index = state.index, draft = { ...timeline.case, hazards: timeline.hazards };
+  const next = nextOpen();
+  // The next case shows while the disk works. If that fails, this one comes back as it was.
+  const [saved, opened] = await Promise.allSettled([save(label), open(next === index ? null : next)]);
+  if (saved.reason) await open(index, draft);
+  if (saved.reason || opened.reason) throw saved.reason ?? opened.reason;
 }
 
 async function undo() {
