@@ -131,7 +131,8 @@ class Machine:
             return
 
         state.good_ns, state.accepted_stamp_ns = now_ns, stamp_ns
-        state.release(now_ns - self._hold_ns)
+        if state.holds:
+            state.release(now_ns - self._hold_ns)
         if band and not positive:
             stops = band.pending is Pending.STOP or self.decision.stop
             state.questions[stamp_ns] = Question(now_ns, now_ns - age_ns + self._budget_ns, stops)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 from decision_node.core.decision import SIGHTINGS, Cause, Decision
@@ -16,6 +17,10 @@ class Output(NamedTuple):
     latched: bool = False
     bypassed: bool = False
     shadow: bool = False
+
+
+# Looking one up is quicker than building it, on the way to the brakes.
+_OUTPUTS = {flags: Output(*flags) for flags in product((False, True), repeat=len(Output._fields))}
 
 
 @dataclass(slots=True)
@@ -41,13 +46,13 @@ class OutputStage:
             self.bypass_ends_ns = None
 
         bypassed = self.bypass_ends_ns is not None
-        stop = not SIGHTINGS.issuperset(decision.causes) if bypassed else decision.stop
+        stop = not SIGHTINGS.issuperset(decision.causes) if bypassed else bool(decision.causes)
         if not stop:
             self.has_continued = True
             self.latched = self.latched and action is not Action.RESET
         elif self.latch and self.has_continued:
             self.latched = True
-        return Output(stop or self.latched, self.latched, bypassed, self.shadow)
+        return _OUTPUTS[stop or self.latched, self.latched, bypassed, self.shadow]
 
     def _obey(self, action: Action, ros_ns: int) -> None:
         if action is Action.BYPASS:

@@ -52,8 +52,7 @@ class SourceState:
 
     def release(self, until_ns: int) -> None:
         """End whatever last occurred at or before ``until_ns``."""
-        if self.holds:
-            self.holds = {cause: ns for cause, ns in self.holds.items() if ns > until_ns}
+        self.holds = {cause: ns for cause, ns in self.holds.items() if ns > until_ns}
         if self.unsure_ns is not None and self.unsure_ns <= until_ns:
             self.unsure_ns = None
 

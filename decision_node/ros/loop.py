@@ -7,16 +7,19 @@ set and takes messages itself. Everywhere else, Humble included, ``Loop`` uses o
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from importlib import metadata
 from typing import Any
 
 from rclpy.executors import SingleThreadedExecutor, TimeoutException
 
-from decision_node.core.units import NS_PER_S
+from decision_node.core.units import NS_PER_MS, NS_PER_S
 
 TESTED_RCLPY = ("7.", "9.")  # Jazzy and Kilted
+POLL_NS = 50 * NS_PER_MS
 
 
 def make_loop(node: Any, standard: bool = False) -> Loop:
@@ -28,7 +31,10 @@ def make_loop(node: Any, standard: bool = False) -> Loop:
 
 
 class Loop:
-    """Serves a node's subscriptions, services, timers and guard conditions."""
+    """Serves a node's subscriptions, services, timers and guard conditions.
+
+    A subscription's callback takes the message alone, and must not destroy a subscription.
+    """
 
     def __init__(self, node: Any) -> None:
         self._node = node
@@ -65,66 +71,92 @@ class Loop:
 
 
 class DirectLoop(Loop):
-    """Takes messages itself, and leaves the rare rest to the standard executor."""
+    """Takes messages itself, and leaves the rare rest to the standard executor.
+
+    Each entity in a wait set slows every wake-up, so services are polled from a set of their own.
+    """
 
     def __init__(self, node: Any) -> None:
         super().__init__(node)
-        self._wait_set: Any = None
         self._entities: tuple[list[Any], ...] = ()
-        self._handles: list[tuple[Callable[[Any], int], Any]] = []
+        self._queues: list[_Queue] = []
+        self._poll_ns = 0
 
     def run_once(self, timeout_ns: int) -> None:
         node = self._node
         entities = (node._subscriptions, node._guards, node._timers, node._clients, node._services)
         if entities != self._entities:
             self._rebuild(entities)
-        wait_set = self._wait_set
-        wait_set.clear_entities()
-        for add, handle in self._handles:
-            add(handle)
-        wait_set.wait(max(timeout_ns, 0))
+        if (now_ns := time.monotonic_ns()) >= self._poll_ns:
+            polled = self._polled.wait(0)
+            if polled.get_ready_entities("client") or polled.get_ready_entities("service"):
+                self._run_standard(0)
+                return
+            self._poll_ns = now_ns + POLL_NS
 
-        subscriptions, guards, *_ = self._entities
-        for index, subscription in enumerate(subscriptions):
-            if wait_set.is_ready("subscription", index):
-                self._drain(subscription)
-        for index, guard in enumerate(guards):
-            if wait_set.is_ready("guard_condition", index):
+        awaited = self._awaited.wait(min(max(timeout_ns, 0), POLL_NS))
+        for index, queue in enumerate(self._queues):
+            if awaited.is_ready("subscription", index):
+                queue.drain()
+        for index, guard in enumerate(self._entities[1]):
+            if awaited.is_ready("guard_condition", index):
                 guard.callback()
-        if any(map(wait_set.get_ready_entities, ("timer", "client", "service"))):
+        if self._entities[2] and awaited.get_ready_entities("timer"):
             self._run_standard(0)
 
-    def close(self) -> None:
-        self._wait_set, self._entities, self._handles = None, (), []
-        super().close()
-
     def _rebuild(self, entities: tuple[list[Any], ...]) -> None:
+        self._entities = subscriptions, guards, timers, clients, services = tuple(
+            map(list, entities)
+        )
+        self._awaited = _WaitSet(self._node, subscriptions, guards, timers, [], [])
+        self._polled = _WaitSet(self._node, [], [], [], clients, services)
+        self._queues = [_Queue(each, self.on_overflow.get(each)) for each in subscriptions]
+
+
+class _WaitSet:
+    def __init__(self, node: Any, *groups: list[Any]) -> None:
         from rclpy.impl.implementation_singleton import rclpy_implementation
 
-        self._entities = tuple(map(list, entities))
-        wait_set = rclpy_implementation.WaitSet(*map(len, entities), 0, self._node.context.handle)
+        self._set: Any = rclpy_implementation.WaitSet(*map(len, groups), 0, node.context.handle)
         kinds = ("subscription", "guard_condition", "timer", "client", "service")
-        self._wait_set = wait_set
-        self._handles = [
-            (getattr(wait_set, f"add_{kind}"), entity.handle)
-            for kind, group in zip(kinds, entities, strict=True)
+        self._members = [
+            (getattr(self._set, f"add_{kind}"), entity.handle)
+            for kind, group in zip(kinds, groups, strict=True)
             for entity in group
         ]
 
-    def _drain(self, subscription: Any) -> None:
-        """Empty the queue before any callback runs, so that an overflow is known first."""
-        if subscription not in self._node._subscriptions:  # An earlier callback destroyed it.
+    def wait(self, timeout_ns: int) -> Any:
+        self._set.clear_entities()
+        for add, handle in self._members:
+            add(handle)
+        self._set.wait(timeout_ns)
+        return self._set
+
+
+class _Queue:
+    """One subscription's waiting messages."""
+
+    def __init__(self, subscription: Any, on_overflow: Callable[[], None] | None) -> None:
+        self._take = partial(
+            subscription.handle.take_message, subscription.msg_type, subscription.raw
+        )
+        self._callback, self._on_overflow = subscription.callback, on_overflow
+        self._depth = subscription.qos_profile.depth
+        self._sequence = -1
+
+    def drain(self) -> None:
+        """An overflow is reported before any message that came after the loss is handled."""
+        if not (first := self._take()):
             return
-        take, depth = subscription.handle.take_message, subscription.qos_profile.depth
-        taken: list[Any] = []
-        while len(taken) < depth and (item := take(subscription.msg_type, subscription.raw)):
+        taken, handled = [first], 0
+        # The next in its publisher's order follows no loss, so it need not wait for the count.
+        if first[1]["publication_sequence_number"] == self._sequence + 1:
+            self._callback(first[0])
+            handled = 1
+        while len(taken) < self._depth and (item := self._take()):
             taken.append(item)
-        if len(taken) == depth and subscription in self.on_overflow:
-            self.on_overflow[subscription]()
-        callback = subscription.callback
-        with_info = subscription._callback_type is subscription.CallbackType.WithMessageInfo
-        for message, info in taken:
-            if with_info:
-                callback(message, info)
-            else:
-                callback(message)
+        self._sequence = taken[-1][1]["publication_sequence_number"] or -1
+        if len(taken) == self._depth and self._on_overflow:
+            self._on_overflow()
+        for message, _ in taken[handled:]:
+            self._callback(message)
