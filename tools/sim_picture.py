@@ -5,7 +5,6 @@ Run it in the environment of ``make sim``: ``python tools/sim_picture.py detr.ya
 
 from __future__ import annotations
 
-import io
 import sys
 import tempfile
 from itertools import pairwise
@@ -14,10 +13,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
 
 from decision_node.core.units import NS_PER_S
-from decision_node.files import write_atomically
 from decision_node.recording.dataset import load_dataset
 from decision_node.recording.model import DataOptions, Dataset
 from decision_node.ros.subscriptions import message_class
@@ -54,12 +51,7 @@ def main(model: Path, output: Path) -> None:
     axes["P"].set_title(title, loc="left")
     draw_traces(axes["S"], axes["V"], [sample for sample in samples if sample.driving], dataset)
 
-    drawn, packed = io.BytesIO(), io.BytesIO()
-    figure.savefig(drawn)
-    Image.open(drawn).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
-        packed, "png", optimize=True
-    )
-    write_atomically(output, packed.getvalue())
+    figure.savefig(output)
 
 
 def draw_traces(scores: Any, speeds: Any, samples: list[Sample], dataset: Dataset) -> None:

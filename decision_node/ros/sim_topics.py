@@ -80,8 +80,8 @@ class Controls:
         for model, velocity in velocities.items():
             if velocity != ZERO or model not in self._resting:
                 twist = Twist()
-                twist.linear.x, twist.linear.y = velocity.x, velocity.y
-                twist.angular.z = velocity.yaw
+                # rclpy sends an int in a float field as garbage, without a word.
+                twist.linear.x, twist.linear.y, *_, twist.angular.z = map(float, velocity)
                 self._movers[model].publish(twist)
         # Gazebo keeps the last command. The robot's is repeated anyway, as a planner's would be.
         self._resting = {m for m, velocity in velocities.items() if velocity == ZERO} - {"robot"}
