@@ -31,7 +31,7 @@ setup(
     ],
     install_requires=[
         "click>=8.0",
-        "duckdb>=1.1",
+        "duckdb>=1.3",
         "jinja2>=3.0",
         "jsonschema>=3.2",
         "lz4",
@@ -40,7 +40,7 @@ setup(
         "numpy>=1.21",
         "pillow>=9.0",
         "pyyaml>=5.4",
-        "rich>=13",
+        "rich>=15",
         "rosbags>=0.10",
         "scipy>=1.12",
         "zstandard",
