@@ -14,9 +14,11 @@ import shutil
 import statistics
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
@@ -46,7 +48,6 @@ PICTURE_FETCHES = """() => performance.getEntriesByType("resource")
 
 
 class Timings(NamedTuple):
-    start_s: float
     drawn_ms: float
     saved_ms: float
     picture_ms: float
@@ -73,29 +74,29 @@ def write_rollout(parent: Path, seconds: int) -> Path:
     return folder
 
 
-def measure(page: Page, rollout: Path) -> Timings:
-    start = time.perf_counter()
-    with review_command(rollout, "--by", "bench", "--no-cache") as url:
-        page.goto(url)
-        page.wait_for_selector("body[data-case]")
-        start_s = time.perf_counter() - start
-        presses_ms = []
-        for _ in range(PRESSES):
-            page.wait_for_timeout(500)  # A quick labeller's pace, with pictures still loading.
-            presses_ms.append(page.evaluate(PRESS_A_KEY))
-        pictures_ms = page.evaluate(PICTURE_FETCHES)
-        page.goto("about:blank")
-    drawn_ms, saved_ms = map(statistics.median, zip(*presses_ms, strict=True))
-    return Timings(start_s, drawn_ms, saved_ms, statistics.median(pictures_ms))
+def press(page: Page, url: str) -> Timings:
+    page.goto(url)
+    page.wait_for_selector("body[data-case]")
+    page.wait_for_timeout(500)  # A quick labeller's pace, with pictures still loading.
+    drawn_ms, saved_ms = page.evaluate(PRESS_A_KEY)
+    return Timings(drawn_ms, saved_ms, statistics.median(page.evaluate(PICTURE_FETCHES)))
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver, ExitStack() as stack:
+        urls = []
+        for rollout in [write_rollout(Path(folder), seconds) for seconds in (60, 3600)]:
+            start = time.perf_counter()
+            urls.append(stack.enter_context(review_command(rollout, "--by", "me", "--no-cache")))
+            start_s = time.perf_counter() - start
         executable = shutil.which("chromium") or shutil.which("chromium-browser")
         page = driver.chromium.launch(executable_path=executable).new_page()
-        minute, hour = (measure(page, write_rollout(Path(folder), s)) for s in (60, 3600))
+        # In turns, so that whatever else the machine does slows both alike.
+        turns = [[press(page, url) for url in urls] for _ in range(PRESSES)]
+        page.close()
+    minute, hour = (Timings(*medians) for medians in np.median(turns, axis=0))
     figures = Figures("Reviewing an hour-long recording")
-    figures.note("start to first case, nothing cached", hour.start_s, "s")
+    figures.note("start to serving, nothing cached", start_s, "s")
     figures.note("key press to next case", hour.drawn_ms, "ms")
     figures.note("key press to label on disk", hour.saved_ms, "ms")
     figures.note("fetching a picture", hour.picture_ms, "ms")
