@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from decision_node.cli.data import data_options, load, mix_option, recording_options, table_options
+from decision_node.cli.data import (
+    Number,
+    data_options,
+    load,
+    mix_option,
+    recording_options,
+    table_options,
+)
 from decision_node.cli.requirements import command_with, requirement_options, requirements_from
 from decision_node.cli.results import (
     NOTHING_QUALIFIES,
@@ -23,6 +30,8 @@ from decision_node.files import write_atomically
 if TYPE_CHECKING:
     from decision_node.core.policy import Policy
     from decision_node.recording.model import Dataset
+    from decision_node.tuning.band import BandTuning
+    from decision_node.tuning.requirements import Requirements
 
 
 @click.command("calibrate")
@@ -34,6 +43,11 @@ if TYPE_CHECKING:
     help="Where to write the tuned policy.",
 )
 @requirement_options
+@click.option(
+    "--max-escalation",
+    type=Number(0, 1),
+    help="Also tune a band that sends at most this share of frames to the verifier.",
+)
 @recording_options
 @table_options
 @mix_option
@@ -45,6 +59,7 @@ def command(
     /,
     data: tuple[Path, ...],
     output: Path,
+    max_escalation: float | None,
     report: Path | None,
     as_json: bool,
     **arguments: Any,
@@ -54,14 +69,18 @@ def command(
     No floor is ever relaxed: when nothing meets them, it says what is reachable, writes no
     policy and exits 3.
     """
+    from decision_node.reports.band import BandSection, print_band
     from decision_node.reports.tuning_text import print_tuning
+    from decision_node.tuning.band_wording import summarise_band
     from decision_node.tuning.summary import summarise
     from decision_node.tuning.tune import tune
 
     options, requirements = data_options(arguments), requirements_from(arguments)
     check_outputs([output, report], [*data, *options.labels])
     dataset = load(data, options)
-    tuning = tune(dataset, requirements)
+    band = None if max_escalation is None else _tune_band(dataset, requirements, max_escalation)
+    tuning = band.tuning if band else tune(dataset, requirements)
+    section = BandSection.of(band) if band else None
     if tuning.policy:
         _save(tuning.policy, dataset, output)
 
@@ -71,13 +90,23 @@ def command(
     if report:
         from decision_node.reports.tuning_page import tuning_page
 
-        write_atomically(report, tuning_page(tuning, commands, dataset.notes))
+        write_atomically(report, tuning_page(tuning, commands, dataset.notes, section))
     if as_json:
-        print_json({**summarise(tuning), "suggested_commands": commands})
+        extra = summarise_band(band) if band else {}
+        print_json({**summarise(tuning), **extra, "suggested_commands": commands})
     else:
         print_tuning(tuning, output, commands)
+        if section:
+            print_band(section)
     if not tuning.qualified:
         ctx.exit(NOTHING_QUALIFIES)
+
+
+def _tune_band(dataset: Dataset, requirements: Requirements, max_escalation: float) -> BandTuning:
+    from decision_node.tuning.band import tune_band
+    from decision_node.verifier.offline import with_verifier_scores
+
+    return tune_band(with_verifier_scores(dataset), requirements, max_escalation)
 
 
 def _save(policy: Policy, dataset: Dataset, output: Path) -> None:

@@ -90,6 +90,12 @@ table_options = stacked(
         help="A table's times in seconds.  [default: time, if present]",
     ),
     click.option("--verifier-column", metavar="NAME", help="A table's second-opinion scores."),
+    click.option(
+        "--score-ms", metavar="NAME|MS", help="The detector's latency: a column, or one number."
+    ),
+    click.option(
+        "--verifier-ms", metavar="NAME|MS", help="The verifier's latency: a column, or one number."
+    ),
     click.option("--hold-s", type=Number(0, 3600), help="The hold, in place of the policy's."),
 )
 

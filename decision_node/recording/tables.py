@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from decision_node.core.units import NS_PER_S, to_ns
+from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
 from decision_node.errors import InputError
 from decision_node.files import sha256_of
 from decision_node.recording.model import DataOptions, Frames, Ints, Label, Labels, Recording
@@ -18,6 +19,7 @@ from decision_node.recording.table_layout import SUFFIXES
 
 MAX_TIME_S = 4.5e9
 """Past the year 2100: such times are in smaller units, and their differences would overflow."""
+MAX_LATENCY_MS = 1e6
 MAX_RECORDINGS = 100_000
 GAP_PERIODS, GAP_NS = 5, NS_PER_S
 """A row's label lasts until the next row, unless the wait is longer than both of these."""
@@ -27,6 +29,8 @@ _LABELS = {
     **dict.fromkeys(("0", "false", "no", "clear"), Label.CLEAR),
     **dict.fromkeys(("", "unsure", "unlabelled", "nan"), Label.UNLABELLED),
 }
+
+_DECLARED_MS = re.compile(r"-?(\d+\.?\d*|\.\d+)")
 
 Rows = slice | Ints
 
@@ -44,14 +48,22 @@ def read_score_table(path: Path, options: DataOptions, columns: Sequence[str]) -
     }
     label, group, time = (name or default for default, name in given.items())
     verifier = [options.verifier_column] if options.verifier_column else []
+    timings = {"--score-ms": options.score_ms, "--verifier-ms": options.verifier_ms}
+    ms_columns = [name for name in timings.values() if name and not _DECLARED_MS.fullmatch(name)]
     named = {*columns, *verifier, *options.tag_columns, *given.values()}
     optional = [default for default, name in given.items() if not name and default not in named]
     table = read_table(
-        path, [*columns, *verifier, time], [label, group, *options.tag_columns], optional
+        path,
+        [*columns, *verifier, *ms_columns, time],
+        [label, group, *options.tag_columns],
+        optional,
     )
     _check_numbers(table, path, columns, verifier, time)
     labels = read_labels(table, label)
     digest = sha256_of(path)
+    detector_ns, delay_ns = (_latencies_ns(table, *timing) for timing in timings.items())
+    if detector_ns is not None and delay_ns is not None:
+        delay_ns += detector_ns
 
     recordings = []
     for name, rows in _groups(table, group, time, path.stem):
@@ -60,7 +72,13 @@ def read_score_table(path: Path, options: DataOptions, columns: Sequence[str]) -
         second = table.numbers[verifier[0]][rows] if verifier else None
         frames = {
             column: Frames(
-                table.numbers[column][rows], labels[rows], time_ns, time_ns, verifier_score=second
+                table.numbers[column][rows],
+                labels[rows],
+                time_ns,
+                time_ns,
+                verifier_score=second,
+                verdict_delay_ns=None if delay_ns is None else delay_ns[rows],
+                detector_ns=None if detector_ns is None else detector_ns[rows],
             )
             for column in columns
         }
@@ -112,6 +130,22 @@ def _check_numbers(
         table.refuse((score < 0) | (score > 1), column, fix)
     if time in table.numbers:
         table.refuse(~(np.abs(table.numbers[time]) < MAX_TIME_S), time, "write a time in seconds")
+
+
+def _latencies_ns(table: Table, option: str, given: str | None) -> Ints | None:
+    """Each row's latency, from a column or from one declared number of milliseconds."""
+    if not given:
+        return None
+    fix = f"write milliseconds, from 0 to {MAX_LATENCY_MS:,.0f}"
+    if _DECLARED_MS.fullmatch(given):
+        if not 0 <= float(given) <= MAX_LATENCY_MS:
+            raise InputError(f"{option} is {given}; {fix}")
+        latency_ms = np.full(len(table), float(given))
+    else:
+        latency_ms = table.numbers[given]
+        table.refuse(~((latency_ms >= 0) & (latency_ms <= MAX_LATENCY_MS)), given, fix)
+    latency_ns: Ints = np.rint(latency_ms * NS_PER_MS).astype(np.int64)
+    return latency_ns
 
 
 def _groups(table: Table, group: str, time: str, stem: str) -> Iterator[tuple[str, Rows]]:

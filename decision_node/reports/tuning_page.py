@@ -11,6 +11,7 @@ from decision_node.core.policy import DEFAULT_THRESHOLD
 from decision_node.core.units import NS_PER_S
 from decision_node.recording.model import Flags, Ints
 from decision_node.reports import tuning_charts
+from decision_node.reports.band import BandSection
 from decision_node.reports.page import render
 from decision_node.reports.tuning_text import comparison, policy_settings
 from decision_node.tuning.sweep import Curve
@@ -44,18 +45,22 @@ class Strip:
     stops: Runs
 
 
-def tuning_page(tuning: Tuning, commands: Sequence[str], notes: Sequence[str]) -> str:
+def tuning_page(
+    tuning: Tuning, commands: Sequence[str], notes: Sequence[str], band: BandSection | None = None
+) -> str:
     """``commands`` ask for a refusal's alternatives; ``notes`` came from reading the data."""
     shown = tuning.level or DEFAULT_THRESHOLD
     curve = tuning.sweep.at(np.union1d(np.arange(1, 201) / 200, [shown]))
     usable = curve.meets(tuning.requirements)
     if tuning.certificate:
         usable &= curve.threshold <= tuning.certificate.cap
+    usable &= curve.threshold >= (tuning.least_bottom or 0)
     timed = tuning.study.timeline.arrival_ns is not None
     misses = list(_misses(tuning)) if timed else []
     return render(
         "tuning.html",
         tuning=tuning,
+        band=band,
         verdict=verdict(tuning),
         findings=findings(tuning),
         describe=policy_settings,

@@ -9,7 +9,7 @@ from decision_node.core.policy import Policy
 from decision_node.reports.terminal import figure, say, table
 from decision_node.tuning.study import Figures
 from decision_node.tuning.tune import Tuning
-from decision_node.tuning.wording import baselines_shown, findings, verdict
+from decision_node.tuning.wording import baselines_shown, describe_source, findings, verdict
 
 _ROW_NAMES = {"default": "0.5, held out", "start": "start, held out"}
 
@@ -38,7 +38,7 @@ def print_tuning(tuning: Tuning, output: Path, commands: Sequence[str]) -> None:
 
 
 def policy_settings(policy: Policy) -> str:
-    thresholds = ", ".join(f"{name} >= {s.threshold:.6g}" for name, s in policy.sources.items())
+    thresholds = ", ".join(f"{name} {describe_source(s)}" for name, s in policy.sources.items())
     trigger = policy.trigger
     return f"{thresholds}, trigger {trigger.frames} of {trigger.of}, hold {policy.hold_s:g} s"
 

@@ -17,7 +17,7 @@ from decision_node.core.policy import Policy
 from decision_node.core.units import to_ns
 from decision_node.recording.model import Flags, Floats, Frames, Ints, Recording
 from decision_node.tuning.timeline import times
-from decision_node.tuning.windows import trailing_max, trailing_rank
+from decision_node.tuning.windows import last_flagged, trailing_max, trailing_rank
 
 ALWAYS = np.inf
 
@@ -79,7 +79,7 @@ def _in_recording(recording: Recording, policy: Policy, source: str) -> Effectiv
     good, failed = classify(frames, policy.latency_budget_ns)
     good_ns = arrival_ns[good]
     failed[np.flatnonzero(good)[1:][np.diff(good_ns) > timeout_ns]] = True
-    latest = _latest(good)
+    latest = last_flagged(good)
     own = _after_each_frame(frames, good, failed, latest, policy)
     stale_ns = np.where(latest < 0, -1, arrival_ns[latest] + timeout_ns)
 
@@ -109,7 +109,7 @@ def _after_each_frame(
     # Only a good frame releases, and only what came at least a hold before it.
     held_from = np.searchsorted(arrival_ns, arrival_ns[latest] - policy.hold_ns, side="right")
     np.minimum(held_from, latest + 1, out=held_from)
-    faulty = (_latest(failed) >= held_from) | (latest < 0)
+    faulty = (last_flagged(failed) >= held_from) | (latest < 0)
     np.minimum(held_from, np.maximum(latest, 0), out=held_from)
     positive = trailing_max(meets, held_from)
     stopped = positive if unproven is None else np.maximum(positive, unproven[latest])
@@ -119,14 +119,8 @@ def _after_each_frame(
 def _window_lengths(good: Flags, failed: Flags) -> Ints:
     """How many good frames each good frame has seen since the last fault, itself included."""
     emptied = np.diff(np.cumsum(failed)[good], prepend=-1) > 0
-    lengths: Ints = np.arange(1, len(emptied) + 1) - _latest(emptied)
+    lengths: Ints = np.arange(1, len(emptied) + 1) - last_flagged(emptied)
     return lengths
-
-
-def _latest(flags: Flags) -> Ints:
-    """The index of the last flag at or before each position, or -1."""
-    index = np.where(flags, np.arange(len(flags)), -1)
-    return np.maximum.accumulate(index, out=index)
 
 
 def _valid(score: Floats) -> Flags:

@@ -76,6 +76,10 @@ class Events:
         """The events that are a fair sample, and so may enter a certificate."""
         return self.start_known & self.unbiased
 
+    def delayed(self, wait_ns: Ints) -> Events:
+        """The same events when each of the timeline's frames is decided this long after arrival."""
+        return replace(self, delay_ns=self.delay_ns + wait_ns[self.frame])
+
     def critical_scores(self, effective: Floats, deadline_s: float, held: bool = False) -> Floats:
         """The highest threshold that catches each event, or 0.
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from decision_node.core.policy import DEFAULT_THRESHOLD, Policy
-from decision_node.recording.model import Label
+from decision_node.recording.model import Floats, Label
 from decision_node.tuning.choice import Choice
 from decision_node.tuning.counts import Counts, count
 from decision_node.tuning.effective import Prediction
@@ -70,12 +70,19 @@ def out_of_fold(tuner: Tuner, requirements: Requirements) -> tuple[Prediction, t
 
 
 def cross_validate(tuner: Tuner, requirements: Requirements) -> HeldOut:
-    study, start = tuner.study, tuner.start
     pooled, folds = out_of_fold(tuner, requirements)
-    unmeasured = HeldOut(folds, None, {})
-    failed = unmeasured.failed
-    if len(failed) == len(folds):
-        return unmeasured
+    held_out = HeldOut(folds, None, {})
+    if len(held_out.failed) == len(folds):
+        return held_out
+    figures = tuner.study.measure(pooled, requirements, tuner.start.hold_s, held_out.failed)
+    return with_baselines(replace(held_out, figures=figures), tuner, requirements)
+
+
+def with_baselines(held_out: HeldOut, tuner: Tuner, requirements: Requirements) -> HeldOut:
+    if held_out.figures is None:
+        return held_out
+    study, start = tuner.study, tuner.start
+    pooled, failed = held_out.figures.prediction, held_out.failed
     default = start
     for name in start.sources:
         default = default.with_source(name, threshold=DEFAULT_THRESHOLD)
@@ -86,8 +93,7 @@ def cross_validate(tuner: Tuner, requirements: Requirements) -> HeldOut:
         baselines[name] = Baseline(
             study.measure(prediction, requirements, start.hold_s, failed), gain
         )
-    figures = study.measure(pooled, requirements, start.hold_s, failed)
-    return HeldOut(folds, figures, baselines)
+    return replace(held_out, baselines=baselines)
 
 
 def compare(
@@ -96,12 +102,13 @@ def compare(
     theirs: Prediction,
     requirements: Requirements,
     without: Sequence[int] = (),
+    figure: Callable[[Counts[Floats]], Floats] | None = None,
 ) -> Difference:
-    """Our merit minus theirs with a paired interval, on all but the folds ``without``."""
+    """Our merit, or another ``figure``, minus theirs, on all but the folds ``without``."""
     label = study.timeline.label.copy()
     label[~outside(study.folds.of_frame, without)] = Label.UNLABELLED
     a, b = (
         unit_counts(prediction.positive, label, study.timeline.weight, study.folds.unit)
         for prediction in (ours, theirs)
     )
-    return paired_interval(a, b, requirements.merit, requirements.seed)
+    return paired_interval(a, b, figure or requirements.merit, requirements.seed)

@@ -17,6 +17,7 @@ from decision_node.core.units import NS_PER_S
 from decision_node.policy_file import policy_id
 from decision_node.recording.model import Dataset, Flags, Frames, Ints, Recording, Stop
 from decision_node.recording.stops import StopLog
+from decision_node.tuning.timeline import times
 from decision_node.verifier.offline import with_verifier_scores
 
 
@@ -30,6 +31,8 @@ class Replay:
     """Stopped for any cause, on arrival or by its verdict."""
     decided_ns: Ints | None
     """When ``positive`` was taken; None for a table with no times."""
+    wait_ns: Ints
+    """For a frame that is positive only by its verdict, how long that took."""
     stops: tuple[Stop, ...]
     """Empty for a table with no times."""
 
@@ -61,7 +64,7 @@ def _row_by_row(policy: Policy, sources: dict[str, Frames]) -> tuple[Policy, dic
     timed = {}
     for name, frames in sources.items():
         time_ns = np.arange(len(frames.score), dtype=np.int64) * step_ns
-        timed[name] = replace(frames, arrival_ns=time_ns, stamp_ns=time_ns, verdict_delay_ns=None)
+        timed[name] = replace(frames, arrival_ns=time_ns, stamp_ns=time_ns)
         policy = policy.with_source(name, timeout_s=2 * step_ns / NS_PER_S)
     return replace(policy, trigger=Trigger(), hold_s=0.0), timed
 
@@ -93,7 +96,9 @@ class _Player:
             if frames.verifier_score is not None:
                 self._ask(index, frame, frames, float(frames.verifier_score[index]))
         self._pass_time(max([end_ns, *(due_ns for due_ns, _, _ in self._verdicts)]))
-        return Replay(self._positive, self._stopped, self._decided_ns, self._log.close(end_ns))
+        wait_ns = (self._decided_ns - times(self._sources[self._first])[0]) * self._positive
+        stops = self._log.close(end_ns)
+        return Replay(self._positive, self._stopped, self._decided_ns, wait_ns, stops)
 
     def _arrivals(self) -> Iterator[tuple[int, Frame]]:
         # At equal times the first source goes last, so that its prediction sees the whole row.
@@ -128,9 +133,9 @@ class _Player:
 
     def _predict(self, index: int, item: Frame | Verdict, decision: Decision) -> None:
         if item.source == self._first:
-            self._positive[index] = decision.positive
             self._stopped[index] |= decision.stop
-            self._decided_ns[index] = item.ros_ns
+            if not self._positive[index]:
+                self._positive[index], self._decided_ns[index] = decision.positive, item.ros_ns
 
 
 def _frames(source: str, frames: Frames) -> Iterator[tuple[int, Frame]]:

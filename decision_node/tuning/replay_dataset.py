@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from decision_node.policy_file import policy_id
-from decision_node.recording.model import DataOptions, Dataset, Flags, Label, Stop
+from decision_node.recording.model import DataOptions, Dataset, Flags, Ints, Label, Stop
 from decision_node.tuning.certificate import recall_lower_bound
 from decision_node.tuning.counts import Counts, count
 from decision_node.tuning.events import Outcomes, find_events
@@ -79,7 +79,7 @@ class Comparison:
 
 def run(dataset: Dataset, options: DataOptions, deadline_s: float) -> Run:
     """Replay the given policy, else each rollout's own. With its own, a rollout is audited."""
-    audits, predictions, stops = [], [], []
+    audits, predictions, waits_ns, stops = [], [], [], []
     notes: list[str] = []
     for recording in dataset.recordings:
         policy = dataset.policy
@@ -93,10 +93,11 @@ def run(dataset: Dataset, options: DataOptions, deadline_s: float) -> Run:
         else:
             replayed = replay(with_verdicts(recording, policy, notes), policy)
         predictions.append(replayed.positive)
+        waits_ns.append(replayed.wait_ns)
         judged = zip(replayed.stops, judge_stops(replayed.stops, recording.labels), strict=True)
         stops += [JudgedStop(recording.name, stop, label) for stop, label in judged]
     positive = np.concatenate(predictions)
-    figures = _figures(dataset, positive, deadline_s)
+    figures = _figures(dataset, positive, np.concatenate(waits_ns), deadline_s)
     return Run(dataset, len(positive), tuple(stops), figures, tuple(audits), tuple(notes))
 
 
@@ -111,13 +112,13 @@ def compare(before: Run, after: Run) -> Comparison:
     )
 
 
-def _figures(dataset: Dataset, positive: Flags, deadline_s: float) -> Figures | None:
+def _figures(dataset: Dataset, positive: Flags, wait_ns: Ints, deadline_s: float) -> Figures | None:
     recordings, policy = dataset.recordings, dataset.policy
     timeline = Timeline.of(recordings, next(iter(policy.sources)))
     if not len(timeline.labels.hazard) and (timeline.label == Label.UNLABELLED).all():
         return None
     events = find_events(timeline)
-    outcomes = events.outcomes(positive, deadline_s, policy.hold_s)
+    outcomes = events.delayed(wait_ns).outcomes(positive, deadline_s, policy.hold_s)
     named = (
         Event(recordings[r].name, timeline.seconds(r, start_ns), timeline.seconds(r, end_ns))
         for r, start_ns, end_ns in zip(

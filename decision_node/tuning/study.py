@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from decision_node.errors import InputError
-from decision_node.recording.model import Floats, Label, Recording
+from decision_node.recording.model import Floats, Ints, Label, Recording
 from decision_node.tuning.certificate import Certificate, certify
 from decision_node.tuning.counts import Counts, count, share
 from decision_node.tuning.effective import Prediction
@@ -49,6 +49,17 @@ class Study:
         events = find_events(timeline, rows=requirements.independent == "rows")
         folds = make_folds(timeline, events, requirements.folds, requirements.seed)
         return cls(timeline, events, folds)
+
+    def delayed(self, wait_ns: Ints) -> Study:
+        """The same study when each frame waits this long for its verdict."""
+        return replace(self, events=self.events.delayed(wait_ns))
+
+    def units(self, requirements: Requirements, without: Collection[int] = ()) -> int:
+        """How many independent units a certificate has outside the folds ``without``."""
+        used = self.events.counted & outside(self.folds.of_event, without)
+        if requirements.independent == "recordings":
+            return len(np.unique(self.events.recording[used]))
+        return int(np.count_nonzero(used))
 
     def certificate(
         self,

@@ -99,9 +99,7 @@ class Sweep:
         """The threshold that predicts as ``level`` does, as far as can be from any score."""
         parts = [part for t in self._tallies for fold, part in enumerate(t) if fold != without]
         neighbours = [part.neighbours(level) for part in parts]
-        lower, chosen = max(low for low, _ in neighbours), min(high for _, high in neighbours)
-        middle = round((lower + chosen) / 2, 12)
-        return middle if lower < middle <= chosen else chosen
+        return midway(max(low for low, _ in neighbours), min(high for _, high in neighbours))
 
     def _curve(self, levels: Floats, reaching: list[Floats], without: tuple[int, ...]) -> Curve:
         hazards, clears = reaching[0][0], reaching[1][0]
@@ -112,6 +110,12 @@ class Sweep:
             rate = share(started - outlasting, self.study.hours(without))
         stopped = share(fp + faulty_stopped - faulty_positive, clears)
         return Curve(levels[1:], Counts(tp, fp, hazards - tp, clears - fp), stopped, rate)
+
+
+def midway(lower: float, upper: float) -> float:
+    """A threshold that ``upper`` reaches and ``lower`` does not."""
+    middle = round((lower + upper) / 2, 12)
+    return middle if lower < middle <= upper else upper
 
 
 class _Sorted:

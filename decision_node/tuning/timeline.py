@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from decision_node.core.units import NS_PER_S
+from decision_node.core.decision import EPISODE_GAP_NS
+from decision_node.core.units import NS_PER_HOUR, NS_PER_S
 from decision_node.errors import InputError
 from decision_node.recording.model import Flags, Floats, Frames, Ints, Label, Labels, Recording
-from decision_node.tuning.rates import EPISODE_GAP_NS, NS_PER_HOUR, join_spans, judge_spans
+from decision_node.tuning.rates import join_spans, judge_spans
 
 _SPACING_NS = 2 * EPISODE_GAP_NS
 """Between recordings, so that no event and no episode runs from one into the next."""
@@ -59,6 +60,12 @@ class Timeline:
     def column(self, name: str) -> NDArray[Any]:
         """A field of ``Frames``, such as ``score``, for every frame."""
         return np.concatenate([getattr(r.frames[self.source], name) for r in self.recordings])
+
+    def optional_column(self, name: str, missing: float) -> NDArray[Any]:
+        """The same for a field that a recording may lack."""
+        parts = (getattr(r.frames[self.source], name) for r in self.recordings)
+        sized = zip(parts, np.diff(self.bounds), strict=True)
+        return np.concatenate([np.full(n, missing) if part is None else part for part, n in sized])
 
     def recording_of(self, frame: Ints) -> Ints:
         return np.searchsorted(self.bounds, frame, side="right") - 1

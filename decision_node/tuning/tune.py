@@ -35,12 +35,14 @@ class Tuning:
     start: Policy = field(repr=False)
     study: Study = field(repr=False)
     sweep: Sweep = field(repr=False)
-    """Over the source's score or, with several sources, over their shared probability."""
+    """Over the source's score, several sources' shared probability, or the bottom of a band."""
     level: float | None
     """Where on the sweep the policy lies."""
     notes: tuple[str, ...]
     spent: tuple[int, ...] = ()
     """The folds that set several sources' scales, and so stay out of the certificate."""
+    least_bottom: float | None = None
+    """With a band, the lowest bottom that the budget for escalation allows."""
 
     @property
     def qualified(self) -> bool:
@@ -51,14 +53,19 @@ class Tuning:
         return {n: s.threshold for n, s in self.policy.sources.items()} if self.policy else {}
 
 
-def tune(dataset: Dataset, requirements: Requirements, study: Study | None = None) -> Tuning:
-    """Tune the dataset's policy. Candidates that are given one ``study`` share its folds."""
+def tune(
+    dataset: Dataset, requirements: Requirements, study: Study | None = None, rivals: int = 1
+) -> Tuning:
+    """Tune the dataset's policy. Candidates that are given one ``study`` share its folds.
+
+    ``rivals`` is the number of searches, this one included, among which the caller chooses.
+    """
     start = dataset.policy
     banded = [name for name, source in start.sources.items() if source.band]
     for name in banded:
         start = start.with_source(name, band=None)
     study = study or Study.of(dataset.recordings, next(iter(start.sources)), requirements)
-    tuner = Tuner(study, start)
+    tuner = Tuner(study, start, rivals)
     held_out = cross_validate(tuner, requirements)
     pick = tuner.pick(requirements)
     calibrations = {name: choose_calibration(tuner.pools(name)) for name in start.sources}
@@ -67,7 +74,7 @@ def tune(dataset: Dataset, requirements: Requirements, study: Study | None = Non
     if policy:
         fit = study.measure(tuner.predict(policy), requirements, policy.hold_s)
         for name, calibration in calibrations.items():
-            detector_id = _detector_id(dataset, name)
+            detector_id = tuned_detector_id(dataset, name)
             policy = policy.with_source(
                 name, calibration=calibration.calibrator, detector_id=detector_id
             )
@@ -96,7 +103,7 @@ def tune(dataset: Dataset, requirements: Requirements, study: Study | None = Non
     )
 
 
-def _detector_id(dataset: Dataset, source: str) -> str | None:
+def tuned_detector_id(dataset: Dataset, source: str) -> str | None:
     """A policy that names its detector must name the one that it was tuned on."""
     named = dataset.policy.sources[source].detector_id
     recorded = {recording.detector_ids.get(source) for recording in dataset.recordings} - {None}

@@ -37,17 +37,20 @@ class Pick:
 
 
 class Tuner:
-    """Tunes one starting policy on one study, and keeps what can be used again."""
+    """Tunes one starting policy on one study, and keeps what can be used again.
 
-    def __init__(self, study: Study, start: Policy) -> None:
-        self.study, self.start = study, start
+    ``rivals`` is the number of searches, this one included, among which the caller chooses.
+    """
+
+    def __init__(self, study: Study, start: Policy, rivals: int = 1) -> None:
+        self.study, self.start, self._rivals = study, start, rivals
         self._effective: dict[tuple[Trigger, str], Effective] = {}
         self._pools: dict[str, Pools] = {}
         self._sweeps: dict[Trigger, tuple[object, Sweep]] = {}
 
     def on(self, study: Study) -> Tuner:
         """This tuner on other folds of the same frames, with its effective scores kept."""
-        tuner = Tuner(study, self.start)
+        tuner = Tuner(study, self.start, self._rivals)
         tuner._effective = self._effective
         return tuner
 
@@ -60,7 +63,7 @@ class Tuner:
         picks = []
         for trigger in triggers:
             sweep = self._sweep(trigger, scales, requirements.max_false_stops_per_hour is not None)
-            choice = choose(sweep, requirements, without, len(triggers), spent)
+            choice = choose(sweep, requirements, without, len(triggers) * self._rivals, spent)
             policy = self._policy(trigger, scales, choice.threshold) if choice.threshold else None
             picks.append(Pick(policy, choice, sweep, spent))
         return max(picks, key=lambda pick: pick.choice.rank)
@@ -120,7 +123,7 @@ class Tuner:
     def _policy(self, trigger: Trigger, scales: _Scales, level: float) -> Policy:
         policy = replace(self.start, trigger=trigger)
         for name in policy.sources:
-            threshold = _to_score(scales[name], level) if scales else level
+            threshold = to_score(scales[name], level) if scales else level
             policy = policy.with_source(name, threshold=threshold)
         return policy
 
@@ -131,5 +134,5 @@ def _to_probability(scale: Platt, score: Floats) -> Floats:
     return probability
 
 
-def _to_score(scale: Platt, probability: float) -> float:
+def to_score(scale: Platt, probability: float) -> float:
     return max(float(expit((logit(probability) - scale.b) / scale.a)), float(np.finfo(float).tiny))

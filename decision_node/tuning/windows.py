@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Iterable
+from typing import Any, TypeVar
 
-from decision_node.recording.model import Floats, Ints
+import numpy as np
+from numpy.typing import NDArray
+
+from decision_node.recording.model import Flags, Floats, Ints
 
 _CHUNK_VALUES = 1 << 20
 
+Values = TypeVar("Values", bound=NDArray[Any])
 
-def trailing_max(values: Floats, first: Ints) -> Floats:
+
+def last_flagged(flags: Flags) -> Ints:
+    """The index of the last flag at or before each position, or -1."""
+    index = np.where(flags, np.arange(len(flags)), -1)
+    return np.maximum.accumulate(index, out=index)
+
+
+def trailing_max(values: Values, first: Ints) -> Values:
     """``max(values[first[i] : i + 1])`` for each i, in log2(longest window) passes."""
     reach = np.arange(len(values)) - first
     result, table, span = values.copy(), values.copy(), 1
@@ -39,3 +51,35 @@ def trailing_rank(values: Floats, filled: Ints, rank: int, size: int, missing: f
         present = np.where(age < filled[rows, None], windows[rows], missing)
         result[rows] = np.sort(present, axis=1)[:, size - rank]
     return result
+
+
+def running_min(values: Floats, group: Ints) -> Floats:
+    """The minimum so far, which starts afresh wherever ``group`` rises."""
+    pairs = np.empty(len(values), complex)  # NumPy orders these by their real part first.
+    pairs.real, pairs.imag = -group, values
+    return np.minimum.accumulate(pairs).imag
+
+
+def covering_max(values: Floats, start: Ints, end: Ints, length: int) -> Floats:
+    """For each position, the largest of the values whose ``[start, end)`` covers it, or 0."""
+    # Two spans of a power of two cover an interval; each pass splits the spans in halves.
+    power = np.frexp(end - start)[1] - 1
+    result = np.zeros(length)
+    for k in range(power.max(initial=-1), -1, -1):
+        rows, span = np.flatnonzero(power == k), 1 << k
+        np.maximum.at(result, start[rows], values[rows])
+        np.maximum.at(result, end[rows] - span, values[rows])
+        if half := span // 2:
+            result[half:] = np.maximum(result[half:], result[:-half])
+    return result
+
+
+def kth_largest(arrays: Iterable[NDArray[Any]], k: int) -> NDArray[Any]:
+    """Position by position, the ``k``-th largest value of at least ``k`` arrays."""
+    best: list[NDArray[Any]] = []
+    for array in arrays:
+        rest = array
+        for place, kept in enumerate(best):
+            best[place], rest = np.maximum(kept, rest), np.minimum(kept, rest)
+        best = [*best, rest][:k]
+    return best[-1]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from decision_node.core.policy import DEFAULT_THRESHOLD
+from decision_node.core.policy import DEFAULT_THRESHOLD, Source
 from decision_node.recording.model import Label
 from decision_node.tuning.folds import outside
 from decision_node.tuning.paired import Difference
@@ -46,6 +46,16 @@ def findings(tuning: Tuning) -> list[str]:
     return [*_gains(tuning), *_folds(tuning), *_events(tuning), *_assumptions(tuning)]
 
 
+def describe_source(source: Source) -> str:
+    plain, band = f">= {source.threshold:.6g}", source.band
+    if band is None:
+        return plain
+    return (
+        f"{plain}, or >= {band.bottom:.6g} unless the verifier is under {band.clear_below:g} "
+        f"(hazard from {band.hazard_from:g})"
+    )
+
+
 def merit_name(requirements: Requirements) -> str:
     return "cost saved per frame" if requirements.by_cost else f"F{requirements.beta:g}"
 
@@ -64,12 +74,12 @@ def _gains(tuning: Tuning) -> Iterator[str]:
         word = "better" if gain.low > 0 else "worse" if gain.high < 0 else "no better"
         yield (
             f"Held out, tuning is {word} than {BASELINE_NAMES[name]}: "
-            f"{merit_name(tuning.requirements)} {_interval(gain)}"
+            f"{merit_name(tuning.requirements)} {interval(gain)}"
             + (", though that policy misses the recall floor." if recall < floor else ".")
         )
 
 
-def _interval(gain: Difference) -> str:
+def interval(gain: Difference) -> str:
     if math.isnan(gain.low):
         return f"{gain.estimate:+.3f}, with too little data for an interval"
     return f"{gain.estimate:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f})"
