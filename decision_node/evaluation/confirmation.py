@@ -57,7 +57,8 @@ def _judge(spec: Specification, holdout: Sample, policy: Policy) -> Confirmation
     replays = [replay(recording, policy) for recording in holdout.dataset.recordings]
     positive = np.concatenate([each.positive for each in replays])
     stopped = np.concatenate([each.stopped for each in replays])
-    figures = study.measure(Prediction(positive, stopped), asked, policy.hold_s)
+    waiting = study.delayed(np.concatenate([each.wait_ns for each in replays]))
+    figures = waiting.measure(Prediction(positive, stopped), asked, policy.hold_s)
     catches = None
     if asked.confidence_level is not None:  # One fixed policy on new data has no search to pay for.
         events, risk = figures.events, 1 - asked.confidence_level

@@ -91,6 +91,8 @@ class SampleReader:
             policy=candidate.policy,
             score_column=tuple(dict.fromkeys(filter(None, columns))),
             verifier_column=candidate.verifier_column,
+            score_ms=candidate.latency_column,
+            verifier_ms=candidate.verifier_latency_column,
             labels=data.labels if paths == candidate.test else data.holdout_labels,
             label_topic=data.label_topic,
             label_column=data.label_column,
@@ -122,7 +124,8 @@ def blaming(where: str) -> Iterator[None]:
 
 
 def _is_plain_column(candidate: Candidate) -> bool:
-    return bool(candidate.score_column and not (candidate.policy or candidate.verifier_column))
+    extras = candidate.policy, candidate.verifier_column, candidate.latency_column
+    return bool(candidate.score_column and not any(extras))
 
 
 def _as_seen_by(candidate: Candidate, dataset: Dataset) -> Dataset:

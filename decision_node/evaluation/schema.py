@@ -74,6 +74,7 @@ _CANDIDATE = mapping(
     facts=named(_FACT),
     model=_PATH,
     latency_column=TEXT,
+    verifier_latency_column=TEXT,
     p95_latency_ms=_AMOUNT,
     rate_hz=_AMOUNT,
 )

@@ -52,6 +52,7 @@ class Candidate:
     facts: Mapping[str, Fact] = field(default_factory=dict)
     model: Path | None = None
     latency_column: str | None = None
+    verifier_latency_column: str | None = None
     p95_latency_ms: float | None = None
     rate_hz: float | None = None
 

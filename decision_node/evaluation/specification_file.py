@@ -187,6 +187,9 @@ def _entry_problems(spec: Specification, candidate: Candidate) -> Iterator[str]:
         yield "score_column and source both say what it is; keep one"
     if candidate.verifier_column and not candidate.max_escalation:
         yield "a cascade needs max_escalation, the largest share of frames for its verifier; add it"
+    timed_verifier = bool(candidate.latency_column and candidate.verifier_column)
+    if timed_verifier != bool(candidate.verifier_latency_column):
+        yield "a table's cascade is timed by latency_column and verifier_latency_column; give both"
     if candidate.model and candidate.latency_column:
         yield "model and latency_column both give its latency; keep one"
     if candidate.test != spec.data.test and candidate.holdout == spec.data.holdout != ():

@@ -18,8 +18,8 @@ from decision_node.errors import InputError
 from decision_node.evaluation.bars import Metric
 from decision_node.evaluation.specification import Candidate
 from decision_node.recording.model import Dataset, Floats, Frames
-from decision_node.recording.table_file import read_table
 from decision_node.recording.tables import is_table
+from decision_node.tuning.counts import share
 from decision_node.tuning.timeline import times
 from decision_node.verifier.model_file import load_model
 
@@ -51,8 +51,9 @@ def find_speed(candidate: Candidate, dataset: Dataset, hardware: str | None) -> 
     measured = Speed(None, None)
     if candidate.model:
         measured = _of_model(candidate.model)
-    elif column := candidate.latency_column:
-        measured = _of_runs(_column_ms(dataset, column), f"the column {column}", hardware)
+    elif candidate.latency_column:
+        columns = filter(None, (candidate.latency_column, candidate.verifier_latency_column))
+        measured = _of_runs(_column_ms(dataset), " plus ".join(columns), hardware)
     elif not is_table(dataset.recordings[0].path):
         measured = _of_recordings(dataset, bool(candidate.max_escalation), hardware)
     latency, rate = (
@@ -64,7 +65,7 @@ def find_speed(candidate: Candidate, dataset: Dataset, hardware: str | None) -> 
 
 def _of_runs(run_ms: Floats, method: str, hardware: str | None) -> Speed:
     """One frame at a time, so the rate is that of runs back to back."""
-    p95_ms, rate_hz = float(np.percentile(run_ms, 95)), 1000 / float(run_ms.mean())
+    p95_ms, rate_hz = float(np.percentile(run_ms, 95)), share(1000.0, float(run_ms.mean()))
     return Speed(Figure(p95_ms, method, hardware), Figure(rate_hz, method, hardware))
 
 
@@ -91,15 +92,15 @@ def _processor() -> str:
     return f"{named[1] if named else platform.machine()} ({os.cpu_count()} cores)"
 
 
-def _column_ms(dataset: Dataset, column: str) -> Floats:
+def _column_ms(dataset: Dataset) -> Floats:
+    """A verdict's delay includes the detector's own time."""
     parts = []
-    for path in dict.fromkeys(recording.path for recording in dataset.recordings):
-        if not is_table(path):
-            raise InputError(f"latency_column is for tables, and {path} is a recording; drop it")
-        table = read_table(path, [column], [])
-        run_ms = table.numbers[column]
-        table.refuse(~(run_ms > 0) | np.isinf(run_ms), column, "write the frame's milliseconds")
-        parts.append(run_ms)
+    for recording in dataset.recordings:
+        frames = next(iter(recording.frames.values()))
+        run_ns = frames.detector_ns if frames.verdict_delay_ns is None else frames.verdict_delay_ns
+        if run_ns is None:
+            raise InputError(f"latency_column is for tables, not {recording.path}; drop it")
+        parts.append(run_ns / NS_PER_MS)
     return np.concatenate(parts)
 
 

@@ -11,13 +11,14 @@ from decision_node.core.policy import Policy
 from decision_node.evaluation.samples import Sample
 from decision_node.recording.model import Flags
 from decision_node.tuning.band_search import search_band
+from decision_node.tuning.calibration import Pools, choose_calibration
 from decision_node.tuning.certificate import Certificate
 from decision_node.tuning.effective import Prediction
 from decision_node.tuning.folds import outside
 from decision_node.tuning.held_out import HeldOut, out_of_fold
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Study
-from decision_node.tuning.tune import tune
+from decision_node.tuning.tune import tune, tuned_detector_id
 from decision_node.tuning.tuner import Tuner
 
 _EASINGS = (0.02, 0.05, 0.1, 0.2, 0.4)
@@ -84,8 +85,14 @@ def tune_band(sample: Sample, asked: Requirements, rivals: int, max_escalation: 
         )
 
     found = search_band(sample.dataset, asked, max_escalation, sample.study, rivals)
+    source = sample.study.timeline.source
+    policy = found.policy and found.policy.with_source(
+        source,
+        calibration=choose_calibration(Pools.of(sample.study, source)).calibrator,
+        detector_id=tuned_detector_id(sample.dataset, source),
+    )
     return Tuned(
-        found.policy,
+        policy,
         found.reason,
         found.certificate,
         sample.study.events.counted,

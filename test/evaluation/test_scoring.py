@@ -1,0 +1,112 @@
+"""Each metric against an independent calculation."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+from sklearn import metrics
+
+from decision_node.evaluation.bars import Bar, Metric, Over
+from decision_node.evaluation.field import prepare
+from decision_node.evaluation.scoring import Catches, Scorecard
+from decision_node.evaluation.specification_file import load_specification
+from test.support.cli import refusal, run
+from test.support.specifications import drives, judge, write_spec
+
+STRATA = {"by": ["site"], "min_events": 5}
+MIX = {"site": {"north": 0.2, "south": 0.8}}
+COLUMNS = drives()
+LABEL, SCORE, SOUTH = COLUMNS["label"], COLUMNS["camera"], COLUMNS["site"] == "south"
+POSITIVE = SCORE >= 0.5
+ORACLES = {
+    Metric.RECALL: lambda w: metrics.recall_score(LABEL, POSITIVE, sample_weight=w),
+    Metric.PRECISION: lambda w: metrics.precision_score(LABEL, POSITIVE, sample_weight=w),
+    Metric.F_BETA: lambda w: metrics.fbeta_score(LABEL, POSITIVE, beta=2, sample_weight=w),
+    Metric.BRIER: lambda w: metrics.brier_score_loss(LABEL, SCORE, sample_weight=w),
+}
+
+
+def scorecard(folder, mix=MIX):
+    spec = write_spec(folder, strata=STRATA, data={"production_mix": mix})
+    sample = prepare(load_specification(spec)).entries["camera"].test
+    return Scorecard(sample, POSITIVE, 2.0, lambda: SCORE)
+
+
+@pytest.mark.parametrize("metric", ORACLES)
+def test_overall_weighted_macro_and_worst_agree_with_scikit_learn(folder, metric):
+    card, oracle, bar = scorecard(folder), ORACLES[metric], Bar(metric, 0.5)
+    north, south = oracle(1.0 * ~SOUTH), oracle(1.0 * SOUTH)
+    assert card.check(bar).value == pytest.approx(oracle(None))
+    weighted = oracle(np.where(SOUTH, 0.8 / 0.25, 0.2 / 0.75))
+    assert card.check(replace(bar, weighted=True)).value == pytest.approx(weighted)
+    assert card.check(replace(bar, over=Over.MACRO)).value == pytest.approx((north + south) / 2)
+    worst = card.check(replace(bar, over=Over.WORST))
+    assert (worst.value, worst.stratum) == (pytest.approx(south), "site=south")
+
+
+def test_a_mix_of_sites_and_labels_gives_each_its_share(folder):
+    card = scorecard(folder, MIX | {"label": {"hazard": 0.01, "clear": 0.99}})
+    weight = np.where(SOUTH, 0.8 / 0.25, 0.2 / 0.75) * np.where(LABEL, 0.01 / 0.125, 0.99 / 0.875)
+    assert card.overall(Metric.PRECISION, True) == pytest.approx(ORACLES[Metric.PRECISION](weight))
+
+
+def test_false_stops_are_counted_where_they_happen(folder):
+    positive = LABEL.astype(bool)
+    positive[[0, 5, 3 * 320, 7 * 320 + 5]] = True  # One burst in the north, two stops in the south.
+    card, drive_h = replace(scorecard(folder), positive=positive), 32 / 3600
+    assert card.by_stratum(Metric.FALSE_STOPS_PER_HOUR) == pytest.approx(
+        {"site=north": 1 / (6 * drive_h), "site=south": 2 / (2 * drive_h)}
+    )
+
+
+def test_false_stops_and_the_brier_score_are_those_of_calibrate(folder):
+    options = ("--score-column", "camera", "--min-recall", 0.8, "--confidence-level", "none")
+    table = folder / "scores.csv"
+    alone = run("calibrate", table, "-o", folder / "p", *options, "--hold-s", 0, "--json").json
+    result = judge(folder, bars={"false_stops_per_hour": 1000, "brier": 1})
+    stops, brier = (check["value"] for check in result["candidates"]["camera"]["checks"])
+    assert stops == pytest.approx(alone["held_out"]["false_stops_per_hour"]["rate"])
+    assert brier == pytest.approx(alone["calibration"]["brier_calibrated"], abs=1e-5)
+
+
+def test_a_tuned_policy_gets_no_credit_for_catching_more_than_its_floor_needs():
+    def exact(caught):
+        return binomtest(caught, 100, alternative="greater").proportion_ci(0.95).low
+
+    everywhere, none_missed = np.ones(1, bool), np.zeros(100, bool)
+    tuned = Catches(np.zeros(100, int), none_missed, 0.05, tuned_here=True)
+    assert tuned.bound(everywhere, 0.9) == pytest.approx(exact(96))
+    assert replace(tuned, tuned_here=False).bound(everywhere, 0.9) == pytest.approx(exact(100))
+    five_missed = replace(tuned, missed=np.arange(100) < 5)
+    assert five_missed.bound(everywhere, 0.9) == pytest.approx(exact(95))
+    assert exact(95) < 0.9 < exact(96)
+
+
+def test_a_small_stratum_cannot_be_certified_although_the_whole_is(folder):
+    bars = {"certified_event_recall": [0.8, {"limit": 0.8, "over": "worst"}]}
+    result = judge(folder, strata=STRATA, bars=bars, tuning={"confidence_level": 0.95})
+    whole, worst = result["candidates"]["lidar"]["checks"]
+    assert (whole["passed"], worst["passed"], worst["stratum"]) == (True, False, "site=south")
+    assert worst["value"] == pytest.approx(0.025 ** (1 / 8))
+
+
+def test_recordings_can_be_tagged_by_name_in_the_specification(folder):
+    tags = {"shift": {"early": ["*_0[0-2]"], "late": ["*_0[3-7]"]}}
+    result = judge(folder, data={"tags": tags}, strata={"by": ["shift", "site"], "min_events": 1})
+    strata = result["candidates"]["camera"]["checks"][0]["strata"]
+    assert list(strata) == ["shift=early", "shift=late", "site=north", "site=south"]
+
+
+@pytest.mark.parametrize(
+    ("sections", "words"),
+    [
+        ({"strata": {"by": ["site"], "min_events": 9}}, "site=south has 8 events"),
+        ({"strata": {"by": ["sight"], "min_events": 1}}, "'sight'"),
+        ({"data": {"production_mix": {"site": {"north": 1}}}}, "also has 'south'"),
+        ({"data": {"production_mix": {"site": {"north": 0.5, "sout": 0.5}}}}, "mean 'south'"),
+        ({"strata": STRATA, "data": {"tags": {"site": {"a": ["*_00"]}}}}, "has no tag 'site'"),
+    ],
+)
+def test_strata_that_the_data_cannot_fill_are_refused(folder, sections, words):
+    assert words in refusal("evaluate", write_spec(folder, **sections))
