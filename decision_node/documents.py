@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jsonschema
 import yaml
 
 from decision_node.errors import InputError, suggest
@@ -119,6 +118,8 @@ def validate(document: Any, schema: Mapping[str, Any], origin: str) -> None:
 
     A ``description`` beside a ``pattern`` is shown as the fix.
     """
+    import jsonschema  # Here, because the recorder only writes YAML and would carry 6 MB for it.
+
     _check_plain(document, origin)
     errors = jsonschema.Draft7Validator(schema).iter_errors(document)
     # Another format explains everything else, and a misspelt key explains a missing one.
