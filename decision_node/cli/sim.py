@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +93,10 @@ def command(
     if model:
         checked_sha256(load_model(model))
     files = [find_policy(name, model) for name in policies]
+    if any(files):
+        # The node would drive on without recording, and the campaign would be run for nothing.
+        rollout_dir.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=rollout_dir).close()
     runs = []
     for name, file in zip(policies, files, strict=True):
         with progress("Encounters") as advance:

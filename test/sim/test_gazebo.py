@@ -103,12 +103,23 @@ def test_policy_for_another_topic_is_refused(tmp_path):
     assert "/elsewhere" in refusal("sim", "--policy", policy, "--rollout-dir", tmp_path)
 
 
-def test_process_that_cannot_start_is_reported_in_its_own_words(tmp_path):
+def test_rollout_folder_that_cannot_be_written_is_refused(tmp_path):
     (tmp_path / "file").touch()
 
-    line = refusal("sim", "--policy=default", "--rollout-dir", tmp_path / "file" / "rollouts")
-    assert "the node ended" in line
-    assert "rollouts" in line
+    assert "file/rollouts" in refusal("sim", "--rollout-dir", tmp_path / "file" / "rollouts")
+
+
+def test_process_that_cannot_start_is_reported_in_its_own_words(tmp_path):
+    (tmp_path / "damaged.onnx").write_text("no model")
+    model = tmp_path / "model.yaml"
+    model.write_text(
+        "verifier: {model: {path: damaged.onnx, image_topic: /image, size_px: [32, 32],"
+        " outputs: detr, class_index: 1}}"
+    )
+
+    line = refusal("sim", "--policy=default", "--model", model, "--rollout-dir", tmp_path)
+    assert "the detector ended" in line
+    assert "damaged.onnx" in line
 
 
 def test_domain_with_another_node_in_it_is_refused(ros, tmp_path):
