@@ -109,9 +109,12 @@ def time_scikit_learn(score: Floats, hazard: Flags) -> float:
 
 
 def time_command(table: Path, *options: str) -> tuple[float, float]:
-    """The seconds and the gigabytes of ``calibrate``."""
-    command = [sys.executable, "-m", "decision_node", "calibrate", str(table), *options]
-    command += ["-o", str(table.with_suffix(".yaml"))]
+    return meter("calibrate", table, *options, "-o", table.with_suffix(".yaml"))
+
+
+def meter(*arguments: str | Path) -> tuple[float, float]:
+    """The seconds and the gigabytes of one ``decision-node`` command."""
+    command = [sys.executable, "-m", "decision_node", *map(str, arguments)]
     elapsed_s, peak_kib = subprocess.check_output([sys.executable, "-c", _METER, *command]).split()
     return float(elapsed_s), int(peak_kib) * 1024 / 1e9
 

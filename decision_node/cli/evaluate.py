@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from decision_node.cli.calibrate import save_tuned
 from decision_node.cli.results import (
     NOTHING_QUALIFIES,
     check_outputs,
@@ -98,15 +99,11 @@ def _freeze(spec: Path, as_json: bool) -> None:
 
 
 def _evaluate(spec: Path, policy: Path | None, report: Path | None) -> Outcome:
-    from dataclasses import replace
-
     from decision_node.evaluation.confirmation import check_confirmable, confirm
     from decision_node.evaluation.field import prepare
     from decision_node.evaluation.lock import check_unchanged, lock_path, read_lock
     from decision_node.evaluation.outcome import evaluate
     from decision_node.evaluation.specification_file import load_specification
-    from decision_node.monitoring.drift import PROVENANCE_KEY, drift_reference
-    from decision_node.policy_file import save_policy
     from decision_node.reports.terminal import progress
 
     specification, lock = load_specification(spec), read_lock(spec)
@@ -119,13 +116,10 @@ def _evaluate(spec: Path, policy: Path | None, report: Path | None) -> Outcome:
     with progress("Tuning") as advance:
         outcome = evaluate(field, lock, advance)
     if policy and outcome.winner:
+        tuned_on = field.entries[outcome.winner.name].test.dataset
         outcome, confirmed = confirm(outcome, outcome.winner)
         if confirmed:
-            tuned_on = field.entries[outcome.trials[0].name].test.dataset
-            if reference := drift_reference(tuned_on.recordings):
-                provenance = {**confirmed.provenance, PROVENANCE_KEY: reference}
-                confirmed = replace(confirmed, provenance=provenance)
-            save_policy(confirmed, policy)
+            save_tuned(confirmed, tuned_on, policy)
     return outcome
 
 

@@ -95,7 +95,7 @@ class Check:
     def failure(self) -> str:
         bar, where = self.bar, f" in {self.stratum}" if self.stratum else ""
         if math.isnan(self.value):
-            return f"{bar.name} has nothing to count{where}, and must be {bar.condition}"
+            return f"{bar.name} has no figure{where}, and must be {bar.condition}"
         return (
             f"{bar.name} is {self.value:.4g}{where}{' (declared)' if self.declared else ''} and "
             f"must be {bar.condition}: missed by {self.missed_by:.3g}"

@@ -164,6 +164,6 @@ def _lead(ours: Measures, theirs: Measures, spec: Specification) -> Lead:
 
     # The resampling adds up four columns, of which a ratio needs two.
     a, b = (np.pad(each.ranking_by_unit, ((0, 0), (0, 2))) for each in (ours, theirs))
-    by_split = sign * (ours.ranking_by_split - theirs.ranking_by_split)
+    by_split = sign * ours.ranking_by_split - sign * theirs.ranking_by_split
     difference = paired_interval(a, b, ratio, spec.tuning.seed)
     return Lead(difference, float(by_split.min()), float(by_split.max()), len(by_split))

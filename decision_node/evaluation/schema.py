@@ -113,7 +113,10 @@ SPECIFICATION = mapping(
     strata=mapping(
         ("by", "min_events"), by=listing(TEXT, 1, 10), min_events=between(1, 1e9, "integer")
     ),
-    candidates=named(_CANDIDATE, MAX_CANDIDATES),
+    candidates={
+        **named(_CANDIDATE, MAX_CANDIDATES),
+        "propertyNames": matching(".{1,60}", "name a candidate in 1 to 60 characters"),
+    },
     disqualifiers=listing(_DISQUALIFIER, 0),
     tuning=_TUNING,
     bars={

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
+from decision_node.errors import printable
 from decision_node.evaluation.outcome import Outcome
 from decision_node.evaluation.trial import Trial
 from decision_node.reports import evaluation as words
@@ -52,7 +53,7 @@ def _frontiers(outcome: Outcome, trials: Sequence[Trial]) -> Markup:
         if trial.candidate.cost is not None:
             costs[trial.name] = Point(trial.candidate.cost, trial.ranking, trial.name)
         if latency := trial.speed and trial.speed.p95_latency_ms:
-            name = trial.name if latency.method else f"{trial.name} (declared)"
+            name = trial.name if latency.method else f"{trial.name}*"
             latencies[trial.name] = Point(latency.value, trial.ranking, name)
     with chart(height_in=3.4) as drawing:
         by_cost, by_latency = drawing.subplots(1, 2, sharey=True)
@@ -76,7 +77,7 @@ def _plot(axes: Axes, outcome: Outcome, points: Mapping[str, Point], price: str)
             colour = _COLOURS[words.standing(outcome, trial)]
             axes.plot(point.price, point.quality, "o" if trial.passed else "X", color=colour)
             label = axes.annotate(
-                point.name[:40], point[:2], (0, 6), textcoords="offset points", ha="center"
+                printable(point.name), point[:2], (0, 6), textcoords="offset points", ha="center"
             )
             label.set_in_layout(False)
     axes.margins(0.2)

@@ -25,7 +25,7 @@ def test_the_page_shows_the_verdict_bars_strata_and_frontiers_with_names_as_text
     assert "site=south" in page.inner_text("#bars td.fail")
     assert page.locator("#strata td.fail").count() == 1
     labels = page.locator("svg text").all_text_contents()
-    assert {"cost", "p95 latency, ms", HOSTILE, f"{HOSTILE} (declared)"} <= set(labels)
+    assert {"cost", "p95 latency, ms", HOSTILE, f"{HOSTILE}*"} <= set(labels)
     assert page.locator("b").count() == 0
 
 
