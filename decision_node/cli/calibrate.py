@@ -82,7 +82,7 @@ def command(
     tuning = band.tuning if band else tune(dataset, requirements)
     section = BandSection.of(band) if band else None
     if tuning.policy:
-        _save(tuning.policy, dataset, output)
+        save_tuned(tuning.policy, dataset, output)
 
     print_notes(tuning.notes)
     alternatives = tuning.refusal.alternatives if tuning.refusal else ()
@@ -109,7 +109,7 @@ def _tune_band(dataset: Dataset, requirements: Requirements, max_escalation: flo
     return tune_band(with_verifier_scores(dataset), requirements, max_escalation)
 
 
-def _save(policy: Policy, dataset: Dataset, output: Path) -> None:
+def save_tuned(policy: Policy, dataset: Dataset, output: Path) -> None:
     from decision_node.monitoring.drift import PROVENANCE_KEY, drift_reference
     from decision_node.policy_file import save_policy
 

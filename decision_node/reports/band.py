@@ -56,7 +56,7 @@ def _figures(comparison: Comparison, asked: Requirements) -> Table:
         rows.append((NAMES[contender], *cells))
     caption = (
         "Held out. Stood is the share of clear frames stopped for any cause, pending verdicts "
-        "included. Cost is time in the models, against big alone. A dash is not known"
+        "included. Cost is time in the models, against big alone. A dash is unknown"
     )
     missing = len(comparison.rows) < len(Contender)
     ending = "; a row of them met the requirements in none of these folds." if missing else "."

@@ -10,7 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 from decision_node.core.policy import DEFAULT_THRESHOLD, Band
-from decision_node.recording.model import Flags, Recording
+from decision_node.recording.model import Flags, Label, Recording
 from decision_node.tuning.band_costs import Price, Timings
 from decision_node.tuning.band_search import BandSearch, BandTuner, Play
 from decision_node.tuning.counts import count, share
@@ -82,7 +82,7 @@ class Comparison:
 
 
 def compare_contenders(tuner: BandTuner, search: BandSearch, cheap: HeldOut) -> Comparison | None:
-    """None when the data cannot be split, so that nothing is held out."""
+    """None when the data cannot be split so that both labels are held out."""
     study, asked = tuner.study, tuner.requirements
     if study.folds.count < 2:
         return None
@@ -106,8 +106,10 @@ def compare_contenders(tuner: BandTuner, search: BandSearch, cheap: HeldOut) -> 
         if play and len({*left_out, *failed}) < study.folds.count:
             plays[contender], left_out = play, sorted({*left_out, *failed})
 
-    reference = Contender.CHEAP_TUNED if Contender.CHEAP_TUNED in plays else Contender.CHEAP_DEFAULT
     inside = outside(study.folds.of_frame, left_out)
+    if not all((inside & (study.timeline.label == k)).any() for k in (Label.HAZARD, Label.CLEAR)):
+        return None
+    reference = Contender.CHEAP_TUNED if Contender.CHEAP_TUNED in plays else Contender.CHEAP_DEFAULT
     rows = dict(_rows(tuner, plays, reference, left_out))
     errors_at = reference
     if reference is Contender.CHEAP_DEFAULT or Contender.BIG_ALONE not in plays:

@@ -7,6 +7,7 @@ count its options and keeps a held-out fold out of the choice.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ COARSE = np.array([0.02, *np.arange(1, 10) / 10, 0.98])
 """For the top and ``clear_below`` under a certificate, which pays for each pair."""
 CERTIFIED_OPTIONS = len(COARSE) ** 2
 
+_FEWER = 0.85
 _RANKS = len(LEVELS) + 1
 _THOUSANDTHS = np.searchsorted(LEVELS, np.arange(1001) / 1000, side="right").astype(np.uint8)
 
@@ -82,8 +84,8 @@ class Grid:
         self._affordable = (asked > 0) & (asked <= max_escalation * len(rank))
         self._missed = self._missed_events(rows) if certified else None
 
-    def shapes(self, without: int | None, options: int) -> list[Shape]:
-        """The best top for each ``clear_below`` that seems to qualify, best first."""
+    def shapes(self, without: int | None, options: int) -> Iterator[Shape]:
+        """Shapes that seem to qualify, best first, each unlike those before it."""
         asked, left_out = self._requirements, [] if without is None else [without]
         kept = outside(np.arange(len(self._fn), dtype=np.int8), left_out)
         fn, tn, hazards, clear, clear_asked = (
@@ -98,10 +100,14 @@ class Grid:
             misses = allowed_misses(units, asked.min_recall, (1 - asked.confidence_level) / options)
             if misses is not None:
                 usable &= self._missed[kept].sum(axis=0) <= misses
-        merit = np.where(usable, asked.merit(counts), -np.inf).max(axis=2)
-        best, top = merit.max(axis=1), LEVELS[self._tops[merit.argmax(axis=1)]]
-        order = np.argsort(-best, kind="stable")
-        return [Shape(float(top[i]), self._clears[i]) for i in order if best[i] > -np.inf]
+        merit = np.where(usable, asked.merit(counts), -np.inf)
+        while merit.max() > -np.inf:
+            row, top, bottom = np.unravel_index(merit.argmax(), merit.shape)
+            yield Shape(float(LEVELS[self._tops[top]]), self._clears[row])
+            if asked.max_false_stops_per_hour is None:
+                merit[row] = -np.inf
+            else:  # The grid counts frames and not stops, so it can only try fewer of them.
+                merit[counts.fp >= _FEWER * counts.fp[row, top, bottom]] = -np.inf
 
     def _missed_events(self, rows: list[_Ranks]) -> Floats:
         events, folds = self._study.events, self._study.folds

@@ -8,8 +8,9 @@ all the pairs that the grid could have proposed (Angelopoulos et al., Learn then
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, fields, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,9 @@ from decision_node.tuning.sweep import Sweep, midway
 
 SURE = 0.9
 """Of the frames that the verifier calls hazards, at least this share must be."""
-MOST_PROPOSALS = 6
-"""The exact sweeps tried for one choice, should the first proposals fail them."""
+MOST_PROPOSALS = 12
+"""The most exact sweeps for one choice."""
+_KEPT_SWEEPS = 6
 
 
 @dataclass(frozen=True)
@@ -143,12 +145,11 @@ class BandTuner:
     def pick(self, without: int | None = None) -> tuple[Source | None, Choice]:
         """The source with its best band, on all the data or on all but one fold."""
         options = self._options if without is None else self._payable(without)
-        for shape in self._grid.shapes(without, options)[:MOST_PROPOSALS]:
-            choice = choose(self._sweep(shape), self.requirements, without, options)
-            bottom = max(choice.threshold or math.inf, self.least_bottom(shape.top))
-            if bottom < shape.top:
-                return self._source(bottom, shape, without), choice
-        return None, Choice(None, None)
+        found = self._qualifying(without, options)
+        # The grid's order can be trusted unless false stops, which it cannot count, are limited.
+        if self.requirements.max_false_stops_per_hour is None:
+            found = islice(found, 1)
+        return max(found, key=lambda pick: pick[1].rank, default=(None, Choice(None, None)))
 
     def play(self, source: Source) -> Play:
         """What the starting policy does with this source's threshold and band."""
@@ -183,6 +184,13 @@ class BandTuner:
         figures = self.measure(pooled, held_out.failed) if pooled else None
         return replace(held_out, figures=figures), pooled
 
+    def _qualifying(self, without: int | None, options: int) -> Iterator[tuple[Source, Choice]]:
+        for shape in islice(self._grid.shapes(without, options), MOST_PROPOSALS):
+            choice = choose(self._sweep(shape), self.requirements, without, options)
+            bottom = max(choice.threshold or math.inf, self.least_bottom(shape.top))
+            if bottom < shape.top:
+                yield self._source(bottom, shape, without), choice
+
     def _payable(self, without: int) -> int:
         """A fold has fewer events than the whole, and pays for as many options as it can."""
         asked = self.requirements
@@ -195,7 +203,7 @@ class BandTuner:
 
     def _sweep(self, shape: Shape) -> Sweep:
         if shape not in self._sweeps:
-            if len(self._sweeps) == MOST_PROPOSALS:
+            if len(self._sweeps) == _KEPT_SWEEPS:
                 del self._sweeps[next(iter(self._sweeps))]
             bottoms = self.cascade.bottoms(*shape, self.least_bottom(shape.top))
             # A frame that waits at any bottom waits at all of them, which errs on the safe side.

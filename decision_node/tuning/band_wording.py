@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from decision_node.core.policy import Pending, Source
 from decision_node.tuning.band import BandTuning
 from decision_node.tuning.band_comparison import Comparison, Contender, Errors, Row
 from decision_node.tuning.summary import summarise_figures
@@ -45,8 +46,8 @@ def band_findings(result: BandTuning) -> Iterator[str]:
             f"With the best band, a frame stops at a score {describe_source(source)}. It escalates "
             f"{result.search.escalated_share:.1%} of frames."
         )
-        if result.recommended and source.verifier is None:
-            yield "The policy names no verifier. Add one to its source before the node runs it."
+        if result.recommended:
+            yield from _before_deploying(source)
     if comparison is None:
         return
     if comparison.left_out:
@@ -56,15 +57,25 @@ def band_findings(result: BandTuning) -> Iterator[str]:
             "that qualified."
         )
     at = "its tuned threshold" if comparison.errors_at is Contender.CHEAP_TUNED else "0.5"
-    yield f"With each model at {at}: {_together(comparison.misses, 'hazard', 'miss')}"
-    yield f"With each model at {at}: {_together(comparison.false_alarms, 'clear', 'stop for')}"
+    yield f"Misses, with each model alone at {at}: {_together(comparison.misses, 'hazard')}"
+    yield f"False alarms: {_together(comparison.false_alarms, 'clear')}"
 
 
-def _together(errors: Errors, label: str, verb: str) -> str:
+def _before_deploying(source: Source) -> Iterator[str]:
+    if source.verifier is None:
+        yield "The policy names no verifier. Add one to its source before the node runs it."
+    if source.band and source.band.pending is Pending.STOP:
+        yield (
+            "With `pending: stop` the robot also halts for each verdict. Those halts count as time "
+            "stood, but not in precision or false stops; `pending: wait` avoids them."
+        )
+
+
+def _together(errors: Errors, label: str) -> str:
     return (
-        f"of {errors.frames:,.0f} {label} frames, they {verb} {errors.cheap:,.0f} (cheap) and "
-        f"{errors.big:,.0f} (big), and both {verb} {errors.both:,.0f}; independent errors would "
-        f"give {errors.both_by_chance:,.1f}."
+        f"cheap {errors.cheap:,.0f}, big {errors.big:,.0f} and both {errors.both:,.0f} of "
+        f"{errors.frames:,.0f} {label} frames. Independent models would share "
+        f"{errors.both_by_chance:,.1f}."
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +57,13 @@ def paired_interval(
     estimate = float(difference(np.ones((1, units)))[0])
     if units < 2 or math.isnan(estimate):
         return Difference(estimate, math.nan, math.nan)
-    draws = np.random.default_rng(seed).multinomial(units, np.full(units, 1 / units), RESAMPLES)
     tail = ndtr(math.sqrt(units / (units - 1)) * stdtrit(units - 1, (1 - level) / 2))
-    low, high = np.nanquantile(difference(draws.astype(float)), [tail, 1 - tail])
+    low, high = np.nanquantile(difference(_draws(units, seed)), [tail, 1 - tail])
     return Difference(estimate, float(low), float(high))
+
+
+@lru_cache(maxsize=1)
+def _draws(units: int, seed: int) -> Floats:
+    """How often each resample takes each unit. Drawing is most of an interval's time."""
+    random = np.random.default_rng(seed)
+    return random.multinomial(units, np.full(units, 1 / units), RESAMPLES).astype(float)

@@ -71,6 +71,8 @@ def _gains(tuning: Tuning) -> Iterator[str]:
     for name in baselines_shown(tuning):
         baseline = tuning.held_out.baselines[name]
         gain, recall = baseline.gain, baseline.figures.counts.recall
+        if math.isnan(gain.estimate):
+            continue
         word = "better" if gain.low > 0 else "worse" if gain.high < 0 else "no better"
         yield (
             f"Held out, tuning is {word} than {BASELINE_NAMES[name]}: "

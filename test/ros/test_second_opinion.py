@@ -17,6 +17,7 @@ from test.support.cli import run
 from test.support.messages import DETECTIONS, Box, detections, image
 from test.support.onnx_models import painted, red_image, redness_model
 from test.support.policies import make_policy
+from test.support.scenes import write_two_detectors
 
 pytestmark = pytest.mark.ros
 pytest.importorskip("vision_msgs.msg", reason="needs vision_msgs")
@@ -43,10 +44,10 @@ def save(ros, verifier, band=BAND, budget_ms=5000):
 
 
 class Robot:
-    def __init__(self, ros, verifier, **policy):
+    def __init__(self, ros, verifier, tuned=None, **policy):
         self.ros, self.rollouts = ros, ros.folder / "rollouts"
         self.process = ros.start(
-            "run", policy=save(ros, verifier, **policy), rollout_dir=self.rollouts
+            "run", policy=tuned or save(ros, verifier, **policy), rollout_dir=self.rollouts
         )
         self.detector = ros.publisher(Detection2DArray, "detections")
         second = isinstance(verifier, Reading)
@@ -244,3 +245,15 @@ def test_what_can_never_work_is_refused_before_the_node_starts(ros, tmp_path):
     node = ros.start("run", policy=save(ros, replace(model, sha256="0" * 64)))
     assert node.wait() == 2
     assert "the policy was tuned for" in node.log
+
+
+def test_the_node_runs_a_band_as_calibrate_wrote_it(ros):
+    (bag, start), tuned = write_two_detectors(ros.folder), ros.folder / "tuned.yaml"
+    asked = ("--label-topic", "/hazard", "--max-escalation", 0.2, "--confidence-level", "none")
+    assert run("calibrate", bag, "--policy", start, "-o", tuned, *asked).code == 0
+    robot = Robot(ros, Reading("lidar", DETECTIONS), tuned)
+    robot.doubt(detections)
+    robot.reaches("escalation", CONTINUE)
+    robot.doubt(lambda stamp_ns: detections(stamp_ns, [1.0]))
+    robot.reaches("escalation", "hazard")
+    assert len(robot.finish()) == 2
