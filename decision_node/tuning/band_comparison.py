@@ -89,12 +89,10 @@ def compare_contenders(tuner: BandTuner, search: BandSearch, cheap: HeldOut) -> 
     big_tuner = _verifier_alone(tuner)
     big, big_folds = out_of_fold(big_tuner, asked)
     cheap_tuner = Tuner(study, tuner.start)
+    cheap_play = Play.plain(cheap.figures.prediction) if cheap.figures else None
     tuned = {
         Contender.TUNED_BAND: (search.out_of_fold, search.held_out.failed),
-        Contender.CHEAP_TUNED: (
-            cheap.figures and Play.plain(cheap.figures.prediction),
-            cheap.failed,
-        ),
+        Contender.CHEAP_TUNED: (cheap_play, cheap.failed),
         Contender.BIG_ALONE: (Play.plain(big), HeldOut(big_folds, None, {}).failed),
     }
     plays = {
@@ -122,10 +120,8 @@ def _rows(
     tuner: BandTuner, plays: Mapping[Contender, Play], reference: Contender, left_out: list[int]
 ) -> Iterator[tuple[Contender, Row]]:
     study, asked = tuner.study, tuner.requirements
-    timings, inside = (
-        Timings.of(study.timeline, tuner.start),
-        outside(study.folds.of_frame, left_out),
-    )
+    timings = Timings.of(study.timeline, tuner.start)
+    inside = outside(study.folds.of_frame, left_out)
     for contender in filter(plays.__contains__, Contender):
         play, gains = plays[contender], None
         if contender is not reference:

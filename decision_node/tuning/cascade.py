@@ -90,9 +90,22 @@ class _Steps:
         self.good, failed, due_ns = _classified(timeline, policy)
         verdict_ns = arrival_ns + delay_ns
         self.answered = scored & self.good & (verdict_ns <= due_ns)
-        index = np.arange(len(arrival_ns))
+        self._good = np.flatnonzero(self.good)
+        self._place = np.cumsum(self.good) - 1
+        """The latest good frame, counted among the good ones."""
         end = np.repeat(timeline.bounds[1:], np.diff(timeline.bounds))
+        self._number_steps(arrival_ns, verdict_ns, end)
+        self._find_releases(arrival_ns, due_ns, policy.hold_ns, end)
 
+        # With no debounce, start-up outlasts the other causes only at a frame that is not good.
+        self._windowed = len(self._good) > 0 and (policy.trigger.of > 1 or not self.good.all())
+        if self._windowed:
+            failed[timeline.bounds[:-1][np.diff(timeline.bounds) > 0]] = True
+            timeout_ns = to_ns(policy.sources[timeline.source].timeout_s)
+            self._find_windows(arrival_ns[self._good], verdict_ns, failed, timeout_ns)
+
+    def _number_steps(self, arrival_ns: Ints, verdict_ns: Ints, end: Ints) -> None:
+        index = np.arange(len(arrival_ns))
         heard = np.clip(np.searchsorted(arrival_ns, verdict_ns) - 1, index, end - 1)
         self._heard = np.where(self.answered, heard, index)
         """The last frame to arrive before each one's verdict."""
@@ -103,38 +116,36 @@ class _Steps:
         after_each = 1 + np.bincount(heard[asked], minlength=len(index))
         self._frame_step = np.append(0, np.cumsum(after_each))
 
-        self._good = np.flatnonzero(self.good)
-        self._place = np.cumsum(self.good) - 1
-        """The latest good frame, counted among the good ones."""
-        good_ns, then = arrival_ns[self._good], np.append(self._good, len(index))
+    def _find_releases(self, arrival_ns: Ints, due_ns: Ints, hold_ns: int, end: Ints) -> None:
+        """The frame that ends each cause: a good one, or else the ``end`` of its recording."""
+        good_ns, then = arrival_ns[self._good], np.append(self._good, len(arrival_ns))
 
-        def release(since_ns: Ints, after: Ints) -> Ints:
-            first = np.maximum(np.searchsorted(good_ns, since_ns), self._place[after] + 1)
+        def release(since_ns: Ints) -> Ints:
+            first = np.maximum(np.searchsorted(good_ns, since_ns), self._place + 1)
             frame: Ints = np.minimum(then[first], end)
             return frame
 
-        self._held_until = release(arrival_ns + policy.hold_ns, index)
+        self._held_until = release(arrival_ns + hold_ns)
         self._confirmed_until = np.minimum(
             np.maximum(self._held_until, then[self._place[self._heard] + 1]), end
         )
-        self._pending_until = np.where(self.answered, heard + 1, self._held_until)
+        self._pending_until = np.where(self.answered, self._heard + 1, self._held_until)
         if (late := self.good & ~self.answered).any():
-            self._pending_until[late] = release(due_ns + max(policy.hold_ns, 1), index)[late]
+            self._pending_until[late] = release(due_ns + max(hold_ns, 1))[late]
 
-        # With no debounce, start-up outlasts the other causes only at a frame that is not good.
-        self._windowed = len(good_ns) > 0 and (policy.trigger.of > 1 or not self.good.all())
-        if self._windowed:
-            timeout_ns = to_ns(policy.sources[timeline.source].timeout_s)
-            failed[self._good[1:][np.diff(good_ns) > timeout_ns]] = True
-            failed[timeline.bounds[:-1][np.diff(timeline.bounds) > 0]] = True
-            faults = np.cumsum(failed)
-            self._window_start = last_flagged(np.diff(faults[self._good], prepend=-1) > 0)
-            """For each good frame, the first one since the window was last emptied."""
-            self._in_window = (
-                (self._place[self._heard] - self._place < policy.trigger.of)
-                & (faults[self._heard] == faults)
-                & (verdict_ns - good_ns[self._place[self._heard]] <= timeout_ns)
-            )
+    def _find_windows(
+        self, good_ns: Ints, verdict_ns: Ints, failed: Flags, timeout_ns: int
+    ) -> None:
+        failed[self._good[1:][np.diff(good_ns) > timeout_ns]] = True
+        faults, newest = np.cumsum(failed), self._place[self._heard]
+        self._window_start = last_flagged(np.diff(faults[self._good], prepend=-1) > 0)
+        """For each good frame, the first one since the window was last emptied."""
+        self._in_window = (
+            (newest - self._place < self._trigger.of)
+            & (faults[self._heard] == faults)
+            & (verdict_ns - good_ns[newest] <= timeout_ns)
+        )
+        """Whether each frame is still in the window when its verdict comes."""
 
     def play(self, frames: _Frames) -> tuple[Floats, Floats, Floats]:
         """Positive on arrival, positive after its own verdict, and stopped, faults aside."""
