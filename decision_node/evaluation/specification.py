@@ -66,7 +66,10 @@ class Disqualifier:
 
     def objection(self, candidate: Candidate) -> str | None:
         value = candidate.facts[self.fact]
-        listed = str(value).casefold() in (str(v).casefold() for v in self.one_of or self.none_of)
+        listed = any(
+            value == each or str(value).casefold() == str(each).casefold()
+            for each in self.one_of or self.none_of
+        )
         if listed != bool(self.one_of):
             return None
         reason = f" ({self.because})" if self.because else ""
