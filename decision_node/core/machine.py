@@ -131,23 +131,25 @@ class Machine:
             return
 
         state.good_ns, state.accepted_stamp_ns = now_ns, stamp_ns
+        if band and not positive:
+            # Waiting keeps a stop, but not another wait: overlapping ones would never end.
+            stopped = any(each.holds or not each.shown_clear for each in self._sources.values())
+            stops = stopped or band.pending is Pending.STOP
+            state.questions[stamp_ns] = Question(now_ns, now_ns - age_ns + self._budget_ns, stops)
         if state.holds:
             state.release(now_ns - self._hold_ns)
-        if band and not positive:
-            stops = band.pending is Pending.STOP or self.decision.stop
-            state.questions[stamp_ns] = Question(now_ns, now_ns - age_ns + self._budget_ns, stops)
-            self._enter_window(state, stamp_ns, None)
-        else:
-            self._enter_window(state, stamp_ns, positive)
+        self._enter_window(state, stamp_ns, None if band and not positive else positive)
 
     def _enter_window(self, state: SourceState, stamp_ns: int, positive: bool | None) -> None:
         trigger = self.policy.trigger
         # Verdicts may have cleared the window since the last frame; only a frame acts on that.
-        was_clear = state.shown_clear or state.count(False) >= trigger.clear_frames
+        was_clear = state.looks_clear(trigger.clear_frames)
+        if positive:
+            state.doubt(self._clock.now_ns)
         state.window[stamp_ns] = positive
         if len(state.window) > trigger.of:
             del state.window[next(iter(state.window))]
-        state.shown_clear = was_clear or state.count(False) >= trigger.clear_frames
+        state.shown_clear = was_clear or state.looks_clear(trigger.clear_frames)
         if state.count(True) >= trigger.frames:
             state.hold(Cause.HAZARD, self._clock.now_ns)
 
@@ -168,9 +170,12 @@ class Machine:
         in_window = verdict.stamp_ns in state.window
         if in_window:
             state.window[verdict.stamp_ns] = opinion is Opinion.HAZARD
+        if opinion is Opinion.CLEAR:
+            state.cleared_behind += not in_window and arrived_ns > state.doubted_ns
+            return
+        state.doubt(self._clock.now_ns)
         # Once its frame has left the window, a hazard cannot be debounced, so it stops at once.
-        met = not in_window or state.count(True) >= self.policy.trigger.frames
-        if opinion is Opinion.HAZARD and met:
+        if not in_window or state.count(True) >= self.policy.trigger.frames:
             state.hold(Cause.HAZARD, arrived_ns)
 
     def _on_fault(self, cause: Cause, source: str | None) -> None:
@@ -183,7 +188,7 @@ class Machine:
 
     def _on_swap(self, policy: Policy) -> None:
         for state in self._sources.values():
-            state.forget_scene()
+            state.forget_scene(self._clock.now_ns)
             state.abandon_questions(self._clock.now_ns)
         kept = {name: self._sources.pop(name, SourceState()) for name in policy.sources}
         # Renaming or dropping a source must not cut its hold short.

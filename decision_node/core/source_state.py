@@ -27,6 +27,9 @@ class SourceState:
     questions: dict[int, Question] = field(default_factory=dict)
     unsure_ns: int | None = None
     shown_clear: bool = False
+    cleared_behind: int = 0
+    """Frames since ``doubted_ns`` that a verdict cleared after they had left the window."""
+    doubted_ns: int = -1
     good_ns: int | None = None
     accepted_stamp_ns: int | None = None
     seen_stamp_ns: int | None = None
@@ -39,11 +42,19 @@ class SourceState:
 
     def fail(self, cause: Cause, now_ns: int) -> None:
         self.hold(cause, now_ns)
-        self.forget_scene()
+        self.forget_scene(now_ns)
 
-    def forget_scene(self) -> None:
+    def forget_scene(self, now_ns: int) -> None:
         self.window.clear()
         self.shown_clear = False
+        self.doubt(now_ns)
+
+    def doubt(self, now_ns: int) -> None:
+        """What was asked before a fault or a positive frame cannot show the scene clear."""
+        self.cleared_behind, self.doubted_ns = 0, now_ns
+
+    def looks_clear(self, frames: int) -> bool:
+        return self.shown_clear or self.count(False) + self.cleared_behind >= frames
 
     def abandon_questions(self, now_ns: int) -> None:
         if self.questions:

@@ -254,3 +254,27 @@ def test_late_frame_in_the_band_stops_unasked():
     script = banded(Pending.WAIT)
     assert script.frame(200, DOUBTFUL, stamp_ms=50) == "escalation"
     assert not script.machine.awaits("front", (EPOCH_MS + 50) * MS)
+
+
+def test_waits_that_overlap_neither_keep_a_stop_nor_hold_up_the_start():
+    script = Script(source=make_source(band=Band(0.3, 0.2, 0.8, Pending.WAIT)), hold_s=0)
+
+    def overlap(first_ms):
+        script.frame(first_ms, DOUBTFUL)
+        for ms in range(first_ms + 30, first_ms + 150, 30):
+            script.frame(ms, DOUBTFUL)
+            causes = script.verdict(ms + 20, ms - 30, 0.0)
+        script.verdict(ms + 25, ms, 0.0)
+        return causes
+
+    assert overlap(0) == ""
+    assert script.frame(150, HAZARD) == "hazard"
+    assert overlap(180) == ""
+
+
+def test_verdict_on_a_frame_from_before_a_fault_shows_no_clear_scene():
+    script = banded(hold_s=0)
+    script.frame(100, DOUBTFUL)
+    script.step(Fault, 110, Cause.OVERLOAD)
+    script.verdict(120, 100, 0.0)
+    assert script.frame(130, DOUBTFUL) == "startup escalation"
