@@ -12,13 +12,14 @@ import shutil
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 from decision_node.core.units import to_ns
 from decision_node.errors import InputError
 from decision_node.recording.clips import Clips
 from decision_node.recording.orders import Begin, Declare, Message, Order, Status, Step, Storage
 from decision_node.recording.quota import make_room
-from decision_node.recording.rollout_writer import RolloutWriter
+from decision_node.recording.rollout_writer import RolloutWriter, rollout_name
 
 RESERVE_BYTES = 64 << 20
 """Free space that recording leaves to the rest of the robot."""
@@ -33,6 +34,7 @@ class Sink:
         self._clips = Clips(0)
         self._clipped: set[str] = set()
         self._problem: str | None = None
+        self._unsaved: Path | None = None
         self._closed_bytes = self._lost = self._unflushed = 0
 
     def take(self, orders: list[Order]) -> Status:
@@ -55,14 +57,15 @@ class Sink:
         if writer:
             self._closed_bytes += writer.size_bytes
             writer.close()
-            self._unflushed = 0
+            self._unflushed, self._unsaved = 0, None
 
     def _obey(self, order: Order) -> None:
         writer = self._writer
         if isinstance(order, Begin):
             self._begin(order)
         elif writer is None:
-            self._lost, self._unflushed = self._lost + self._unflushed, 0
+            if isinstance(order, Step):
+                self._lose("no rollout is open")
         elif isinstance(order, Declare):
             writer.declare(order.topic, order.type, order.definition)
             self._clipped |= {order.topic} if order.clipped else set()
@@ -75,13 +78,15 @@ class Sink:
             writer.write_entry(order.entry, order.topic)
 
     def _begin(self, order: Begin) -> None:
+        previous = self._writer.folder if self._writer else None
         self.close()
         folder = self._storage.folder
         folder.mkdir(parents=True, exist_ok=True)
         if not make_room(folder, self._storage.quota_bytes - self._storage.rotate_bytes):
             raise OSError("labelled rollouts fill the quota; move them away or raise quota_gb")
         self._check_space()
-        self._writer, self._problem = RolloutWriter(folder, order.header), None
+        self._unsaved = folder / rollout_name(order.header)
+        self._writer, self._problem = RolloutWriter(folder, order.header, previous), None
         self._clips, self._clipped = Clips(to_ns(order.header.clip_s)), set()
         for topic in order.topics:
             self._obey(topic)
@@ -89,18 +94,25 @@ class Sink:
     def _flush(self) -> None:
         if self._writer:
             self._writer.flush()
-            self._unflushed = 0
+            self._unflushed, self._unsaved = 0, None
             self._check_space()
 
     def _check_space(self) -> None:
         if shutil.disk_usage(self._storage.folder).free < RESERVE_BYTES:
             raise OSError(f"the disk is full (under {RESERVE_BYTES >> 20} MiB free); make room")
 
-    def _fail(self, error: Exception) -> None:
-        self._problem = f"cannot record to {self._storage.folder}: {error}"
+    def _lose(self, why: str) -> None:
+        self._problem = self._problem or why
         self._lost, self._unflushed = self._lost + self._unflushed, 0
+
+    def _fail(self, error: Exception) -> None:
+        self._problem = None
+        self._lose(f"cannot record to {self._storage.folder}: {error}")
         with suppress(OSError, InputError):  # Whole chunks can be read without an ending.
             self.close()
+        if self._unsaved:  # Each retry would otherwise leave a folder that no tool can read.
+            shutil.rmtree(self._unsaved, ignore_errors=True)
+            self._unsaved = None
 
 
 def main() -> None:

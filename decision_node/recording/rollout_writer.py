@@ -6,6 +6,7 @@ import fcntl
 import os
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from decision_node.recording import journal
 
 LABELLED_FILE = "labelled"
 """An empty file in a rollout that holds marks or ground truth. The quota spares that rollout."""
+MARK_REACH_NS = 30 * NS_PER_S
+"""A mark this soon after a rotation may be about the rollout before."""
 NAME_PATTERN = re.compile(r".+_\d{8}T\d{6}Z_[0-9a-f]{8}")
 
 
@@ -39,8 +42,8 @@ class _Channel:
 class RolloutWriter:
     """Holds a lock on its file while open, so that no other node's quota deletes it."""
 
-    def __init__(self, parent: Path, header: journal.Header) -> None:
-        self.header = header
+    def __init__(self, parent: Path, header: journal.Header, previous: Path | None = None) -> None:
+        self.header, self._previous = header, previous
         self.folder = parent / rollout_name(header)
         self.folder.mkdir(parents=True)
         self._path = self.folder / f"{self.folder.name}_0.mcap"
@@ -86,6 +89,9 @@ class RolloutWriter:
         self.write_message(journal.JOURNAL_TOPIC, entry.input.ros_ns, journal.encode_entry(entry))
         if isinstance(entry.input, Command) and entry.input.action in MARKS:
             self._mark_labelled()
+            if self._previous and entry.input.ros_ns - self.header.start_ns < MARK_REACH_NS:
+                with suppress(FileNotFoundError):
+                    (self._previous / LABELLED_FILE).touch()
 
     def flush(self) -> None:
         """End the chunk and put it on the disk, where it outlives a kill or a power cut."""
