@@ -43,12 +43,12 @@ FLAG: Schema = {"type": "boolean"}
 _NUMBER = between(-1e12, 1e12)
 _UNIT = between(0, 1)
 _NAME = "[A-Za-z_][A-Za-z0-9_]*"
-_TOPIC = matching(f"(~?/)?{_NAME}(/{_NAME})*", "use a ROS topic name, such as /detections")
+TOPIC = matching(f"(~?/)?{_NAME}(/{_NAME})*", "use a ROS topic name, such as /detections")
 _TYPE = matching(f"{_NAME}/msg/{_NAME}", "use a full type, such as std_msgs/msg/Float32")
 _BOUNDS = listing({**_NUMBER, "type": ["number", "null"]}, 2, 2)
 
 _READING = {
-    "topic": _TOPIC,
+    "topic": TOPIC,
     "type": _TYPE,
     "classes": listing({"type": ["string", "integer"], "minLength": 1}),
     "zone": mapping(
@@ -58,13 +58,13 @@ _READING = {
     "preset": TEXT,
     "fields": mapping(**dict.fromkeys(FIELD_KEYS, TEXT)),
     "scale": {"enum": ["unit", "percent", "logit"]},
-    "liveness": mapping(("topic", "type"), topic=_TOPIC, type=_TYPE, count=TEXT, stamp=TEXT),
+    "liveness": mapping(("topic", "type"), topic=TOPIC, type=_TYPE, count=TEXT, stamp=TEXT),
 }
 MODEL = mapping(
     ("path", "image_topic", "size_px", "outputs", "class_index"),
     path=TEXT,
     sha256=matching("[0-9a-f]{64}", "use the 64 hexadecimal digits that sha256sum prints"),
-    image_topic=_TOPIC,
+    image_topic=TOPIC,
     image_type={"enum": ["sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"]},
     size_px=listing(between(1, 8192, "integer"), 2, 2),
     outputs={"enum": ["classifier", "detr", "yolo", "yolov5"]},

@@ -100,7 +100,9 @@ class Feed:
         wanted, opinion = self.source.detector_id, self.second_opinion
         if wanted and (running := self._host.detector_ids.get(self.name, wanted)) != wanted:
             return f"the detector is {running!r}, but the policy is for {wanted!r}"
-        return opinion.problem if opinion and not opinion.ready else None
+        if opinion and not opinion.ready:
+            return opinion.problem or "the verifier is still loading its model"
+        return None
 
     def _on_view(self, topic: str, _: str, ros_ns: int, steady_ns: int, data: bytes) -> None:
         if self.second_opinion:

@@ -82,13 +82,13 @@ class DecisionNode:
             (lambda: clock.now().nanoseconds) if self._sim_time else time.time_ns
         )
         identity = node.get_fully_qualified_name() + "/shadow" * settings.shadow
-        self._memory = Memory(identity, settings.policy)
+        self._memory = Memory(identity, settings.policy, self._try_policy)
         policy = self._memory.policy
         self.detector_ids = _detector_ids(settings, policy)
 
         self._machine = Machine(policy)
-        # A crash must not do the work of ~/reset.
-        latched = settings.latch and self._memory.crashed
+        # A restart must not do the work of ~/reset.
+        latched = settings.latch and self._memory.maybe_latched
         self._stage = OutputStage(
             settings.latch, to_ns(settings.bypass_s), settings.shadow, latched
         )
@@ -114,7 +114,7 @@ class DecisionNode:
         cleanup.callback(lambda: self._replace_feeds({}))
         self._install(policy, self._build_feeds(policy))
 
-        Services(node, settings, self._command)
+        Services(node, settings, self._command, self._rollouts)
         node.set_parameters([Parameter("policy", value=self._memory.path)])
         node.add_on_set_parameters_callback(self._on_parameters)
         self._memory.save()
@@ -129,9 +129,10 @@ class DecisionNode:
 
     def shut_down(self) -> None:
         self._outputs.stop(True)
+        latched = self._stage.latched
         self.on_fault(Cause.SHUTDOWN)
         self._outputs.flush()
-        self._memory.save(ended=True)
+        self._memory.save(ended=True, latched=latched)
 
     # Inputs
 
@@ -275,11 +276,17 @@ class DecisionNode:
 
     def _swap(self, path: str) -> None:
         policy = load_policy(path)
+        _detector_ids(self._settings, policy)
         feeds = self._build_feeds(policy)
         self._step(Swap(*self._now(), policy))
         self._install(policy, feeds)
         self._publish_decision()
         self._memory.adopt(path, policy)
+
+    def _try_policy(self, policy: Policy) -> None:
+        _detector_ids(self._settings, policy)
+        for name in policy.sources:
+            Feed(name, policy, self).close()
 
     def _build_feeds(self, policy: Policy) -> dict[str, Feed]:
         with ExitStack() as undo:

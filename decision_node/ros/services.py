@@ -10,14 +10,21 @@ from std_srvs.srv import SetBool, Trigger
 
 from decision_node.core.inputs import MARKS, Action
 from decision_node.core.output import Output
+from decision_node.ros.rollouts import Rollouts
 from decision_node.ros.settings import Settings
 
 
 class Services:
     """Each call becomes a command, so it is journalled and replays."""
 
-    def __init__(self, node: Any, settings: Settings, command: Callable[[Action], Output]) -> None:
-        self._settings, self._command = settings, command
+    def __init__(
+        self,
+        node: Any,
+        settings: Settings,
+        command: Callable[[Action], Output],
+        rollouts: Rollouts | None,
+    ) -> None:
+        self._settings, self._command, self._rollouts = settings, command, rollouts
         node.create_service(Trigger, "~/reset", self._reset)
         node.create_service(SetBool, "~/bypass", self._bypass)
         for mark in MARKS:
@@ -40,6 +47,9 @@ class Services:
 
     def _mark(self, mark: Action, _: Any, response: Any) -> Any:
         self._command(mark)
-        response.success = bool(self._settings.rollout_dir)
-        response.message = "marked" if response.success else "counted, but recording is off"
+        problem = self._rollouts.health().problem if self._rollouts else "recording is off"
+        response.success = not problem
+        response.message = (
+            f"counted, but it may not be recorded: {problem}" if problem else "marked"
+        )
         return response

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from decision_node.core.policy_schema import TOPIC
+from decision_node.documents import validate
 from decision_node.errors import InputError
 from decision_node.ros.runtime import declare
 
@@ -57,6 +59,9 @@ def read_settings(node: Any) -> Settings:
         if within and not within[0] <= value <= within[1]:
             raise InputError(f"parameter {name} is {value:g}; use {within[0]:g} to {within[1]:g}")
         values[name] = value
+    for name in ("record_topics", "clip_topics"):
+        for topic in values[name]:
+            validate(topic, TOPIC, f"parameter {name}")
     return Settings(**values)
 
 

@@ -14,6 +14,7 @@ import pytest
 pytest.importorskip("vision_msgs.msg", reason="needs ROS 2 with vision_msgs: run `make test`")
 
 from std_msgs.msg import Float64
+from std_srvs.srv import Trigger
 
 from test.support import messages
 from test.support.cli import run
@@ -166,6 +167,7 @@ def test_full_disk_degrades_recording_and_nothing_else(ros):
     unlimited = recorder.rlimit(resource.RLIMIT_FSIZE)
     recorder.rlimit(resource.RLIMIT_FSIZE, (0, unlimited[1]))
     assert int(robot.diagnoses("recorder", "cannot record")["lost_entries"]) > 0
+    assert not ros.call(Trigger, "decision_node/mark_staged").success
     robot.drives()
     robot.see(0.9)
     halts_and_recovers(robot, "hazard")

@@ -107,6 +107,15 @@ def test_respawn_resumes_a_swapped_policy_and_a_restart_says_that_it_does_not(ro
     assert robot.diagnoses("policy", "back on the launch policy")["policy"] == policy_id(POLICY)
 
 
+def test_respawn_starts_even_if_the_swapped_policy_no_longer_can(ros):
+    robot = Robot(ros)
+    renamed = dataclasses.replace(POLICY, sources={"nose": SOURCE})
+    assert ros.set_parameter("decision_node", "policy", robot.write(renamed, "new")).successful
+    robot.node.kill()
+    robot.restart(detector_ids=["front=small"])
+    assert robot.diagnoses("policy", "names no source 'front'")["policy"] == policy_id(POLICY)
+
+
 def test_shadow_mode_has_no_topic_that_a_robot_acts_on(ros):
     robot = Robot(ros, shadow=True)
     shadow = ros.listen(Bool, "decision_node/shadow_stop", lambda message: message.data)
@@ -118,7 +127,7 @@ def test_shadow_mode_has_no_topic_that_a_robot_acts_on(ros):
     assert replays(robot) is True
 
 
-def test_latch_needs_a_reset_also_after_a_crash(ros):
+def test_latch_needs_a_reset_also_after_a_restart_or_a_crash(ros):
     robot = Robot(ros, latch=True)
     robot.decides("")
     robot.see(0.9)
@@ -126,6 +135,9 @@ def test_latch_needs_a_reset_also_after_a_crash(ros):
     assert not ros.call(Trigger, "decision_node/reset").success
     robot.see(0.1)
     assert robot.decides("latched")["stop"] == "true"
+    robot.node.end(signal.SIGTERM)
+    robot.restart()
+    robot.decides("latched")
     assert ros.call(Trigger, "decision_node/reset").success
     robot.decides("")
     robot.node.signal(signal.SIGKILL)
@@ -181,6 +193,7 @@ def test_collecting_warns_of_a_cut_off_and_an_overdue_review(ros):
         ({"policy": "absent.yaml"}, "cannot read policy absent.yaml"),
         ({"heartbeat_hz": 0}, "heartbeat_hz is 0; use 1 to 1000"),
         ({"latch": "on?"}, "it must be true or false"),
+        ({"record_topics": ["/image-raw"]}, "record_topics: found '/image-raw'"),
         ({"lach": True}, "did you mean 'latch'"),
         ({"detector_ids": ["frnt=a"]}, "did you mean 'front'"),
     ],
