@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -44,7 +45,9 @@ def render(template: str, **values: Any) -> str:
 @contextmanager
 def chart(width_in: float = 9.0, height_in: float = 3.0) -> Iterator[Figure]:
     """A figure in the reports' style. Call ``svg`` on it inside the block."""
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # Text stays text in the SVG, so it is the browser's fonts that must have the glyph.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield Figure(figsize=(width_in, height_in), layout="constrained")
 
 
