@@ -5,9 +5,9 @@ effective score: the highest bottom at which it is positive. Frames and timely v
 numbered as steps, in the order in which the machine meets them, and each cause covers an
 interval of steps. A property test holds this file to ``core/machine.py``.
 
-Two settings are taken as fixed. A pending verdict counts as time stopped, even with
-``pending: wait``. And a verdict that does not clear counts as ``hazard``, which predicts the same
-as ``unsure`` unless there is a debounce.
+Time stopped is overstated in two cases: a pending verdict counts even with ``pending: wait``, and
+a verdict that comes after its frame has left the window does not shorten start-up. A verdict that
+does not clear counts as ``hazard``, which predicts the same as ``unsure`` with no debounce.
 """
 
 from __future__ import annotations

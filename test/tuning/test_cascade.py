@@ -95,6 +95,19 @@ def test_rows_with_no_times_predict_as_the_state_machine_does():
     assert_like_the_machine(recordings, policy, unsure_band=True)
 
 
+def test_slow_verdicts_at_start_up_can_only_overstate_the_time_stopped():
+    time_ns, score = np.arange(12) * 100 * NS_PER_MS, np.repeat([0.4, 0], 6)
+    opinions = {"verifier_score": np.zeros(12), "verdict_delay_ns": np.full(12, 350 * NS_PER_MS)}
+    frames = Frames(score, np.zeros(12, np.int8), time_ns, time_ns, **opinions)
+    recording = Recording("r", Path("r"), "", {"front": frames}, duration_ns=0)
+    source = make_source(threshold=0.6, band=Band(0.3, 0.5, 0.5))
+    policy = make_policy(source, trigger=Trigger(1, 3), latency_budget_ms=400)
+    ours = Cascade(Timeline.of([recording], "front"), policy).bottoms(0.6, 0.5).effective.at(0.3)
+    machine = replay(recording, policy)
+    assert not ours.positive.any() and not machine.positive.any()
+    assert (ours.stopped >= machine.stopped).all() and not ours.stopped[-1]
+
+
 def test_covering_max_equals_a_loop_over_intervals():
     random = np.random.default_rng(0)
     values, start = random.random(40), random.integers(0, 300, 40)
