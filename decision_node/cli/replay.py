@@ -17,6 +17,7 @@ from decision_node.cli.data import (
     recording_options,
     table_options,
 )
+from decision_node.cli.requirements import catch_option
 from decision_node.cli.results import json_option, print_json, print_notes
 
 
@@ -39,12 +40,14 @@ from decision_node.cli.results import json_option, print_json, print_notes
     default=0.5,
     help="An event is caught by a stop within this long of its start.",
 )
+@catch_option
 @json_option
 def command(
     data: tuple[Path, ...],
     new_policy: Path | None,
     beta: float,
     deadline_s: float,
+    catch: str,
     as_json: bool,
     **arguments: Any,
 ) -> None:
@@ -55,13 +58,13 @@ def command(
     from decision_node.reports.replay import print_replay, replay_json, replay_notes
     from decision_node.tuning.replay_dataset import compare, run
 
-    options = data_options(arguments)
-    before = run(load(data, options), options, deadline_s)
+    options, held = data_options(arguments), catch == "held"
+    before = run(load(data, options), options, deadline_s, held)
     comparison = None
     if new_policy:
         # The new policy may read other classes or zones, so it gets its own reading of DATA.
         options = replace(options, policy=new_policy)
-        comparison = compare(before, run(load(data, options), options, deadline_s))
+        comparison = compare(before, run(load(data, options), options, deadline_s, held))
     print_notes(replay_notes(before, comparison))
     if as_json:
         print_json(replay_json(before, comparison, beta))

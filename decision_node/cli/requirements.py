@@ -27,6 +27,13 @@ class _Level(Number):
         return None if str(value).lower() == "none" else super().convert(value, param, ctx)
 
 
+catch_option = click.option(
+    "--catch",
+    type=click.Choice(["first", "held"]),
+    default="first",
+    help="With `held`, an event during which the robot is released is a miss.",
+)
+
 requirement_options = stacked(
     click.option(
         "--min-recall", type=_SHARE, default=0.95, help="The floor for hazard frames and events."
@@ -67,12 +74,7 @@ requirement_options = stacked(
         default="events",
         help="What the certificate may treat as independent.",
     ),
-    click.option(
-        "--catch",
-        type=click.Choice(["first", "held"]),
-        default="first",
-        help="With `held`, an event during which the robot is released is a miss.",
-    ),
+    catch_option,
     click.option("--search-trigger", is_flag=True, help="Also choose the trigger's k of n."),
     click.option("--folds", type=click.IntRange(2), default=5, help="Of the cross-validation."),
     click.option("--seed", type=click.IntRange(0), default=0, help="For folds and intervals."),

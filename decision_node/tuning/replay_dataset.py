@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from decision_node.policy_file import policy_id
-from decision_node.recording.model import DataOptions, Dataset, Flags, Ints, Label, Stop
+from decision_node.recording.model import DataOptions, Dataset, Flags, Ints, Label, Recording, Stop
 from decision_node.tuning.certificate import recall_lower_bound
 from decision_node.tuning.counts import Counts, count
 from decision_node.tuning.events import Outcomes, find_events
@@ -52,6 +53,8 @@ class Run:
     frames: int
     """Of the policy's first source."""
     stops: tuple[JudgedStop, ...]
+    frame_stops: tuple[JudgedStop, ...]
+    """From the frames alone. A journal also has stops, such as a shutdown, that no policy made."""
     figures: Figures | None
     """None without labels."""
     audits: tuple[Audit, ...]
@@ -77,50 +80,72 @@ class Comparison:
     gained: tuple[Event, ...]
 
 
-def run(dataset: Dataset, options: DataOptions, deadline_s: float) -> Run:
+def run(dataset: Dataset, options: DataOptions, deadline_s: float, held: bool = False) -> Run:
     """Replay the given policy, else each rollout's own. With its own, a rollout is audited."""
-    audits, predictions, waits_ns, stops = [], [], [], []
+    audits, predictions, waits_ns, stops, frame_stops = [], [], [], [], []
     notes: list[str] = []
-    for recording in dataset.recordings:
+    for name, recording in zip(_names(dataset), dataset.recordings, strict=True):
         policy = dataset.policy
         own = recording.rollout.policies[0][1] if recording.rollout else None
         if own and options.policy is None and options.hold_s is None:
             # In the dataset's order, so that every recording's counts are of the same source.
-            policy = replace(own, sources={name: own.sources[name] for name in policy.sources})
+            policy = replace(own, sources={each: own.sources[each] for each in policy.sources})
         if own and policy_id(own) == policy_id(policy):
             audits.append(audit(recording, options.msg_path))
-            replayed = replace(replay(recording, policy), stops=audits[-1].stops)
+            replayed = replay(recording, policy)
+            stops += _judged(name, recording, audits[-1].stops)
         else:
             replayed = replay(with_verdicts(recording, policy, notes), policy)
+            stops += _judged(name, recording, replayed.stops)
+        frame_stops += _judged(name, recording, replayed.stops)
         predictions.append(replayed.positive)
         waits_ns.append(replayed.wait_ns)
-        judged = zip(replayed.stops, judge_stops(replayed.stops, recording.labels), strict=True)
-        stops += [JudgedStop(recording.name, stop, label) for stop, label in judged]
     positive = np.concatenate(predictions)
-    figures = _figures(dataset, positive, np.concatenate(waits_ns), deadline_s)
-    return Run(dataset, len(positive), tuple(stops), figures, tuple(audits), tuple(notes))
+    figures = _figures(dataset, positive, np.concatenate(waits_ns), deadline_s, held)
+    return Run(
+        dataset,
+        len(positive),
+        tuple(stops),
+        tuple(frame_stops),
+        figures,
+        tuple(audits),
+        tuple(notes),
+    )
 
 
 def compare(before: Run, after: Run) -> Comparison:
     was, now = (each.figures.caught if each.figures else {} for each in (before, after))
     return Comparison(
         after,
-        removed=tuple(_unmatched(before.stops, after.stops)),
-        added=tuple(_unmatched(after.stops, before.stops)),
+        removed=tuple(_unmatched(before.frame_stops, after.frame_stops)),
+        added=tuple(_unmatched(after.frame_stops, before.frame_stops)),
         lost=tuple(event for event, caught in was.items() if caught and not now.get(event)),
         gained=tuple(event for event, caught in now.items() if caught and not was.get(event)),
     )
 
 
-def _figures(dataset: Dataset, positive: Flags, wait_ns: Ints, deadline_s: float) -> Figures | None:
-    recordings, policy = dataset.recordings, dataset.policy
+def _names(dataset: Dataset) -> list[str]:
+    """Stops and events are matched by their recording's name, so namesakes add their path."""
+    uses = Counter(each.name for each in dataset.recordings)
+    return [r.name if uses[r.name] == 1 else f"{r.name} ({r.path})" for r in dataset.recordings]
+
+
+def _judged(name: str, recording: Recording, stops: Sequence[Stop]) -> list[JudgedStop]:
+    labels = judge_stops(stops, recording.labels)
+    return [JudgedStop(name, stop, label) for stop, label in zip(stops, labels, strict=True)]
+
+
+def _figures(
+    dataset: Dataset, positive: Flags, wait_ns: Ints, deadline_s: float, held: bool
+) -> Figures | None:
+    recordings, policy, names = dataset.recordings, dataset.policy, _names(dataset)
     timeline = Timeline.of(recordings, next(iter(policy.sources)))
     if not len(timeline.labels.hazard) and (timeline.label == Label.UNLABELLED).all():
         return None
     events = find_events(timeline)
-    outcomes = events.delayed(wait_ns).outcomes(positive, deadline_s, policy.hold_s)
+    outcomes = events.delayed(wait_ns).outcomes(positive, deadline_s, policy.hold_s, held)
     named = (
-        Event(recordings[r].name, timeline.seconds(r, start_ns), timeline.seconds(r, end_ns))
+        Event(names[r], timeline.seconds(r, start_ns), timeline.seconds(r, end_ns))
         for r, start_ns, end_ns in zip(
             events.recording, events.start_ns, events.end_ns, strict=True
         )
@@ -139,7 +164,8 @@ def _unseen(dataset: Dataset) -> bool:
     digests = tuned_on.get("digests") if isinstance(tuned_on, Mapping) else None
     if not isinstance(digests, Mapping):
         return False
-    return not any(recording.digest in digests.values() for recording in dataset.recordings)
+    # A table that was saved again, or a bag that was converted, keeps only its name.
+    return not any(r.name in digests or r.digest in digests.values() for r in dataset.recordings)
 
 
 def _unmatched(stops: Sequence[JudgedStop], others: Sequence[JudgedStop]) -> Iterator[JudgedStop]:

@@ -192,3 +192,42 @@ def test_counts_and_events_equal_the_fit_of_calibrate(real_data, tmp_path, hold_
     for key in ("count", "caught", "released_early"):
         assert replayed["events"][key] == fitted["events"][key]
     assert replayed["events"]["recall_lower_bound"] is None
+
+
+def test_a_lost_hazard_is_not_hidden_by_a_recording_of_the_same_name(tmp_path):
+    labels = [20 <= index < 25 for index in range(40)]
+    bags = []
+    for robot, score in (("faint", 0.6), ("plain", 0.9)):
+        (tmp_path / robot).mkdir()
+        bags.append(write_bag(tmp_path / robot / "run", scene([score * x for x in labels], labels)))
+    policies = ("--policy", policy_file(tmp_path, 0.5), "--compare", policy_file(tmp_path, 0.7))
+    change = run("replay", *bags, *policies, "--label-topic", "/hazard", "--json").json["compare"]
+    for key in ("lost_hazards", "removed_stops"):
+        assert [each["recording"] for each in change[key]] == [f"run ({bags[0]})"]
+
+
+def test_no_policy_is_credited_with_removing_a_shutdown(tmp_path):
+    with ScriptedRollout(tmp_path, make_policy(make_source(), hold_s=0)) as rollout:
+        for index in range(5):
+            rollout.frame(index / 10, 0.1)
+        rollout.fault(0.5, Cause.SHUTDOWN)
+    save_policy(make_policy(make_source(threshold=0.7), hold_s=0), new := tmp_path / "new.yaml")
+    result = run("replay", rollout.folder, "--compare", new, "--json").json
+    assert result["stops"][-1]["reason"] == "shutdown"
+    assert result["compare"]["removed_stops"] == result["compare"]["added_stops"] == []
+
+
+@pytest.mark.parametrize(("catch", "caught"), [("first", 1), ("held", 0)])
+def test_a_release_is_a_miss_when_the_stop_must_be_held(tmp_path, catch, caught):
+    (table := tmp_path / "dip.csv").write_text("time,score,label\n0,0,0\n0.1,0.9,1\n0.2,0,1\n")
+    result = run("replay", table, "--hold-s", "0", "--catch", catch, "--json").json
+    assert result["events"]["caught"] == caught
+
+
+def test_the_tuning_data_gives_no_bound_after_it_is_saved_again(tmp_path):
+    rows = "".join(f"{i / 10},{0.9 * (i % 30 > 20)},{i % 30 > 20}\n" for i in range(150))
+    (table := tmp_path / "scores.csv").write_text(f"time,score,label\n{rows}")
+    run("calibrate", table, "--confidence-level", "none", "-o", policy := tmp_path / "tuned.yaml")
+    table.write_text(table.read_text().replace(",", ";"))
+    events = run("replay", table, "--policy", policy, "--json").json["events"]
+    assert (events["caught"], events["recall_lower_bound"]) == (5, None)
