@@ -15,7 +15,12 @@ from decision_node.labelling.answers import Answer, answer_of, rows_of
 from decision_node.labelling.cases import Case, cases_of_rows, find_cases, short_spans
 from decision_node.recording.label_file import Interval, Sampling, editing, label_path
 from decision_node.recording.label_merge import Evidence, merge_labels
-from decision_node.recording.label_votes import SILENT, Agreement, pair_agreements
+from decision_node.recording.label_votes import (
+    SILENT,
+    Agreement,
+    pair_agreements,
+    refuse_contradictions,
+)
 from decision_node.recording.labels import LabelReader
 from decision_node.recording.model import DataOptions, Dataset, Recording, Stop
 from decision_node.recording.table_layout import shared_engine
@@ -81,6 +86,8 @@ class Sitting:
         """The rows are on disk when this returns."""
         case = self.cases[index]
         rows = rows_of(answer, case, self.recordings[case.recording].name, self.by)
+        earlier = [row for row in self._mine(self._rows[case.recording]) if row.case != case.id]
+        refuse_contradictions([*earlier, *(replace(row, origin="this answer") for row in rows)])
         self._history.append((index, self._store(index, rows)))
 
     def undo(self) -> int | None:

@@ -54,7 +54,7 @@ class Timeline:
             )
         votes = {}
         for by, own in sorted(by_labeller.items()):
-            _refuse_contradictions(own)
+            refuse_contradictions(own)
             votes[by] = np.full(len(self.start_ns), SILENT, np.int8)
             for row in own:
                 votes[by][self.pieces(row)] = row.label
@@ -72,18 +72,21 @@ class Timeline:
         return result, disputed
 
 
-def _refuse_contradictions(rows: Sequence[Interval]) -> None:
-    for _, batch in itertools.groupby(rows, key=lambda row: row.made_s):
-        furthest: dict[Label, Interval] = {}
-        for row in sorted(batch, key=lambda row: row.start_ns):
-            for other in furthest.values():
-                if other.label != row.label and other.end_ns > row.start_ns:
-                    raise InputError(
-                        f"{row.origin} overlaps {other.origin} with another label; shorten one, "
-                        "or name their two labellers in a column called by"
-                    )
-            if row.end_ns > furthest.setdefault(row.label, row).end_ns:
-                furthest[row.label] = row
+def refuse_contradictions(rows: Sequence[Interval]) -> None:
+    """One labeller's rows may disagree only where ``at`` says which of them came later."""
+    furthest: dict[tuple[Label, float], Interval] = {}
+    for row in sorted(rows, key=lambda row: row.start_ns):
+        furthest = {key: each for key, each in furthest.items() if each.end_ns > row.start_ns}
+        for other in furthest.values():
+            ordered = row.made_s and other.made_s and row.made_s != other.made_s
+            if other.label != row.label and not ordered:
+                raise InputError(
+                    f"{row.origin} overlaps {other.origin} with another label; shorten one, name "
+                    "their two labellers in a column called by, or date both in a column called "
+                    "at, such as 2026-03-01T14:30:00"
+                )
+        if row.end_ns > furthest.setdefault((row.label, row.made_s), row).end_ns:
+            furthest[row.label, row.made_s] = row
 
 
 def cohens_kappa(first: ArrayLike, second: ArrayLike, weight: ArrayLike | None = None) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -64,7 +65,7 @@ class LabelReader:
         return merge_labels(recordings, rows, self._options.min_kappa, self.findings.add)
 
     def rows(self, recording: Recording) -> list[Interval]:
-        name = recording.name
+        name = _spelling(recording.name)
         rows = [row for file in self._given.values() for row in file.get(name, ())]
         if self._names.setdefault(name, recording.path) != recording.path and rows:
             raise InputError(
@@ -109,8 +110,13 @@ class LabelReader:
 def _by_recording(path: Path) -> dict[str, list[Interval]]:
     rows = defaultdict(list)
     for row in read_intervals(path):
-        rows[row.recording].append(row)
+        rows[_spelling(row.recording)].append(row)
     return rows
+
+
+def _spelling(name: str) -> str:
+    """macOS names a folder with an accent as two characters, where a keyboard types one."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _unmatched(file: dict[str, list[Interval]], names: Iterable[str]) -> Iterator[str]:

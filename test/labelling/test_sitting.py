@@ -158,3 +158,13 @@ def test_a_table_with_no_times_cannot_be_reviewed(tmp_path):
     (tmp_path / "scores.csv").write_text("score\n0.5\n")
     with pytest.raises(InputError, match="no times"):
         sit(tmp_path / "scores.csv")
+
+
+def test_an_answer_against_ones_own_undated_row_is_refused_unwritten(walk):
+    first = sit(walk)
+    path, name = label_path(first.recordings[0]), first.recordings[0].name
+    path.write_text(typed := f"recording,start,end,label,by\n{name},11,12,hazard,{first.by}\n")
+    sitting = sit(walk)
+    with pytest.raises(InputError, match="row 2 overlaps this answer"):
+        sitting.answer(index_of(sitting, Sampling.RANDOM, 11), CLEAR)
+    assert path.read_text() == typed

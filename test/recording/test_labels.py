@@ -120,6 +120,8 @@ def test_a_rewrite_keeps_the_columns_that_users_added(tmp_path):
         (["0,1,clear,,randon"], "row 2: sampling .* did you mean 'random'"),
         (["0,1,clear,,random,,0"], "row 2: chance"),
         (["0,50,clear", "10,20,hazard"], "row 3 overlaps .*row 2"),
+        (["0,50,clear,ann,,2026-03-01", "10,20,hazard,ann"], "row 3 overlaps .*date both"),
+        (["0,50,clear,ann,,2026-03-01", "10,20,hazard,ann,,3/2/2026"], "row 3 overlaps"),
         ([f"0,1,clear,{by}" for by in range(51)], "over 50 labellers"),
         (["1760000000,1760000005,hazard"], "row 2 reaches outside aisle"),
     ],
@@ -288,3 +290,9 @@ def test_a_model_that_nobody_checked_is_not_used(aisle):
     write_model_labels(aisle, "ab" * 32, np.array([0, 10**9]), np.int8([0, 1]))
     recording, notes = merged(aisle, min_kappa=0)
     assert not len(recording.labels.hazard) and "kappa undefined" in notes
+
+
+def test_an_accent_matches_however_it_is_composed(tmp_path):
+    (file := tmp_path / "typed.csv").write_text(f"{HEADER}all\u00e9e,0,5,hazard\n", "utf-8")
+    recording, _ = merged(make_recording(tmp_path, "alle\u0301e"), labels=(file,))
+    assert labels_at(recording, 1) == [HAZARD]
