@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -39,12 +40,20 @@ def print_notes(notes: Iterable[str]) -> None:
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any work, outputs that cannot be written or would overwrite data."""
+    from decision_node.recording.bag_files import is_bag_file
+    from decision_node.recording.label_file import SUFFIX
+
     taken = {path.resolve() for path in inputs}
     for path in filter(None, outputs):
         if not path.resolve().parent.is_dir():
             raise InputError(f"cannot write {path}: there is no folder {path.parent}; create it")
+        if not os.access(path.resolve().parent, os.W_OK):
+            raise InputError(f"cannot write {path}: its folder is read-only; choose another path")
         if path.resolve() in taken:
             raise InputError(f"{path} is also an input or another output; choose another path")
+        # Folders among the inputs bring files that nobody listed.
+        if is_bag_file(path) or path.name.endswith(SUFFIX):
+            raise InputError(f"{path} is named like a recording or its labels; choose another name")
         taken.add(path.resolve())
 
 

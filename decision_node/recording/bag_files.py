@@ -43,9 +43,15 @@ def find_recordings(paths: Iterable[Path]) -> list[Path]:
         except OSError as error:
             raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
         if not inside:
-            raise InputError(f"{path} holds no recording; give {_KINDS}")
+            raise InputError(
+                f"{path} holds no recording; give {_KINDS}, or name score tables one by one"
+            )
         found += inside
     return found
+
+
+def is_bag_file(path: Path) -> bool:
+    return path.name == METADATA or bool(_SUFFIX.search(path.name))
 
 
 def name_of(recording: Path) -> str:

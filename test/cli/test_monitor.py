@@ -1,4 +1,5 @@
 import csv
+import os
 
 import pytest
 from scipy import stats
@@ -204,3 +205,17 @@ def test_the_report_shows_the_verdict_the_trends_and_names_as_text(fleet, tmp_pa
     assert "2025-10-10" in page.text_content("svg")
     assert "<b id='name'>cy</b>" in page.inner_text("body")
     assert page.locator("#name").count() == 0
+
+
+@pytest.mark.parametrize("name", ["aisle.labels.csv", "aisle_0.mcap", "metadata.yaml"])
+def test_an_output_never_replaces_labels_or_a_recording(fleet, name):
+    assert "choose another name" in refusal("monitor", fleet, "--csv", fleet / name)
+
+
+def test_one_output_that_cannot_be_written_keeps_the_other_unwritten(fleet, tmp_path):
+    (locked := tmp_path / "locked").mkdir(0o555)
+    if os.access(locked, os.W_OK):
+        pytest.skip("this user may write anywhere")
+    outputs = ("--report", tmp_path / "fleet.html", "--csv", locked / "fleet.csv")
+    assert "read-only" in refusal("monitor", fleet, *outputs)
+    assert not (tmp_path / "fleet.html").exists()
