@@ -12,6 +12,10 @@ from decision_node.errors import InputError
 from decision_node.recording.extraction import readings_of
 from decision_node.recording.model import Recording
 
+_OPENING_FRAMES = 1000
+_TELLING_SCORES = 20
+"""With fewer distinct scores, as in an empty aisle, two recordings may be alike by chance."""
+
 
 class Repeats:
     """Refuses data that is given twice: it would count twice, and leak between folds."""
@@ -58,6 +62,20 @@ def check_detectors(recordings: Sequence[Recording], policy: Policy, mix: bool) 
             yield f"the policy's {name} is for detector {source.detector_id!r}, not {listed}"
         if groups and unknown:
             yield f"{len(unknown):,} recording(s), such as {unknown[0]}, have no detector id"
+
+
+def check_twins(recordings: Sequence[Recording], source: str) -> Iterator[str]:
+    """A converted bag or a table saved again is no copy by its bytes, but is by its scores."""
+    first: dict[bytes, Recording] = {}
+    for recording in recordings:
+        opening = recording.frames[source].score[:_OPENING_FRAMES]
+        twin = first.setdefault(opening.tobytes(), recording)
+        if twin is not recording and len(set(opening.tolist())) >= _TELLING_SCORES:
+            yield (
+                f"{recording.name} ({recording.path}) begins with the same scores as {twin.name} "
+                f"({twin.path}); if it is a copy, its events count twice and no certificate holds"
+            )
+            return
 
 
 def check_classes(

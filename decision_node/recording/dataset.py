@@ -30,6 +30,7 @@ _TABLE_OPTIONS = (
     "score_ms",
     "verifier_ms",
 )
+_OTHER_TABLES = (".xlsx", ".xls", ".ods", ".numbers", ".txt", ".json")
 
 Progress = Callable[[int, int], None]
 """Told how many recordings have been read, and of how many."""
@@ -44,6 +45,7 @@ def load_dataset(
     policy = consistency.shared_policy(found)
     recordings = [recording for recording, _ in found]
     notes += consistency.check_detectors(recordings, policy, options.mix_detectors)
+    notes += consistency.check_twins(recordings, next(iter(policy.sources)))
     recordings, label_notes = apply_labels(recordings, options)
     return Dataset(tuple(recordings), policy, (*notes, *label_notes))
 
@@ -78,6 +80,8 @@ def _read(
     if not paths:
         raise InputError("no DATA was given; name recordings, folders of them, or score tables")
     given = load_policy(options.policy) if options.policy else None
+    if sheet := next((p for p in paths if p.suffix.lower() in _OTHER_TABLES and p.is_file()), None):
+        raise InputError(f'{sheet} is not read as a table; save it as "CSV UTF-8", ending in .csv')
     tables = [path for path in paths if is_table(path)]
     bags = find_recordings([path for path in paths if not is_table(path)])
     if tables and bags:

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from decision_node.core.policy import Policy, Reading
 from decision_node.errors import InputError
 from decision_node.policy_file import load_policy, save_policy
-from decision_node.recording.dataset import iter_recordings
+from decision_node.recording.dataset import iter_recordings, load_dataset
 from decision_node.recording.model import DataOptions
 from test.support.bags import START_NS, scene, write_bag
 from test.support.messages import DETECTIONS, Box
@@ -152,3 +152,17 @@ def test_without_a_score_column_a_lone_source_takes_the_one_of_its_name(tmp_path
 def test_columns_that_cannot_serve_the_policy_are_refused(tmp_path, load):
     with pytest.raises(InputError, match="one --score-column for each"):
         load(table(tmp_path, "a,b\n0.1,0.2\n"), score_column=("a", "b"))
+
+
+@pytest.mark.parametrize(("step", "told"), [(0.01, True), (0, False)])
+def test_the_same_scores_in_another_form_are_pointed_out(tmp_path, step, told):
+    first = table(tmp_path, "time,score\n" + "".join(f"{i},{i * step}\n" for i in range(50)))
+    (second := tmp_path / "again.tsv").write_text(first.read_text().replace(",", "\t"))
+    notes = load_dataset([first, second], DataOptions()).notes
+    assert any("same scores as scores" in note for note in notes) == told
+
+
+def test_a_workbook_is_not_taken_for_a_damaged_bag(tmp_path):
+    (book := tmp_path / "scores.xlsx").write_bytes(b"PK")
+    with pytest.raises(InputError, match="CSV UTF-8"):
+        load_dataset([book], DataOptions())
