@@ -93,7 +93,8 @@ def command(
         write_atomically(report, tuning_page(tuning, commands, dataset.notes, section))
     if as_json:
         extra = summarise_band(band) if band else {}
-        print_json({**summarise(tuning), **extra, "suggested_commands": commands})
+        result = {**summarise(tuning), **extra, "suggested_commands": commands}
+        print_json({**result, "notes": [*dataset.notes, *tuning.notes]})
     else:
         print_tuning(tuning, output, commands)
         if section:

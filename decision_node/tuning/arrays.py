@@ -57,6 +57,8 @@ def as_dataset(
     columns = _scores(scores, policy, len(label))
     time_s = None
     if times_s is not None:
+        if np.asarray(times_s).dtype.kind in "mM":  # As numbers, these count in their own unit.
+            raise InputError("times_s holds dates or durations; convert them to seconds")
         time_s = _column(times_s, "times_s", len(label))
         _refuse(~(np.abs(time_s) < MAX_TIME_S), time_s, "times_s", "use seconds")
     groups = {"data": np.arange(len(label))}

@@ -11,12 +11,15 @@ import numpy as np
 
 from decision_node.recording.model import Floats
 from decision_node.tuning.certificate import Certificate
+from decision_node.tuning.effective import classify
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.sweep import Curve
 from decision_node.tuning.tuner import Pick, Tuner
 
 SUSPECT_CUTOFF = 0.05
 """A detector whose lowest score is above this has been told to drop the weaker ones."""
+SUSPECT_UNUSABLE = 0.1
+"""From this share of frames that are not good, a refusal names them as a likely cause."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ def explain(tuner: Tuner, pick: Pick, requirements: Requirements) -> Refusal:
     best_recall = float(recall.max(initial=0))
     precision = curve.counts.precision[recall >= requirements.min_recall]
     reasons = [*_frame_reasons(curve, requirements)]
+    if reasons:
+        reasons += _unusable_frames(tuner)
     more_needed = None
     if certificate and tuner.study.timeline.arrival_ns is None and not len(tuner.study.events):
         reasons.append(
@@ -87,6 +92,21 @@ def _frame_reasons(curve: Curve, asked: Requirements) -> Iterator[str]:
             f"frames, faults included (limit {asked.max_clear_stopped:.0%})"
             + ("." if stops is None else f", with {stops[enough].min():.1f} false stops an hour.")
         )
+
+
+def _unusable_frames(tuner: Tuner) -> Iterator[str]:
+    timeline, policy = tuner.study.timeline, tuner.start
+    for source in policy.sources if timeline.arrival_ns is not None else ():
+        parts = [
+            classify(r.frames[source], policy.latency_budget_ns)[0] for r in timeline.recordings
+        ]
+        good = np.concatenate(parts)
+        if len(good) and (unusable := 1 - good.mean()) >= SUSPECT_UNUSABLE:
+            yield (
+                f"{unusable:.0%} of the frames of {source} cannot release the robot: they are over "
+                f"the latency budget of {policy.latency_budget_ms:g} ms, invalid, or stamped ahead "
+                "or out of order. `decision-node inspect` shows their latency."
+            )
 
 
 def _certificate_reason(certificate: Certificate, asked: Requirements) -> str:

@@ -54,8 +54,8 @@ class Requirements:
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():
             value = getattr(self, name)
-            if value is not None and not least <= value <= most:
-                raise InputError(f"{name} is {value}; use a value from {least:g} to {most:g}")
+            if value is not None and (isinstance(value, str) or not least <= value <= most):
+                raise InputError(f"{name} is {value!r}; use a value from {least:g} to {most:g}")
         for name, words in (("independent", get_args(Independent)), ("catch", get_args(Catch))):
             if getattr(self, name) not in words:
                 raise InputError(f"{name} is {getattr(self, name)!r}; use {' or '.join(words)}")

@@ -214,3 +214,11 @@ def test_the_certificate_takes_only_events_that_were_labelled_without_regard_to_
 
     assert "rests on 5 events (3 staged, 4 others left out)" in result.out
     assert "4 events are left out" in result.err
+
+
+def test_the_json_carries_what_reading_the_data_noted(tmp_path):
+    table = write_table(tmp_path / "dock.csv", time=range(6), score=[0.1, 0.9] * 3)
+    labels = tmp_path / "marks.csv"
+    labels.write_text("recording,start,end,label\ndock,0,1,0\ndock,1,2,1\nyard,0,1,1\n")
+    result = run("calibrate", table, "--labels", labels, "-o", tmp_path / "tuned.yaml", "--json")
+    assert "'yard'" in result.json["notes"][0]

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import decision_node
@@ -38,6 +39,7 @@ def test_importing_the_package_loads_no_numerical_library():
         ({"labels": ["cat", "dog"]}, "not an array of numbers"),
         ({"labels": [1, 1]}, "one class only"),
         ({"times_s": [3, 3]}, "times_s repeat"),
+        ({"times_s": np.array([0, 100], "timedelta64[ms]")}, "convert them to seconds"),
     ],
 )
 def test_bad_arrays_are_refused_by_name(arguments, message):
@@ -45,7 +47,10 @@ def test_bad_arrays_are_refused_by_name(arguments, message):
         calibrate(**{"scores": [0.1, 0.9], "labels": [0, 1], **arguments})
 
 
-@pytest.mark.parametrize("asked", [{"min_recall": 95}, {"beta": float("nan")}, {"catch": "all"}])
+@pytest.mark.parametrize(
+    "asked",
+    [{"min_recall": 95}, {"beta": float("nan")}, {"catch": "all"}, {"confidence_level": "none"}],
+)
 def test_bad_requirements_are_refused_by_name(asked):
     with pytest.raises(InputError, match=next(iter(asked))):
         Requirements(**asked)

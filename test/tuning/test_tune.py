@@ -193,3 +193,11 @@ def test_one_long_event_tunes_with_nothing_held_out():
     tuning = tune(dataset([0.1] * 10 + [0.9] * 90, [0] * 10 + [1] * 90), PLAIN)
     assert (tuning.level, tuning.held_out.figures) == (0.5, None)
     assert any("nothing was held out" in sentence for sentence in findings(tuning))
+
+
+def test_a_refusal_names_frames_that_are_over_the_latency_budget():
+    data = world(20)
+    (recording,) = data.recordings
+    late = {n: replace(f, arrival_ns=f.stamp_ns + 150_000_000) for n, f in recording.frames.items()}
+    tuning = tune(replace(data, recordings=(replace(recording, frames=late),)), PLAIN)
+    assert "100% of the frames of front cannot release" in tuning.refusal.reasons[1]
