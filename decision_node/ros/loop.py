@@ -126,6 +126,9 @@ class _WaitSet:
         ]
 
     def wait(self, timeout_ns: int) -> Any:
+        if not self._members:  # rcl refuses to wait for nothing.
+            time.sleep(timeout_ns / NS_PER_S)
+            return self._set
         self._set.clear_entities()
         for add, handle in self._members:
             add(handle)
