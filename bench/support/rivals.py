@@ -34,7 +34,7 @@ def floor(node: Any, stop: Any) -> None:
         cycle(serialize_message(Bool(data=b)) for b in (True, False)),
     )
     wait_set = rclpy_implementation.WaitSet(1, 0, 0, 0, 0, 0, node.context.handle)
-    while rclpy.ok():
+    while node.context.ok():
         wait_set.clear_entities()
         wait_set.add_subscription(handle)
         wait_set.wait(10**9)
