@@ -1,18 +1,28 @@
 """MCAP files, finished or not.
 
-The ``mcap`` library builds an object for every message of every topic and gives up on a chunk
-that was cut, so the few record types that matter are walked here (https://mcap.dev/spec).
+The ``mcap`` library parses every record. Its message iterators end at the first damage and drop a
+chunk that was cut, so it is handed one chunk at a time.
 """
 
 from __future__ import annotations
 
-import struct
 import zlib
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
+from mcap.data_stream import ReadDataStream
+from mcap.exceptions import EndOfFile
+from mcap.opcode import Opcode
+from mcap.reader import FOOTER_SIZE
+from mcap.records import Channel, Chunk, ChunkIndex, Footer, McapRecord, Message, Schema, Statistics
+from mcap.stream_reader import StreamReader
+
 from decision_node.recording.bag_storage import (
+    DAMAGE,
+    MAX_RECORD_BYTES,
     Block,
     BlockStorage,
     Damage,
@@ -23,130 +33,105 @@ from decision_node.recording.bag_storage import (
 
 MAGIC = b"\x89MCAP0\r\n"
 
-_FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK = 2, 3, 4, 5, 6
-_CHUNK_INDEX, _STATISTICS, _DATA_END = 8, 11, 15
-_RECORD = struct.Struct("<BQ")  # opcode, length
-_MESSAGE_HEAD = struct.Struct("<H4xQ8x")  # channel, log time
-_CHUNK_HEAD = struct.Struct("<16xQI")  # unpacked size, CRC
-_CHUNK_INDEX_HEAD = struct.Struct("<QQQQ")  # first and last log time, offset, length
-_FOOTER_RECORD = struct.Struct("<B8xQ8xI8s")  # opcode, summary's offset, its CRC, magic
-_STATISTICS_HEAD_BYTES = 42
-_PER_CHANNEL = struct.Struct("<HQ")
+_HEAD_BYTES = 9
+"""A record's opcode and length."""
+_CRC_BYTES = 4
 
 
 class McapStorage(BlockStorage):
     def __init__(self, path: Path, note: Callable[[str], None]) -> None:
-        self._schemas: dict[int, tuple[str, str, str]] = {0: ("", "", "")}
+        self._schemas = {0: Schema(id=0, data=b"", encoding="", name="")}
         super().__init__(path, note)
 
     def _read_index(self, file: BinaryIO) -> list[Block]:
-        footer_at = self._size - _FOOTER_RECORD.size
-        footer = read_at(file, footer_at, _FOOTER_RECORD.size)
-        opcode, offset, crc, magic = _FOOTER_RECORD.unpack(footer)
-        if (opcode, magic) != (_FOOTER, MAGIC) or not offset:
-            raise Damage
-        summary = read_at(file, offset, footer_at - offset)
-        if crc and crc != zlib.crc32(summary + footer[: -4 - len(MAGIC)]):
-            raise Damage
         blocks, counts = [], {}
-        for opcode, start, end in _records(summary):
-            if opcode == _CHUNK_INDEX:
-                start_ns, end_ns, at, size = _CHUNK_INDEX_HEAD.unpack_from(summary, start)
-                channels = _per_channel(summary, start + _CHUNK_INDEX_HEAD.size)
-                if channels or end_ns:  # Otherwise the chunk only declares channels.
-                    blocks.append(Block(at, size, start_ns, end_ns, frozenset(channels)))
-            elif opcode == _STATISTICS:
-                counts = _per_channel(summary, start + _STATISTICS_HEAD_BYTES)
-            else:
-                self._declare(opcode, summary[start:end])
+        for record in _whole_records(BytesIO(self._summary(file))):
+            if isinstance(record, Statistics):
+                counts = record.channel_message_counts
+            elif not isinstance(record, ChunkIndex):
+                self._declare(record)
+            # A chunk with neither only declares channels.
+            elif record.message_index_offsets or record.message_end_time:
+                extent = record.chunk_start_offset, record.chunk_length
+                span_ns = record.message_start_time, record.message_end_time
+                blocks.append(Block(*extent, *span_ns, frozenset(record.message_index_offsets)))
         if not blocks or not self.channels:
             raise Damage  # Written without chunks, or with a summary that leaves them out.
         for channel, count in counts.items():
             self.counts[self.channels[channel][0]] += count
         return sorted(blocks)
 
+    def _summary(self, file: BinaryIO) -> bytes:
+        """The summary section, if it passes the checksum that the library does not test."""
+        footer_at = self._size - FOOTER_SIZE - len(MAGIC)
+        ending = read_at(file, footer_at, FOOTER_SIZE + len(MAGIC))
+        footer = next(_whole_records(BytesIO(ending)), None)
+        if not (isinstance(footer, Footer) and footer.summary_start and ending.endswith(MAGIC)):
+            raise Damage
+        summary = read_at(file, footer.summary_start, footer_at - footer.summary_start)
+        if footer.summary_crc not in (0, zlib.crc32(summary + ending[: FOOTER_SIZE - _CRC_BYTES])):
+            raise Damage
+        return summary
+
     def _extents(self, file: BinaryIO) -> Iterator[tuple[int, int]]:
-        offset = len(MAGIC)
-        while offset + _RECORD.size <= self._intact:
-            opcode, length = _RECORD.unpack(read_at(file, offset, _RECORD.size))
-            if opcode in (_DATA_END, _FOOTER):
+        offset, stream = len(MAGIC), ReadDataStream(file)
+        while offset + _HEAD_BYTES <= self._intact:
+            file.seek(offset)
+            opcode, end = stream.read1(), offset + _HEAD_BYTES + stream.read8()
+            if opcode in (Opcode.DATA_END, Opcode.FOOTER):
                 if read_at(file, self._size - len(MAGIC), len(MAGIC)) != MAGIC:
                     self.note("was cut short in its index, which comes after its whole messages")
                 return
             if not opcode:
                 break
-            end = offset + _RECORD.size + length
-            if opcode in (_SCHEMA, _CHANNEL, _MESSAGE, _CHUNK):
+            if opcode in (Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE, Opcode.CHUNK):
                 yield offset, end
             offset = end
         self.note(self._cut_short(offset))
 
     def _unpack(
-        self, data: bytes, intact: int, channels: Collection[int] | None
+        self, data: bytes, channels: Collection[int] | None
     ) -> Iterator[tuple[int, int, bytes]]:
-        for opcode, start, end in _records(data):
-            if opcode == _CHUNK:
-                records = _chunk_records(data, start, end, intact)
-                yield from self._unpack(records, len(records), channels)
-            elif end > intact:
-                return
-            elif opcode == _MESSAGE:
-                channel, log_ns = _MESSAGE_HEAD.unpack_from(data, start)
-                if channels is None or channel in channels:
-                    yield channel, log_ns, data[start + _MESSAGE_HEAD.size : end]
+        for record in _unchunked(data):
+            if isinstance(record, Message):
+                if channels is None or record.channel_id in channels:
+                    yield record.channel_id, record.log_time, record.data
             elif channels is None:
-                self._declare(opcode, data[start:end])
+                self._declare(record)
 
-    def _declare(self, opcode: int, record: bytes) -> None:
-        number = int.from_bytes(record[:2], "little")
-        if opcode == _SCHEMA:
-            name, at = _prefixed(record, 2)
-            language, at = _prefixed(record, at)
-            text = _prefixed(record, at)[0].decode(errors="replace")
-            self._schemas[number] = name.decode(), language.decode(), text
-        elif opcode == _CHANNEL:
-            name, at = _prefixed(record, 4)
-            encoding = _prefixed(record, at)[0].decode()
-            type_name, written_in, text = self._schemas[int.from_bytes(record[2:4], "little")]
-            known = written_in in ("ros1msg", "ros2msg", "ros2idl")
-            topic = Topic(type_name, text if known else "", written_in == "ros2idl", encoding)
-            self.channels[number] = name.decode(), topic
+    def _declare(self, record: McapRecord) -> None:
+        if isinstance(record, Schema):
+            self._schemas[record.id] = record
+        elif isinstance(record, Channel):
+            schema = self._schemas[record.schema_id]
+            known = schema.encoding in ("ros1msg", "ros2msg", "ros2idl")
+            text = schema.data.decode(errors="replace") if known else ""
+            topic = Topic(schema.name, text, schema.encoding == "ros2idl", record.message_encoding)
+            self.channels[record.id] = record.topic, topic
 
 
-def _records(data: bytes) -> Iterator[tuple[int, int, int]]:
-    """The opcode, start and claimed end of each record's content."""
-    end, last = 0, len(data) - _RECORD.size
-    while end <= last:
-        opcode, length = _RECORD.unpack_from(data, end)
-        if not opcode:
-            raise Damage
-        start = end + _RECORD.size
-        end = start + length
-        yield opcode, start, end
+def _whole_records(stream: BytesIO) -> Iterator[McapRecord]:
+    reader = StreamReader(
+        stream, skip_magic=True, emit_chunks=True, record_size_limit=MAX_RECORD_BYTES
+    )
+    with suppress(EndOfFile):
+        yield from reader.records
 
 
-def _chunk_records(data: bytes, start: int, end: int, intact: int) -> bytes:
-    """A chunk's records: all of them if it is sound, or those before a cut."""
-    if start + _CHUNK_HEAD.size + 16 > intact:
-        return b""
-    size, crc = _CHUNK_HEAD.unpack_from(data, start)
-    name, at = _prefixed(data, start + _CHUNK_HEAD.size)
-    packed_at = at + 8
-    records = decompress(name.decode(), data[packed_at:end])
-    if len(records) == size and (zlib.crc32(records) == crc if crc else end <= intact):
-        return records
-    if end <= intact:
-        raise Damage
-    return decompress(name.decode(), data[packed_at:intact])
-
-
-def _prefixed(data: bytes, at: int) -> tuple[bytes, int]:
-    """Bytes behind their 32-bit length, and where they end."""
-    end = at + 4 + int.from_bytes(data[at : at + 4], "little")
-    if end > len(data):
-        raise Damage
-    return data[at + 4 : end], end
-
-
-def _per_channel(data: bytes, at: int) -> dict[int, int]:
-    return dict(_PER_CHANNEL.iter_unpack(_prefixed(data, at)[0]))
+def _unchunked(data: bytes) -> Iterator[McapRecord]:
+    """The records in ``data`` and in its chunks, of which the last may be cut."""
+    stream, end = BytesIO(data), 0
+    for record in _whole_records(stream):
+        end = stream.tell()
+        if isinstance(record, Chunk):
+            inner = decompress(record.compression, record.data)
+            crc = record.uncompressed_crc
+            if len(inner) != record.uncompressed_size or (crc and crc != zlib.crc32(inner)):
+                raise Damage
+            yield from _whole_records(BytesIO(inner))
+        else:
+            yield record
+    if end < len(data) and data[end] == Opcode.CHUNK:
+        with suppress(*DAMAGE):
+            cut = Chunk.read(ReadDataStream(BytesIO(data[end + _HEAD_BYTES :])))
+            yield from _whole_records(BytesIO(decompress(cut.compression, cut.data)))

@@ -1,130 +1,99 @@
-"""ROS 1 bags of format 2.0, indexed or not (http://wiki.ros.org/Bags/Format/2.0)."""
+"""ROS 1 bags, indexed or not.
+
+rosbags parses the index and every record. It refuses a bag that was never closed, so it is handed
+one chunk at a time.
+"""
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Collection, Iterator
+from contextlib import suppress
+from io import BytesIO
 from typing import BinaryIO
 
-from decision_node.core.units import NS_PER_S
+from rosbags.rosbag1.reader import Header, Reader, ReaderError, RecordType, read_uint32
+
 from decision_node.recording.bag_storage import (
+    DAMAGE,
     Block,
     BlockStorage,
     Damage,
     Topic,
     decompress,
-    read_at,
 )
 
 MAGIC = b"#ROSBAG V2.0\n"
 
-_MESSAGE, _CHUNK, _CHUNK_INFO, _CONNECTION = b"\x02", b"\x05", b"\x06", b"\x07"
-_PAIR = struct.Struct("<II")
-
-Fields = dict[bytes, bytes]
-
 
 class Ros1Storage(BlockStorage):
     def _read_index(self, file: BinaryIO) -> list[Block]:
-        header, _ = _head(file, len(MAGIC))
-        offset = _number(header[b"index_pos"])
-        if not offset:
-            raise Damage
-        index = read_at(file, offset, self._size - offset)
-        chunks = []
-        for fields, start, end in _records(index):
-            if fields[b"op"] == _CONNECTION:
-                self._declare(fields, index[start:end])
-            elif fields[b"op"] == _CHUNK_INFO and end <= len(index):
-                chunks.append((fields, dict(_PAIR.iter_unpack(index[start:end]))))
-        if len(chunks) != _number(header[b"chunk_count"]):
-            raise Damage
         blocks = []
-        for fields, counts in chunks:
-            at = _number(fields[b"chunk_pos"])
-            span_ns = _time_ns(fields[b"start_time"]), _time_ns(fields[b"end_time"])
-            if counts:
-                blocks.append(Block(at, _head(file, at)[1] - at, *span_ns, frozenset(counts)))
-            for channel, count in counts.items():
-                self.counts[self.channels[channel][0]] += count
+        try:
+            with Reader(self.path) as reader:
+                for each in reader.connections:
+                    topic = Topic(each.msgtype, each.msgdef.data, encoding="ros1")
+                    self.channels[each.id] = each.topic, topic
+                    self.counts[each.topic] += each.msgcount
+                for at, start_ns, after_ns, counts in reader.chunk_infos:
+                    size = reader.chunks[at].datapos + reader.chunks[at].datasize - at
+                    if counts:
+                        blocks.append(Block(at, size, start_ns, after_ns - 1, frozenset(counts)))
+        except (ReaderError, AssertionError, OSError) as error:
+            raise Damage from error
         return sorted(blocks)
 
     def _extents(self, file: BinaryIO) -> Iterator[tuple[int, int]]:
         offset = len(MAGIC)
-        while offset < self._intact:
-            try:
-                fields, end = _head(file, offset)
-            except Damage:
-                break
-            if fields[b"op"] == _CHUNK and not _number(fields.get(b"size", b"")):
-                end = self._size  # The recorder fills in a chunk's sizes when it closes it.
-            if fields[b"op"] in (_CHUNK, _MESSAGE, _CONNECTION):
-                yield offset, end
-            offset = end
+        with suppress(ReaderError, *DAMAGE):
+            while offset < self._intact:
+                file.seek(offset)
+                header = Header.read(file)
+                kind, end = header.get_uint8("op"), read_uint32(file) + file.tell()
+                if kind == RecordType.CHUNK and not header.get_uint32("size"):
+                    end = self._size  # The recorder fills in a chunk's sizes when it closes it.
+                if kind in (RecordType.CHUNK, RecordType.MSGDATA, RecordType.CONNECTION):
+                    yield offset, end
+                offset = end
         self.note(self._cut_short(offset))
 
     def _unpack(
-        self, data: bytes, intact: int, channels: Collection[int] | None
+        self, data: bytes, channels: Collection[int] | None
     ) -> Iterator[tuple[int, int, bytes]]:
-        for fields, start, end in _records(data):
-            if fields[b"op"] == _CHUNK:
-                size = _number(fields[b"size"])
-                cut = not size or end > intact
-                records = decompress(
-                    fields[b"compression"].decode(), data[start : intact if cut else end]
-                )
-                if not cut and len(records) != size:
-                    raise Damage
-                yield from self._unpack(records, len(records), channels)
-                if cut:
-                    return
-            elif end > intact:
-                return
-            elif fields[b"op"] == _MESSAGE:
-                channel = _number(fields[b"conn"])
-                if channels is None or channel in channels:
-                    yield channel, _time_ns(fields[b"time"]), data[start:end]
-            elif fields[b"op"] == _CONNECTION and channels is None:
-                self._declare(fields, data[start:end])
+        try:
+            for kind, header, content in _unchunked(data):
+                if kind == RecordType.MSGDATA:
+                    channel = header.get_uint32("conn")
+                    if channels is None or channel in channels:
+                        yield channel, header.get_time("time"), content
+                elif kind == RecordType.CONNECTION and channels is None:
+                    self._declare(header, content)
+        except ReaderError as error:
+            raise Damage from error
 
-    def _declare(self, fields: Fields, content: bytes) -> None:
-        about = _fields(content)
-        definition = about[b"message_definition"].decode(errors="replace")
-        topic = Topic(about[b"type"].decode(), definition, encoding="ros1")
-        self.channels[_number(fields[b"conn"])] = fields[b"topic"].decode(), topic
+    def _declare(self, header: Header, content: bytes) -> None:
+        about = Header.read(BytesIO(len(content).to_bytes(4, "little") + content))
+        definition = about["message_definition"].decode(errors="replace")
+        topic = Topic(about.get_string("type"), definition, encoding="ros1")
+        self.channels[header.get_uint32("conn")] = header.get_string("topic"), topic
 
 
-def _head(file: BinaryIO, offset: int) -> tuple[Fields, int]:
-    """The fields of the record at ``offset``, and its claimed end."""
-    head = read_at(file, offset, _number(read_at(file, offset, 4)) + 8)
-    for fields, _, end in _records(head):
-        return fields, offset + end
-    raise Damage
-
-
-def _records(data: bytes) -> Iterator[tuple[Fields, int, int]]:
-    """The fields of each record, and the start and claimed end of its content."""
-    end = 0
-    while (start := end + 8 + _number(data[end : end + 4])) <= len(data):
-        fields = _fields(data[end + 4 : start - 4])
-        if b"op" not in fields:
-            raise Damage
-        end = start + _number(data[start - 4 : start])
-        yield fields, start, end
-
-
-def _fields(data: bytes) -> Fields:
-    fields, at = {}, 0
-    while at < len(data):
-        end = at + 4 + _number(data[at : at + 4])
-        name, _, value = data[at + 4 : end].partition(b"=")
-        fields[name], at = value, end
-    return fields
-
-
-def _number(data: bytes) -> int:
-    return int.from_bytes(data, "little")
-
-
-def _time_ns(data: bytes) -> int:
-    return _number(data[:4]) * NS_PER_S + _number(data[4:])
+def _unchunked(data: bytes, nested: bool = False) -> Iterator[tuple[int, Header, bytes]]:
+    """The whole records in ``data`` and in its chunks, of which the last may be cut."""
+    stream = BytesIO(data)
+    while stream.tell() < len(data):
+        try:
+            header, length = Header.read(stream), read_uint32(stream)
+        except ReaderError:
+            if stream.tell() < len(data):
+                raise
+            return
+        kind = header.get_uint8("op")
+        if kind == RecordType.CHUNK and not nested:
+            size = header.get_uint32("size")
+            packed = stream.read(length if size else -1)
+            inner = decompress(header.get_string("compression"), packed)
+            if size and len(packed) == length and len(inner) != size:
+                raise Damage
+            yield from _unchunked(inner, nested=True)
+        elif len(content := stream.read(length)) == length:
+            yield kind, header, content

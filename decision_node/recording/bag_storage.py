@@ -16,6 +16,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import lz4.frame
 import zstandard
+from mcap.exceptions import McapError
 
 MAX_RECORD_BYTES = 1 << 30
 """No chunk or message is unpacked beyond this, whatever its header claims."""
@@ -109,12 +110,11 @@ class BlockStorage(Storage):
 
     @abstractmethod
     def _unpack(
-        self, data: bytes, intact: int, channels: Collection[int] | None
+        self, data: bytes, channels: Collection[int] | None
     ) -> Iterator[tuple[int, int, bytes]]:
         """Channel, log time and bytes of the whole messages in a block.
 
-        Bytes past ``intact`` are zeros that may never have been written. With None for
-        ``channels``, all are yielded, and the channels declared among them are learnt.
+        With None for ``channels``, all are yielded, and the channels declared are learnt.
         """
 
     def span_ns(self) -> tuple[int, int] | None:
@@ -138,8 +138,9 @@ class BlockStorage(Storage):
         self, file: BinaryIO, offset: int, size: int, channels: Collection[int] | None
     ) -> Iterator[tuple[int, int, bytes]]:
         try:
-            data = read_at(file, offset, size)
-            yield from self._unpack(data, min(self._intact - offset, len(data)), channels)
+            yield from self._unpack(
+                read_at(file, offset, min(size, self._intact - offset)), channels
+            )
         except DAMAGE:
             self.note(f"has a damaged part at byte {offset:,}, whose messages are lost")
 
@@ -163,7 +164,7 @@ class BlockStorage(Storage):
         return blocks
 
 
-DAMAGE = (Damage, ValueError, LookupError, struct.error)
+DAMAGE = (Damage, McapError, ValueError, LookupError, OverflowError, struct.error)
 
 
 def read_at(file: BinaryIO, offset: int, size: int) -> bytes:

@@ -2,7 +2,7 @@ import os
 import random
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from mcap.writer import IndexType
@@ -265,3 +265,20 @@ def test_a_definition_in_idl_serves_as_well(tmp_path):
     file = write_mcap(tmp_path / "run.mcap", [record], definitions={record[1]: ("ros2idl", idl)})
     with open_bag(file) as bag:
         assert compile_fields(bag.layout("/own"), ["part.confidence"])(record[3]) == (0.25,)
+
+
+@pytest.mark.parametrize("form", ["mcap", "mcap plain", "mcap no chunks", "ros1"])
+def test_random_damage_is_read_around_or_refused_in_words(tmp_path, form):
+    if form == "ros1":
+        file = write_ros1(tmp_path / "run.bag", RECORDS[:20])
+    else:
+        [file] = write_bag(tmp_path / "run", RECORDS[:20], metadata=False, **FORMS[form]).iterdir()
+    whole, rng, readable = file.read_bytes(), random.Random(0), 0
+    for _ in range(300):
+        data = bytearray(whole[: rng.choice([len(whole), rng.randrange(20, len(whole))])])
+        for at in rng.sample(range(len(data)), 3):
+            data[at] = rng.randrange(256)
+        file.write_bytes(data)
+        with suppress(InputError):
+            readable += bool(read(file)[0])
+    assert readable > 30
