@@ -26,7 +26,7 @@ from decision_node.core.policy import Source
 from decision_node.core.units import NS_PER_MS
 from decision_node.recording.model import Dataset, Flags
 from decision_node.tuning.arrays import as_dataset
-from decision_node.tuning.band_search import BandTuner
+from decision_node.tuning.band.search import BandTuner
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Study
 from decision_node.tuning.tuner import Tuner

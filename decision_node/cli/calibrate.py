@@ -30,7 +30,7 @@ from decision_node.files import write_atomically
 if TYPE_CHECKING:
     from decision_node.core.policy import Policy
     from decision_node.recording.model import Dataset
-    from decision_node.tuning.band import BandTuning
+    from decision_node.tuning.band.tune import BandTuning
     from decision_node.tuning.requirements import Requirements
 
 
@@ -71,7 +71,7 @@ def command(
     """
     from decision_node.reports.band import BandSection, print_band
     from decision_node.reports.tuning_text import print_tuning
-    from decision_node.tuning.band_wording import summarise_band
+    from decision_node.tuning.band.wording import summarise_band
     from decision_node.tuning.summary import summarise
     from decision_node.tuning.tune import tune
 
@@ -104,7 +104,7 @@ def command(
 
 
 def _tune_band(dataset: Dataset, requirements: Requirements, max_escalation: float) -> BandTuning:
-    from decision_node.tuning.band import tune_band
+    from decision_node.tuning.band.tune import tune_band
     from decision_node.verifier.offline import with_verifier_scores
 
     return tune_band(with_verifier_scores(dataset), requirements, max_escalation)

@@ -87,7 +87,7 @@ def command(
 
 
 def _labeller(by: str | None) -> str:
-    from decision_node.recording.label_file import MODEL
+    from decision_node.recording.labels.label_file import MODEL
 
     if by is None:
         with contextlib.suppress(KeyError, OSError):  # A container's user may have no name.

@@ -34,7 +34,7 @@ def command(data: tuple[Path, ...], output: Path | None, as_json: bool, **argume
 
     An interrupted run carries on where it stopped; --no-cache scores and times every image again.
     """
-    from decision_node.recording.label_file import SUFFIX
+    from decision_node.recording.labels.label_file import SUFFIX
     from decision_node.reports.terminal import progress
     from decision_node.verifier.as_detector import Sightings, write_table
     from decision_node.verifier.model_file import load_model

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError
 from decision_node.evaluation.samples import Sample
-from decision_node.recording.label_votes import Agreement
-from decision_node.recording.labels import agreement
+from decision_node.recording.labels.attach import agreement
+from decision_node.recording.labels.votes import Agreement
 from decision_node.recording.model import Floats, Frames, Recording
-from decision_node.recording.tables import is_table
+from decision_node.recording.tables.scores import is_table
 from decision_node.tuning.timeline import Timeline
 
 _RUN = 24

@@ -21,9 +21,9 @@ from decision_node.evaluation.specification import Candidate, Specification, Tie
 from decision_node.evaluation.speed import Speed, find_speed
 from decision_node.files import sha256_of
 from decision_node.recording.extraction import readings_of
-from decision_node.recording.label_votes import Agreement
-from decision_node.recording.labels import label_files
-from decision_node.recording.tables import is_table
+from decision_node.recording.labels.attach import label_files
+from decision_node.recording.labels.votes import Agreement
+from decision_node.recording.tables.scores import is_table
 from decision_node.verifier.model_file import load_model
 
 

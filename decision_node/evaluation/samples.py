@@ -13,8 +13,8 @@ from decision_node.evaluation.specification import Candidate, Specification
 from decision_node.evaluation.strata import Stratum, find_strata, mix_weights, tags_to_read
 from decision_node.recording.dataset import load_dataset
 from decision_node.recording.model import DataOptions, Dataset, Floats
-from decision_node.recording.table_sources import source_name
-from decision_node.recording.tables import is_table
+from decision_node.recording.tables.scores import is_table
+from decision_node.recording.tables.sources import source_name
 from decision_node.tuning.folds import Folds
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Study

@@ -18,7 +18,7 @@ from decision_node.errors import InputError
 from decision_node.evaluation.bars import Metric
 from decision_node.evaluation.specification import Candidate
 from decision_node.recording.model import Dataset, Floats, Frames
-from decision_node.recording.tables import is_table
+from decision_node.recording.tables.scores import is_table
 from decision_node.tuning.counts import share
 from decision_node.tuning.timeline import times
 from decision_node.verifier.model_file import load_model

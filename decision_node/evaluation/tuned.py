@@ -10,7 +10,7 @@ import numpy as np
 from decision_node.core.policy import Policy
 from decision_node.evaluation.samples import Sample
 from decision_node.recording.model import Flags
-from decision_node.tuning.band_search import search_band
+from decision_node.tuning.band.search import search_band
 from decision_node.tuning.calibration import Pools, choose_calibration
 from decision_node.tuning.certificate import Certificate
 from decision_node.tuning.effective import Prediction

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from decision_node.labelling.cases import Case, Span
-from decision_node.recording.label_file import Interval, Sampling, now
+from decision_node.recording.labels.label_file import Interval, Sampling, now
 from decision_node.recording.model import Label
 
 

@@ -16,7 +16,7 @@ from decision_node.labelling.answers import Answer
 from decision_node.labelling.camera import Camera
 from decision_node.labelling.cases import Case, Span
 from decision_node.labelling.sitting import Sitting
-from decision_node.recording.label_file import label_word
+from decision_node.recording.labels.label_file import label_word
 from decision_node.recording.model import Label, Recording
 from decision_node.tuning.timeline import times
 

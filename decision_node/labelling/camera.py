@@ -14,9 +14,9 @@ from PIL import Image
 from decision_node.core.policy import Model, Policy, Source
 from decision_node.core.units import NS_PER_MS
 from decision_node.errors import InputError, suggest
-from decision_node.recording.bag import Bag, open_bag
+from decision_node.recording.bags.bag import Bag, open_bag
 from decision_node.recording.model import Recording
-from decision_node.recording.tables import is_table
+from decision_node.recording.tables.scores import is_table
 from decision_node.sources.reader import Detection, InvalidMessage, compile_reader
 from decision_node.verifier.images import COMPRESSED, RAW, ImageReader
 

@@ -15,8 +15,8 @@ from decision_node.core.decision import SIGHTINGS
 from decision_node.core.inputs import Action
 from decision_node.core.policy import Policy
 from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
-from decision_node.recording.label_file import Interval, Sampling
-from decision_node.recording.label_marks import (
+from decision_node.recording.labels.label_file import Interval, Sampling
+from decision_node.recording.labels.marks import (
     mark_times_ns,
     marked_stop,
     staged_intervals,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from decision_node.errors import InputError
-from decision_node.recording.label_file import label_path
+from decision_node.recording.labels.label_file import label_path
 from decision_node.recording.model import Recording
 
 NAME = "hazard.md"

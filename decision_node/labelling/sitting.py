@@ -13,17 +13,17 @@ from decision_node.core.units import NS_PER_MS
 from decision_node.errors import InputError
 from decision_node.labelling.answers import Answer, answer_of, rows_of
 from decision_node.labelling.cases import Case, cases_of_rows, find_cases, short_spans
-from decision_node.recording.label_file import Interval, Sampling, editing, label_path
-from decision_node.recording.label_merge import Evidence, merge_labels
-from decision_node.recording.label_votes import (
+from decision_node.recording.labels.attach import LabelReader
+from decision_node.recording.labels.label_file import Interval, Sampling, editing, label_path
+from decision_node.recording.labels.merge import Evidence, merge_labels
+from decision_node.recording.labels.votes import (
     SILENT,
     Agreement,
     pair_agreements,
     refuse_contradictions,
 )
-from decision_node.recording.labels import LabelReader
 from decision_node.recording.model import DataOptions, Dataset, Recording, Stop
-from decision_node.recording.table_layout import shared_engine
+from decision_node.recording.tables.layout import shared_engine
 from decision_node.tuning.events import find_events
 from decision_node.tuning.replay import replay
 from decision_node.tuning.timeline import Timeline

@@ -14,9 +14,9 @@ import numpy as np
 from decision_node.core.policy import Policy
 from decision_node.errors import InputError
 from decision_node.monitoring.periods import ODOMETRY_GAP_NS
-from decision_node.recording.bag import Bag, open_bag
+from decision_node.recording.bags.bag import Bag, open_bag
 from decision_node.recording.model import Odometry, Recording, Stop
-from decision_node.recording.tables import is_table
+from decision_node.recording.tables.scores import is_table
 from decision_node.sources.reader import Detection, InvalidMessage, compile_reader
 
 PLACE_M = 2

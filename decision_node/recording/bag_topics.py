@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from decision_node.core.policy import Reading
 from decision_node.errors import InputError, suggest
-from decision_node.recording.bag import Bag
+from decision_node.recording.bags.bag import Bag
 from decision_node.recording.streams import ClassCensus, Scores, Values
 from decision_node.sources.reader import compile_liveness, compile_reader
 

@@ -19,8 +19,8 @@ from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.errors import InputError
 from decision_node.files import sha256_of, write_atomically
 from decision_node.recording import cache_entry
-from decision_node.recording.bag_files import contents_of, name_of
-from decision_node.recording.bag_sqlite import side_files
+from decision_node.recording.bags.files import contents_of, name_of
+from decision_node.recording.bags.sqlite_file import side_files
 from decision_node.recording.extraction import Extraction, Request
 
 

@@ -11,14 +11,15 @@ from pathlib import Path
 from decision_node.core.policy import Policy
 from decision_node.errors import InputError
 from decision_node.policy_file import load_policy
-from decision_node.recording import consistency, label_file
-from decision_node.recording.bag_files import find_recordings
+from decision_node.recording import consistency
+from decision_node.recording.bags.files import find_recordings
 from decision_node.recording.extraction import Request, Wanted
 from decision_node.recording.fleet import extract_all
-from decision_node.recording.labels import LabelReader, apply_labels
+from decision_node.recording.labels import label_file
+from decision_node.recording.labels.attach import LabelReader, apply_labels
 from decision_node.recording.model import DataOptions, Dataset, Recording
-from decision_node.recording.table_sources import read_tables
-from decision_node.recording.tables import is_table
+from decision_node.recording.tables.scores import is_table
+from decision_node.recording.tables.sources import read_tables
 from decision_node.sources.definitions import check_folders
 
 _TABLE_OPTIONS = (

@@ -13,10 +13,10 @@ from decision_node.core.policy import Policy, Reading
 from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.errors import InputError
 from decision_node.recording import source_frames
-from decision_node.recording.bag import Bag, open_bag
 from decision_node.recording.bag_topics import Subscriptions
+from decision_node.recording.bags.bag import Bag, open_bag
 from decision_node.recording.model import Frames, Labels, Odometry, Recording
-from decision_node.recording.rollout_reader import History, JournalFrame, read_entries, read_header
+from decision_node.recording.rollouts.reader import History, JournalFrame, read_entries, read_header
 from decision_node.recording.streams import Scores, Values
 from decision_node.recording.timeline import Timeline, align
 

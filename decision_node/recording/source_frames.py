@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decision_node.recording.model import Frames, Ints, Label
-from decision_node.recording.rollout_reader import JournalFrame
+from decision_node.recording.rollouts.reader import JournalFrame
 from decision_node.recording.streams import NO_STAMP, Scores
 from decision_node.recording.timeline import Timeline
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from decision_node.recording.bag import open_bag
+from decision_node.recording.bags.bag import open_bag
 from decision_node.sources.definitions import check_folders
 from decision_node.sources.survey import Survey, Surveyor
 

@@ -10,8 +10,8 @@ import numpy as np
 from decision_node.core.machine import OTHER_TIME_BASE_NS
 from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.errors import InputError
-from decision_node.recording.bag import Bag
 from decision_node.recording.bag_topics import Subscriptions
+from decision_node.recording.bags.bag import Bag
 from decision_node.recording.model import Clock, Ints
 from decision_node.recording.streams import NO_STAMP, Scores
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from decision_node.reports.terminal import say, table
-from decision_node.tuning.band import BandTuning
-from decision_node.tuning.band_comparison import Comparison, Contender, Row
-from decision_node.tuning.band_wording import NAMES, band_findings, recommendation
+from decision_node.tuning.band.comparison import Comparison, Contender, Row
+from decision_node.tuning.band.tune import BandTuning
+from decision_node.tuning.band.wording import NAMES, band_findings, recommendation
 from decision_node.tuning.paired import Difference
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.wording import merit_name

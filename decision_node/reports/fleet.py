@@ -15,7 +15,7 @@ from decision_node.errors import printable
 from decision_node.monitoring.fleet import Budget, Fleet
 from decision_node.monitoring.hotspots import Cell
 from decision_node.monitoring.tally import Episodes, Tally
-from decision_node.recording.label_file import spreadsheet_text
+from decision_node.recording.labels.label_file import spreadsheet_text
 from decision_node.reports.terminal import figure, say, table
 from decision_node.tuning.rates import Rate
 

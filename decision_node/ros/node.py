@@ -26,7 +26,7 @@ from decision_node.core.policy import Policy
 from decision_node.core.units import NS_PER_HOUR, NS_PER_S, to_ns
 from decision_node.errors import InputError, suggest
 from decision_node.policy_file import load_policy
-from decision_node.recording.journal import Entry
+from decision_node.recording.rollouts.journal import Entry
 from decision_node.ros.diagnostics import Diagnostics, Moment
 from decision_node.ros.explain import explain
 from decision_node.ros.feeds import Feed

@@ -14,9 +14,9 @@ from decision_node.core.output import OutputStage
 from decision_node.core.units import NS_PER_HOUR, NS_PER_S, to_ns
 from decision_node.errors import InputError, require
 from decision_node.monitoring.health import RecorderHealth
-from decision_node.recording.journal import Entry, Header
-from decision_node.recording.orders import Begin, Declare, Storage
-from decision_node.recording.recorder import Recorder
+from decision_node.recording.rollouts.journal import Entry, Header
+from decision_node.recording.rollouts.orders import Begin, Declare, Storage
+from decision_node.recording.rollouts.recorder import Recorder
 from decision_node.ros.inbox import Inbox, Keep, Listener, Topic
 from decision_node.ros.settings import Settings, pairs
 from decision_node.ros.subscriptions import message_class

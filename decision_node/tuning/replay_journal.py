@@ -17,10 +17,10 @@ from decision_node.core.policy import Reading
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError
 from decision_node.policy_file import policy_id
-from decision_node.recording.bag import Bag, open_bag
-from decision_node.recording.journal import Entry, Header
+from decision_node.recording.bags.bag import Bag, open_bag
 from decision_node.recording.model import Recording, Stop
-from decision_node.recording.rollout_reader import read_entries, read_header
+from decision_node.recording.rollouts.journal import Entry, Header
+from decision_node.recording.rollouts.reader import read_entries, read_header
 from decision_node.recording.stops import StopLog
 from decision_node.sources.reader import InvalidMessage, Scored, compile_liveness, compile_reader
 

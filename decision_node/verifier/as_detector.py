@@ -13,7 +13,7 @@ import numpy as np
 from decision_node.core.policy import Zone
 from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.files import write_atomically
-from decision_node.recording.label_file import spreadsheet_text, write_model_labels
+from decision_node.recording.labels.label_file import spreadsheet_text, write_model_labels
 from decision_node.recording.model import Floats, Ints, Label, Recording
 from decision_node.sources.places import inside, zone_names
 from decision_node.verifier.offline import by_stamp

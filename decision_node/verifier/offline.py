@@ -11,7 +11,7 @@ import numpy as np
 from decision_node.core.policy import Model, Reading
 from decision_node.errors import InputError
 from decision_node.recording.model import Dataset, Floats, Ints, Recording
-from decision_node.recording.tables import is_table
+from decision_node.recording.tables.scores import is_table
 from decision_node.recording.timeline import Timeline
 from decision_node.verifier.model_file import checked_sha256
 from decision_node.verifier.score_cache import ScoredImage, ScoreFile

@@ -16,10 +16,10 @@ import numpy as np
 from decision_node.core.policy import Model, Reading
 from decision_node.core.units import NS_PER_MS
 from decision_node.errors import InputError, suggest
-from decision_node.recording.bag import Bag, open_bag
 from decision_node.recording.bag_topics import Subscriptions
+from decision_node.recording.bags.bag import Bag, open_bag
 from decision_node.recording.model import Dataset, Recording
-from decision_node.recording.tables import is_table
+from decision_node.recording.tables.scores import is_table
 from decision_node.sources.reader import InvalidMessage, compile_reader
 from decision_node.verifier.crops import WHOLE, Crops, compile_crops
 from decision_node.verifier.images import ImageReader, Rgb

@@ -10,7 +10,7 @@ from decision_node.core.units import to_ns
 from decision_node.errors import InputError
 from decision_node.labelling.answers import Answer
 from decision_node.labelling.cases import find_cases
-from decision_node.recording.label_file import Sampling, label_path, read_intervals
+from decision_node.recording.labels.label_file import Sampling, label_path, read_intervals
 from decision_node.recording.model import Frames, Label, Recording, Stop
 from test.support.policies import make_policy
 from test.support.reviews import sit, write_walk

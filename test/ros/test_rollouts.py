@@ -20,10 +20,10 @@ from decision_node.core.decision import CONTINUE, Cause
 from decision_node.core.inputs import Frame
 from decision_node.core.output import Output
 from decision_node.policy_file import load_policy
-from decision_node.recording import journal
-from decision_node.recording.bag import open_bag
-from decision_node.recording.rollout_reader import read_entries, read_header
-from decision_node.recording.rollout_writer import RolloutWriter
+from decision_node.recording.bags.bag import open_bag
+from decision_node.recording.rollouts import journal
+from decision_node.recording.rollouts.reader import read_entries, read_header
+from decision_node.recording.rollouts.writer import RolloutWriter
 from test.support import messages
 from test.support.cli import run
 from test.support.robot import Robot

@@ -11,8 +11,8 @@ from decision_node.core.inputs import Verdict
 from decision_node.core.policy import Band, Liveness, Pending, Reading, Source
 from decision_node.errors import InputError
 from decision_node.policy_file import save_policy
-from decision_node.recording.bag import find_recordings, open_bag
-from decision_node.recording.rollout_reader import read_entries
+from decision_node.recording.bags.bag import find_recordings, open_bag
+from decision_node.recording.rollouts.reader import read_entries
 from test.support.cli import run
 from test.support.messages import DETECTIONS, Box, detections, image
 from test.support.onnx_models import painted, red_image, redness_model

@@ -8,8 +8,8 @@ from decision_node.core.inputs import Command, Fault, Frame, Swap, Tick, Verdict
 from decision_node.core.machine import Machine
 from decision_node.core.output import OutputStage
 from decision_node.core.units import to_ns
-from decision_node.recording.journal import Entry, Header
-from decision_node.recording.rollout_writer import RolloutWriter
+from decision_node.recording.rollouts.journal import Entry, Header
+from decision_node.recording.rollouts.writer import RolloutWriter
 from decision_node.sources.definitions import definition_of
 from test.support.policies import make_policy
 

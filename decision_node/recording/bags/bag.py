@@ -1,0 +1,204 @@
+"""Reading any bag: sqlite3, MCAP or ROS 1; split, compressed, or cut short. Never writing one."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+
+from decision_node.core.units import NS_PER_S
+from decision_node.errors import InputError, suggest
+from decision_node.recording.bags import mcap_file, ros1_file, sqlite_file
+from decision_node.recording.bags.files import contents_of, find_recordings, name_of
+from decision_node.recording.bags.storage import (
+    ALL_TIME_NS,
+    ZSTD_MAGIC,
+    Damage,
+    Message,
+    Storage,
+    Topic,
+    decompress,
+    unpacked_pieces,
+)
+from decision_node.sources.definitions import definition_of
+from decision_node.sources.layout import Layout, full_name, layout_from_definition
+
+__all__ = ["Bag", "Topic", "find_recordings", "open_bag"]
+
+MAX_SEAM_NS = 10 * NS_PER_S
+"""A recorder that splits a bag goes on in the next file at once."""
+
+
+@contextmanager
+def open_bag(path: Path, msg_path: Sequence[Path] = ()) -> Iterator[Bag]:
+    """One recording. ``msg_path`` is searched for the types that it does not define."""
+    found = find_recordings([path])
+    if len(found) > 1:
+        raise InputError(f"{path} holds {len(found)} recordings; name one, such as {found[0]}")
+    with ExitStack() as cleanup:
+        yield Bag(found[0], msg_path, cleanup)
+
+
+class Bag:
+    """``topics`` gives each topic's type. ``notes`` says what was lost, and grows with reading."""
+
+    def __init__(self, path: Path, msg_path: Sequence[Path], cleanup: ExitStack) -> None:
+        self.path = path
+        self.name = name_of(path)
+        self.notes: list[str] = []
+        self._msg_path = msg_path
+        self._cleanup = cleanup
+        with self._reading():
+            contents = contents_of(path)
+            for note in contents.notes:
+                self._note(note)
+            self._storages = self._open_all(contents.files)
+        self.topics = self._merge_topics()
+        if self.notes and not self.topics:
+            raise InputError(f"{self.notes[0]}; nothing else in it can be read, so copy it again")
+        indexed = sum((storage.counts for storage in self._storages), Counter[str]())
+        self._by_names_alone = not contents.counts
+        self._promised = indexed | Counter(contents.counts)
+
+    @cached_property
+    def span_ns(self) -> tuple[int, int]:
+        """The log times of the first and the last message; zeros for an empty recording."""
+        spans = [span for storage in self._storages if (span := storage.span_ns())] or [(0, 0)]
+        ends_ns = [end_ns for span in spans for end_ns in span]
+        if not all(isinstance(ns, int) and abs(ns) < ALL_TIME_NS[1] for ns in ends_ns):
+            raise InputError(f"{self.path} is damaged: it has impossible log times; copy it again")
+        for (_, last_ns), (first_ns, _) in pairwise(spans if self._by_names_alone else ()):
+            if (apart_ns := abs(first_ns - last_ns)) > MAX_SEAM_NS:
+                self._note(
+                    f"its files were read as parts of one bag, but two are "
+                    f"{apart_ns / NS_PER_S:,.0f} s apart; name each file if they are separate runs"
+                )
+        return min(ends_ns), max(ends_ns)
+
+    def layout(self, topic: str) -> Layout:
+        """From the embedded definition, else from ``msg_path``, ROS or the bundled types."""
+        if topic not in self.topics:
+            raise InputError(f"{self.path} has no topic {topic}; {suggest(topic, self.topics)}")
+        about = self.topics[topic]
+        where = f"{self.path}: {topic}"
+        if about.encoding not in ("cdr", "ros1"):
+            raise InputError(f"{where} is encoded as {about.encoding!r}; record it as ROS messages")
+        if topic in self._mixed:
+            raise InputError(f"{where} holds more than one type; record each on its own topic")
+        if about.definition:
+            with suppress(InputError):  # Recorders also embed incomplete definitions.
+                text = _idl_as_msg(about) if about.idl else about.definition
+                return layout_from_definition(about.type, text)
+        try:
+            return layout_from_definition(about.type, definition_of(about.type, self._msg_path))
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from error
+
+    def messages(
+        self, topics: Collection[str], start_ns: int | None = None, end_ns: int | None = None
+    ) -> Iterator[Message]:
+        """Topic, log time and bytes, in the order recorded. Both ends of a window are inside."""
+        window_ns = (
+            ALL_TIME_NS[0] if start_ns is None else int(start_ns),
+            ALL_TIME_NS[1] if end_ns is None else int(end_ns),
+        )
+        counts = dict.fromkeys(topics, 0)
+        with self._reading():
+            for storage in self._storages:
+                for topic, log_ns, data in storage.messages(counts, *window_ns):
+                    # Compression by message. No CDR header starts with these bytes.
+                    if data.startswith(ZSTD_MAGIC) and not self.topics[topic].ros1:
+                        data = decompress("zstd", data)
+                    counts[topic] += 1
+                    yield topic, log_ns, data
+        if window_ns == ALL_TIME_NS:
+            for topic, count in counts.items():
+                if count < (promised := self._promised[topic]):
+                    self._note(f"{topic} has {count:,} of the {promised:,} messages it should have")
+
+    def _note(self, words: str) -> None:
+        if (note := f"{self.path}: {words}") not in self.notes:
+            self.notes.append(note)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(
+                f"cannot read {error.filename or self.path}: {error.strerror}"
+            ) from error
+        except Damage as error:
+            raise InputError(f"{self.path} holds a message over 1 GB; copy it again") from error
+
+    def _open_all(self, files: Sequence[Path]) -> list[Storage]:
+        storages, problems = [], []
+        for file in files:
+            try:
+                storages.append(self._open(file, file.name))
+            except Damage as error:
+                problems.append(f"{file.name} cannot be read ({error})")
+        if not storages:
+            problem = problems[0] if problems else "it has no .mcap, .db3 or .bag file"
+            raise InputError(f"{self.path} is not a readable recording: {problem}; copy it again")
+        for problem in problems:
+            self._note(f"{problem}, so its messages are lost")
+        return storages
+
+    def _open(self, file: Path, name: str, packed: bool = False) -> Storage:
+        """Open a file by what its first bytes say it is."""
+
+        def note(words: str) -> None:
+            self._note(f"{name} {words}")
+
+        if not file.is_file():
+            raise Damage("it is not a regular file")
+        with file.open("rb") as stream:
+            magic = stream.read(16)
+        if magic.startswith(mcap_file.MAGIC):
+            return mcap_file.McapStorage(file, note)
+        if magic.startswith(sqlite_file.MAGIC):
+            return sqlite_file.SqliteStorage(file, note, self._scratch)
+        if magic.startswith(ros1_file.MAGIC):
+            return ros1_file.Ros1Storage(file, note)
+        if magic.startswith(ZSTD_MAGIC) and not packed:
+            with file.open("rb") as stream, (plain := self._scratch()).open("wb") as target:
+                target.writelines(unpacked_pieces("zstd", stream))
+            return self._open(plain, name, packed=True)
+        raise Damage("it is not MCAP, sqlite3 or a ROS 1 bag" if any(magic) else "it is empty")
+
+    def _scratch(self) -> Path:
+        """A path for a working copy, removed when the bag is closed."""
+        folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="decision_node_"))
+        return Path(folder) / "copy"
+
+    def _merge_topics(self) -> dict[str, Topic]:
+        topics: dict[str, Topic] = {}
+        self._mixed: set[str] = set()
+        for storage in self._storages:
+            for name, topic in storage.channels.values():
+                topic = replace(topic, type=full_name(topic.type))
+                if topics.setdefault(name, topic).type != topic.type:
+                    self._mixed.add(name)
+        return topics
+
+
+def _idl_as_msg(topic: Topic) -> str:
+    """rosbag2 embeds IDL for a type that has no .msg file."""
+    from rosbags.typesys import Stores, TypesysError, get_types_from_idl, get_typestore
+
+    store = get_typestore(Stores.EMPTY)
+    try:
+        # Its parser takes one file at a time, and trips over #include.
+        for text in re.split(r"(?m)^(?:={80}\nIDL: |#include).*\n", topic.definition):
+            if re.search(r"(?m)^\s*module\b", text):
+                store.register(get_types_from_idl(text))
+        return store.generate_msgdef(topic.type, ros_version=2)[0]
+    except (TypesysError, KeyError) as error:
+        raise InputError(f"cannot read the IDL of {topic.type}") from error

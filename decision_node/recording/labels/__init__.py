@@ -1,0 +1,1 @@
+"""Label files, and the one timeline that they add up to."""

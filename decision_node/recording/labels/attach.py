@@ -1,0 +1,134 @@
+"""Finding the label files of some recordings, and giving each recording its rows."""
+
+from __future__ import annotations
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+from decision_node.core.units import NS_PER_S
+from decision_node.errors import InputError, suggest
+from decision_node.recording.labels.findings import Findings
+from decision_node.recording.labels.label_file import Interval, label_path, read_intervals
+from decision_node.recording.labels.merge import merge_labels
+from decision_node.recording.labels.votes import Agreement
+from decision_node.recording.model import DataOptions, Recording
+
+SLACK_NS = NS_PER_S
+"""People round a recording's length, and its first stamps precede its first message."""
+
+
+def label_files(recording: Recording, options: DataOptions) -> list[Path]:
+    """The files that may label this recording: those given, and the one beside it."""
+    beside = label_path(recording)
+    paths = [*options.labels, *([beside] if os.path.isfile(beside) else [])]
+    return list({path.resolve(): path for path in paths}.values())
+
+
+def apply_labels(
+    recordings: Sequence[Recording], options: DataOptions
+) -> tuple[list[Recording], list[str]]:
+    """The recordings with label files and marks merged in, and what the user must be told."""
+    reader = LabelReader(options)
+    merged, notes = reader.apply(recordings)
+    return merged, notes + reader.finish()
+
+
+def agreement(
+    recordings: Sequence[Recording], options: DataOptions
+) -> dict[tuple[str, str], Agreement]:
+    """How well every two people agree, over all the time in which both labelled."""
+    reader = LabelReader(options)
+    reader.apply(recordings)
+    return dict(reader.findings.agreements)
+
+
+class LabelReader:
+    """Labels recordings a few at a time, and in the end accounts for the rows that none used."""
+
+    def __init__(self, options: DataOptions) -> None:
+        self.findings = Findings()
+        self._options = options
+        self._given = {path.resolve(): _by_recording(path) for path in options.labels}
+        self._names: dict[str, Path] = {}
+        self._notes: list[str] = []
+
+    def apply(self, recordings: Sequence[Recording]) -> tuple[list[Recording], list[str]]:
+        """Weights and a model's kappa are measured over the recordings of one call."""
+        rows = [self.rows(recording) for recording in recordings]
+        if not self._options.merge_labels:
+            return list(recordings), []
+        return merge_labels(recordings, rows, self._options.min_kappa, self.findings.add)
+
+    def rows(self, recording: Recording) -> list[Interval]:
+        name = _spelling(recording.name)
+        rows = [row for file in self._given.values() for row in file.get(name, ())]
+        if self._names.setdefault(name, recording.path) != recording.path and rows:
+            raise InputError(
+                f"{rows[0].origin}: both {self._names[name]} and {recording.path} are called "
+                f"{name!r}; rename one"
+            )
+        beside = label_path(recording)
+        if os.path.isfile(beside) and beside.resolve() not in self._given:
+            file = _by_recording(beside)
+            self._notes += _unmatched(file, [name])
+            rows += file.get(name, ())
+        return self._inside(recording, rows) if rows else []
+
+    def finish(self) -> list[str]:
+        unmatched = (_unmatched(file, self._names) for file in self._given.values())
+        return [*self._notes, *chain(*unmatched), *self.findings.notes()]
+
+    def _inside(self, recording: Recording, rows: Sequence[Interval]) -> list[Interval]:
+        if (end_ns := recording.duration_ns) is None:
+            raise InputError(
+                f"{rows[0].origin}: {recording.path} has no times for intervals to refer to; "
+                "give it a time column or a label column"
+            )
+        beyond = [row for row in rows if row.start_ns < -SLACK_NS or row.end_ns > end_ns + SLACK_NS]
+        # The last frame's stamp may be the recording's very end, which an interval leaves out.
+        cut = (
+            replace(row, start_ns=max(row.start_ns, -SLACK_NS), end_ns=min(row.end_ns, end_ns + 1))
+            for row in rows
+        )
+        inside = [row for row in cut if row.start_ns < row.end_ns]
+        if outside := beyond or [row for row in rows if row.start_ns > end_ns]:
+            problem = (
+                f"{outside[0].origin}{_and_more(outside)} outside {recording.name}, "
+                f"which lasts {end_ns / NS_PER_S:,.1f} s"
+            )
+            if not inside:
+                raise InputError(f"{problem}; write seconds from the recording's start")
+            self._notes.append(f"{problem}; only the time inside it is labelled")
+        return inside
+
+
+def _by_recording(path: Path) -> dict[str, list[Interval]]:
+    rows = defaultdict(list)
+    for row in read_intervals(path):
+        rows[_spelling(row.recording)].append(row)
+    return rows
+
+
+def _spelling(name: str) -> str:
+    """macOS names a folder with an accent as two characters, where a keyboard types one."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _unmatched(file: dict[str, list[Interval]], names: Iterable[str]) -> Iterator[str]:
+    """A file may cover more recordings than were given, but one that covers none is a mistake."""
+    if strangers := [name for name in file if name not in names]:
+        first = file[strangers[0]][0]
+        problem = f"{first.origin}: no given recording is called {first.recording!r:.80}"
+        if len(strangers) == len(file):
+            raise InputError(f"{problem}; {suggest(first.recording, names)}")
+        count = sum(len(file[name]) for name in strangers)
+        yield f"{problem}; {count:,} row(s) of {len(strangers):,} such recording(s) are not used"
+
+
+def _and_more(rows: Sequence[Interval]) -> str:
+    return f" and {len(rows) - 1:,} more reach" if len(rows) > 1 else " reaches"

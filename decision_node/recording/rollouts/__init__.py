@@ -1,0 +1,1 @@
+"""The node's own recordings: their format, and writing and reading it."""

@@ -1,0 +1,118 @@
+"""The node's end of recording. No call here waits for the disk, or for anything else."""
+
+from __future__ import annotations
+
+import fcntl
+import pickle
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+
+from decision_node.recording.rollouts.journal import Entry
+from decision_node.recording.rollouts.orders import (
+    Begin,
+    Declare,
+    Message,
+    Order,
+    Status,
+    Step,
+    Storage,
+)
+
+BATCH_S = 0.2
+SLOW_S = 2.0
+CLOSE_S = 5.0
+MAX_QUEUED_BYTES = 32 << 20
+ENTRY_BYTES = 512
+LARGE_BYTES = 64 << 10
+
+
+class Recorder:
+    """Queues orders for a thread, which hands them to the recorder process a batch at a time.
+
+    When the queue fills, camera images are dropped first, and then entries, leaving a gap.
+    """
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._queue: deque[Order] = deque()
+        # Each counter has one writing thread, so none needs a lock.
+        self._queued_bytes = self._dropped_entries = self.dropped_messages = 0
+        self._sent_bytes = self._lost_in_restarts = 0
+        self._message_dropped = False
+        self._status = Status()
+        self._answered_s = time.monotonic()
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._serve, name="recorder", daemon=True)
+        self._thread.start()
+
+    def order(self, order: Begin | Declare) -> None:
+        self._queue.append(order)
+
+    def message(self, topic: str, ros_ns: int, data: bytes, essential: bool) -> None:
+        room = MAX_QUEUED_BYTES if essential or len(data) < LARGE_BYTES else MAX_QUEUED_BYTES // 2
+        self._message_dropped = self._queued_bytes - self._sent_bytes + len(data) > room
+        if self._message_dropped:
+            self.dropped_messages += 1
+        else:
+            self._queued_bytes += len(data) + ENTRY_BYTES
+            self._queue.append(Message(topic, ros_ns, data))
+
+    def entry(self, entry: Entry, topic: str | None) -> None:
+        """With a ``topic``, the entry is a frame read from the message queued last."""
+        full = self._queued_bytes - self._sent_bytes > MAX_QUEUED_BYTES
+        if full or (topic and self._message_dropped):
+            self._dropped_entries += 1
+        else:
+            self._queued_bytes += ENTRY_BYTES
+            self._queue.append(Step(entry, topic))
+
+    @property
+    def status(self) -> Status:
+        lost = self._status.lost_entries + self._lost_in_restarts + self._dropped_entries
+        return self._status._replace(lost_entries=lost)
+
+    @property
+    def slow(self) -> bool:
+        return time.monotonic() - self._answered_s > SLOW_S
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join(CLOSE_S)
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                self._feed_one_process()
+                return
+            except (OSError, EOFError, pickle.UnpicklingError):
+                self._lost_in_restarts += self._status.lost_entries
+                self._status = Status(problem="the recorder's process died, and is restarting")
+            if self._closing.wait(1.0):
+                return
+
+    def _feed_one_process(self) -> None:
+        command = [sys.executable, "-m", "decision_node.recording.rollouts.recorder_process"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            assert process.stdin and process.stdout
+            with suppress(OSError):  # Fewer trips through the pipe, where the system allows it.
+                fcntl.fcntl(process.stdin, fcntl.F_SETPIPE_SZ, 1 << 20)
+            pickle.dump(self._storage, process.stdin)
+            closing = False
+            while not closing:
+                closing = self._closing.wait(BATCH_S)
+                queued_bytes = self._queued_bytes
+                batch = [self._queue.popleft() for _ in range(len(self._queue))]
+                try:
+                    pickle.dump(batch, process.stdin)
+                    process.stdin.flush()
+                    self._status = pickle.load(process.stdout)
+                except (OSError, EOFError, pickle.UnpicklingError):
+                    self._lost_in_restarts += sum(isinstance(order, Step) for order in batch)
+                    raise
+                finally:
+                    self._sent_bytes = queued_bytes
+                self._answered_s = time.monotonic()

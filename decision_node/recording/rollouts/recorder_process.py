@@ -1,0 +1,145 @@
+"""The recorder's own process, where compression and the disk cannot hold the node's GIL.
+
+It reads batches of orders until its input closes, so it outlives a killed node just long enough
+to finish the rollout.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import shutil
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from decision_node.core.units import to_ns
+from decision_node.errors import InputError
+from decision_node.recording.rollouts.clips import Clips
+from decision_node.recording.rollouts.orders import (
+    Begin,
+    Declare,
+    Message,
+    Order,
+    Status,
+    Step,
+    Storage,
+)
+from decision_node.recording.rollouts.quota import make_room
+from decision_node.recording.rollouts.writer import RolloutWriter, rollout_name
+
+RESERVE_BYTES = 64 << 20
+"""Free space that recording leaves to the rest of the robot."""
+
+
+class Sink:
+    """After a failure it counts what it loses, until the node begins another rollout."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._writer: RolloutWriter | None = None
+        self._clips = Clips(0)
+        self._clipped: set[str] = set()
+        self._problem: str | None = None
+        self._unsaved: Path | None = None
+        self._closed_bytes = self._lost = self._unflushed = 0
+
+    def take(self, orders: list[Order]) -> Status:
+        for order in orders:
+            self._unflushed += isinstance(order, Step)
+            try:
+                self._obey(order)
+            except (OSError, InputError) as error:
+                self._fail(error)
+        try:
+            self._flush()
+        except OSError as error:
+            self._fail(error)
+        writer = self._writer
+        rollout_id, size = (writer.header.id, writer.size_bytes) if writer else (None, 0)
+        return Status(rollout_id, size, self._closed_bytes + size, self._lost, self._problem)
+
+    def close(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer:
+            self._closed_bytes += writer.size_bytes
+            writer.close()
+            self._unflushed, self._unsaved = 0, None
+
+    def _obey(self, order: Order) -> None:
+        writer = self._writer
+        if isinstance(order, Begin):
+            self._begin(order)
+        elif writer is None:
+            if isinstance(order, Step):
+                self._lose("no rollout is open")
+        elif isinstance(order, Declare):
+            writer.declare(order.topic, order.type, order.definition)
+            self._clipped |= {order.topic} if order.clipped else set()
+        elif isinstance(order, Message):
+            for message in self._clips.image(order) if order.topic in self._clipped else [order]:
+                writer.write_message(*message)
+        else:
+            for message in self._clips.entry(order.entry):
+                writer.write_message(*message)
+            writer.write_entry(order.entry, order.topic)
+
+    def _begin(self, order: Begin) -> None:
+        previous = self._writer.folder if self._writer else None
+        self.close()
+        folder = self._storage.folder
+        folder.mkdir(parents=True, exist_ok=True)
+        if not make_room(folder, self._storage.quota_bytes - self._storage.rotate_bytes):
+            raise OSError("labelled rollouts fill the quota; move them away or raise quota_gb")
+        self._check_space()
+        self._unsaved = folder / rollout_name(order.header)
+        self._writer, self._problem = RolloutWriter(folder, order.header, previous), None
+        self._clips, self._clipped = Clips(to_ns(order.header.clip_s)), set()
+        for topic in order.topics:
+            self._obey(topic)
+
+    def _flush(self) -> None:
+        if self._writer:
+            self._writer.flush()
+            self._unflushed, self._unsaved = 0, None
+            self._check_space()
+
+    def _check_space(self) -> None:
+        if shutil.disk_usage(self._storage.folder).free < RESERVE_BYTES:
+            raise OSError(f"the disk is full (under {RESERVE_BYTES >> 20} MiB free); make room")
+
+    def _lose(self, why: str) -> None:
+        self._problem = self._problem or why
+        self._lost, self._unflushed = self._lost + self._unflushed, 0
+
+    def _fail(self, error: Exception) -> None:
+        self._problem = None
+        self._lose(f"cannot record to {self._storage.folder}: {error}")
+        with suppress(OSError, InputError):  # Whole chunks can be read without an ending.
+            self.close()
+        if self._unsaved:  # Each retry would otherwise leave a folder that no tool can read.
+            shutil.rmtree(self._unsaved, ignore_errors=True)
+            self._unsaved = None
+
+
+def main() -> None:
+    # Ctrl-C reaches the whole process group, and the node's last entries are still to come.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    os.nice(5)
+    with suppress(OSError):  # A batch process never takes the core from the node as it wakes.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+    orders = sys.stdin.buffer
+    with suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):
+        sink = Sink(pickle.load(orders))
+        try:
+            while True:
+                os.write(sys.stdout.fileno(), pickle.dumps(sink.take(pickle.load(orders))))
+        finally:
+            sink.close()
+
+
+if __name__ == "__main__":
+    main()

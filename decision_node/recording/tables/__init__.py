@@ -1,0 +1,1 @@
+"""Score and label tables, as scripts and spreadsheets save them."""

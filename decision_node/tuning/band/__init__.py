@@ -1,0 +1,1 @@
+"""Tuning the band of scores that gets a second opinion."""
