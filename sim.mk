@@ -24,7 +24,7 @@ sim-story: $(SIM_READY) ## Collect in Gazebo, calibrate, and compare policies on
 	$(SIM_RUN) decision-node calibrate $(STORY)/collected --label-topic /hazard \
 		--deadline-s 0.5 -o $(STORY)/tuned.yaml
 	$(SIM) --policy none --policy default --policy $(STORY)/tuned.yaml \
-		--encounters 128 --seed 2 --rollout-dir $(STORY)/compared
+		--encounters 96 --seed 2 --rollout-dir $(STORY)/compared
 
 test-sim: $(SIM_READY) ## Run the tests that need Gazebo
 	$(SIM_RUN) python -m pytest -m gazebo test/sim/test_gazebo.py
