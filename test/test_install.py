@@ -91,7 +91,7 @@ def test_every_command_has_help_without_ros(plain, command, tmp_path):
 
 
 def test_every_offline_module_imports_on_the_declared_dependencies(checkout, plain, tmp_path):
-    paths = (path.relative_to(checkout) for path in checkout.glob("decision_node/*/*.py"))
+    paths = (path.relative_to(checkout) for path in checkout.glob("decision_node/*/**/*.py"))
     modules = [".".join(p.with_suffix("").parts) for p in paths if p.parts[1] not in ("ros", "sim")]
     call(plain.with_name("python"), "-c", f"import {', '.join(modules)}", cwd=tmp_path)
 
