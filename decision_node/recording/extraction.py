@@ -16,11 +16,11 @@ from decision_node.recording import source_frames
 from decision_node.recording.bag_topics import Subscriptions
 from decision_node.recording.bags.bag import Bag, open_bag
 from decision_node.recording.model import Frames, Labels, Odometry, Recording
+from decision_node.recording.rollouts.journal import LABEL_TYPE
 from decision_node.recording.rollouts.reader import History, JournalFrame, read_entries, read_header
 from decision_node.recording.streams import Scores, Values
 from decision_node.recording.timeline import Timeline, align
 
-LABEL_TYPE = "std_msgs/msg/Bool"
 ODOMETRY_TYPE = "nav_msgs/msg/Odometry"
 ODOMETRY_PERIOD_NS = 200 * NS_PER_MS
 YEAR_2000_NS = 946_684_800 * NS_PER_S

@@ -43,6 +43,8 @@ class Loop:
         self._taken_since_idle: Counter[Any] = Counter()
         self.on_overflow: dict[Any, Callable[[], None]] = {}
         """Called when a subscription's queue was full, so that messages may have been lost."""
+        self.sent_ns = 0
+        """When the message being handled was published, by the system clock; 0 if unknown."""
 
     def run_once(self, timeout_ns: int) -> None:
         """Run what is ready, waiting at most this long for something to be."""
@@ -110,7 +112,7 @@ class DirectLoop(Loop):
         )
         self._awaited = _WaitSet(self._node, subscriptions, guards, timers, [], [])
         self._polled = _WaitSet(self._node, [], [], [], clients, services)
-        self._queues = [_Queue(each, self.on_overflow.get(each)) for each in subscriptions]
+        self._queues = [_Queue(each, self) for each in subscriptions]
 
 
 class _WaitSet:
@@ -139,11 +141,12 @@ class _WaitSet:
 class _Queue:
     """One subscription's waiting messages."""
 
-    def __init__(self, subscription: Any, on_overflow: Callable[[], None] | None) -> None:
+    def __init__(self, subscription: Any, loop: Loop) -> None:
         self._take = partial(
             subscription.handle.take_message, subscription.msg_type, subscription.raw
         )
-        self._callback, self._on_overflow = subscription.callback, on_overflow
+        self._loop, self._callback = loop, subscription.callback
+        self._on_overflow = loop.on_overflow.get(subscription)
         self._depth = subscription.qos_profile.depth
         self._sequence = -1
 
@@ -154,12 +157,16 @@ class _Queue:
         taken, handled = [first], 0
         # The next in its publisher's order follows no loss, so it need not wait for the count.
         if first[1]["publication_sequence_number"] == self._sequence + 1:
-            self._callback(first[0])
+            self._handle(*first)
             handled = 1
         while len(taken) < self._depth and (item := self._take()):
             taken.append(item)
         self._sequence = taken[-1][1]["publication_sequence_number"] or -1
         if len(taken) == self._depth and self._on_overflow:
             self._on_overflow()
-        for message, _ in taken[handled:]:
-            self._callback(message)
+        for item in taken[handled:]:
+            self._handle(*item)
+
+    def _handle(self, message: Any, info: dict[str, Any]) -> None:
+        self._loop.sent_ns = info["source_timestamp"]
+        self._callback(message)

@@ -166,7 +166,7 @@ class DecisionNode:
     def _receive(self, topic: Topic, data: bytes) -> None:
         ros_ns, steady_ns = self._now()
         if self._rollouts and topic.keep:
-            self._rollouts.message(topic, ros_ns, data)
+            self._rollouts.message(topic, ros_ns, self._loop.sent_ns, data)
         for listener in topic.listeners:
             if listener.handle:
                 listener.handle(topic.name, ros_ns, steady_ns, data)

@@ -14,7 +14,7 @@ from decision_node.core.output import OutputStage
 from decision_node.core.units import NS_PER_HOUR, NS_PER_S, to_ns
 from decision_node.errors import InputError, require
 from decision_node.monitoring.health import RecorderHealth
-from decision_node.recording.rollouts.journal import Entry, Header
+from decision_node.recording.rollouts.journal import LABEL_TYPE, Entry, Header
 from decision_node.recording.rollouts.orders import Begin, Declare, Storage
 from decision_node.recording.rollouts.recorder import Recorder
 from decision_node.ros.inbox import Inbox, Keep, Listener, Topic
@@ -24,6 +24,8 @@ from decision_node.sources.definitions import definition_of
 
 JUMP_NS = 60 * NS_PER_S
 RETRY_NS = 2 * NS_PER_S
+TRANSIT_NS = NS_PER_S // 10
+"""A time of sending further back than this is on another clock, such as under sim time."""
 
 
 class Rollouts:
@@ -66,8 +68,11 @@ class Rollouts:
         elif self._due or jumped:
             self._begin(ros_ns, number)
 
-    def message(self, topic: Topic, ros_ns: int, data: bytes) -> None:
+    def message(self, topic: Topic, ros_ns: int, sent_ns: int, data: bytes) -> None:
         if self._header:
+            # Ground truth has no stamp. Dated on arrival, it would miss the frame sent with it.
+            if topic.type == LABEL_TYPE and 0 <= ros_ns - sent_ns <= TRANSIT_NS:
+                ros_ns = max(sent_ns, self._header.start_ns)
             self._recorder.message(topic.name, ros_ns, data, topic.keep is Keep.FRAMES)
 
     def entry(self, entry: Entry, topic: str | None) -> None:

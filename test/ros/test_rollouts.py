@@ -107,6 +107,9 @@ def test_calibrate_run_record_replay_and_retune_on_mot17(ros, real_data, tmp_pat
     assert run("replay", altered, "--json").json["matches_recorded"] is False
     again = run("calibrate", rollout, *labelled, "-o", tmp_path / "retuned.yaml")
     assert (again.code, again.json["frames"]) == (0, len(sent))
+    source = run("replay", mot17 / "mot17_13", "--policy", tuned, *labelled[:2], "--json").json
+    hazard_frames = source["counts"]["tp"] + source["counts"]["fn"]
+    assert (again.json["fit"]["tp"], again.json["fit"]["fn"]) == (hazard_frames, 0)
 
 
 def changes(values):

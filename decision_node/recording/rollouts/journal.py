@@ -25,6 +25,7 @@ FORMAT = 1
 HEADER_TOPIC = "/decision_node/rollout"
 JOURNAL_TOPIC = "/decision_node/journal"
 MESSAGE_TYPE = "std_msgs/msg/String"
+LABEL_TYPE = "std_msgs/msg/Bool"
 
 _INPUTS = {kind.__name__.lower(): kind for kind in (Frame, Tick, Verdict, Swap, Fault, Command)}
 

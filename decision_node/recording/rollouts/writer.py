@@ -78,7 +78,7 @@ class RolloutWriter:
         self._mcap.add_message(channel.id, ros_ns, data, ros_ns, channel.messages)
         channel.messages += 1
         self._end_ns = max(self._end_ns, ros_ns)
-        if channel.type == "std_msgs/msg/Bool":
+        if channel.type == journal.LABEL_TYPE:
             self._mark_labelled()
 
     def write_entry(self, entry: journal.Entry, topic: str | None = None) -> None:
