@@ -32,6 +32,8 @@ class _Commands(click.Group):
             return None
         module = importlib.import_module(f"decision_node.cli.{cmd_name.replace('-', '_')}")
         command: click.Command = module.command
+        # Left to itself, click would cut the list's summaries off at the end of the line.
+        command.short_help = (command.help or "").partition("\n")[0]
         return command
 
 
