@@ -23,7 +23,7 @@ from decision_node.core.inputs import Action, Command, Fault, Frame, Input, Swap
 from decision_node.core.machine import Machine
 from decision_node.core.output import Output, OutputStage
 from decision_node.core.policy import Policy
-from decision_node.core.units import NS_PER_HOUR, NS_PER_S, to_ns
+from decision_node.core.units import NS_PER_HOUR, NS_PER_MS, NS_PER_S, to_ns
 from decision_node.errors import InputError, suggest
 from decision_node.policy_file import load_policy
 from decision_node.recording.rollouts.journal import Entry
@@ -41,6 +41,8 @@ from decision_node.ros.settings import Settings, pairs, read_settings
 
 UPKEEP_NS = NS_PER_S // 5
 LONGEST_BACKLOG_NS = NS_PER_S
+HEAD_START_NS = NS_PER_MS
+"""A change is explained this much later, which leaves the processor to whoever must brake."""
 
 
 def run_node(arguments: Sequence[str]) -> None:
@@ -95,6 +97,7 @@ class DecisionNode:
         started = Tick(self._ros_now(), time.monotonic_ns())
         self._last = Entry(-1, started, self._machine.decision, Output(True))
         self._frame: Frame | None = None
+        self._unexplained: deque[tuple[Entry, Frame | None]] = deque()
         self._stall: tuple[int, int] = (0, 0)
         self._verdicts: deque[tuple[str, int, float, str | None]] = deque()
         self._verdict_ready = node.create_guard_condition(self._take_verdicts)
@@ -131,6 +134,7 @@ class DecisionNode:
         self._outputs.stop(True)
         latched = self._stage.latched
         self.on_fault(Cause.SHUTDOWN)
+        self._explain_changes()
         self._outputs.flush()
         self._memory.save(ended=True, latched=latched)
 
@@ -201,7 +205,7 @@ class DecisionNode:
             self._rollouts.entry(self._last, topic)
         if changed:
             self._diagnostics.on_decision(item.steady_ns, decision)
-            self._publish_decision()
+            self._unexplained.append((self._last, self._frame))
         return output
 
     def _keep_time(self) -> int:
@@ -214,6 +218,11 @@ class DecisionNode:
         if self._report.due(steady_ns):
             self._publish_diagnostics(steady_ns)
         wait_ns = min(self._heartbeat.next_ns, self._upkeep.next_ns) - time.monotonic_ns()
+        if self._unexplained:
+            if (left_ns := self._unexplained[0][0].input.steady_ns + HEAD_START_NS - steady_ns) > 0:
+                wait_ns = min(wait_ns, left_ns)
+            else:
+                self._explain_changes()
         if (deadline_ns := self._machine.deadline_ns()) is not None:
             if (left_ns := deadline_ns - self._ros_now()) <= 0:
                 self._step(Tick(*self._now()))
@@ -234,10 +243,17 @@ class DecisionNode:
 
     # Telling
 
+    def _explain_changes(self) -> None:
+        while self._unexplained:
+            self._explain(*self._unexplained.popleft())
+
     def _publish_decision(self) -> str:
-        _, item, decision, output, *_ = self._last
+        self._explain_changes()
+        return self._explain(self._last, self._frame)
+
+    def _explain(self, entry: Entry, frame: Frame | None) -> str:
+        _, item, decision, output, *_ = entry
         feed = self._feeds.get(decision.source or "")
-        frame = self._frame
         if feed and not (frame and frame.source == feed.name):
             frame = feed.watch.last
         why = explain(decision, output, feed, self._inbox, item.ros_ns, self._sim_time)
@@ -279,6 +295,7 @@ class DecisionNode:
         _detector_ids(self._settings, policy)
         feeds = self._build_feeds(policy)
         self._step(Swap(*self._now(), policy))
+        self._explain_changes()
         self._install(policy, feeds)
         self._publish_decision()
         self._memory.adopt(path, policy)
