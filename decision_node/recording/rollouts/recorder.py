@@ -22,7 +22,9 @@ from decision_node.recording.rollouts.orders import (
     Storage,
 )
 
-BATCH_S = 0.2
+FLUSH_S = 0.2
+BATCH_BYTES = 256 << 10
+"""A queue this long is handed over at once, so that a fast stream does not pile up in memory."""
 SLOW_S = 2.0
 CLOSE_S = 5.0
 MAX_QUEUED_BYTES = 32 << 20
@@ -45,7 +47,7 @@ class Recorder:
         self._message_dropped = False
         self._status = Status()
         self._answered_s = time.monotonic()
-        self._closing = threading.Event()
+        self._closing, self._hurry = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._serve, name="recorder", daemon=True)
         self._thread.start()
 
@@ -63,12 +65,14 @@ class Recorder:
 
     def entry(self, entry: Entry, topic: str | None) -> None:
         """With a ``topic``, the entry is a frame read from the message queued last."""
-        full = self._queued_bytes - self._sent_bytes > MAX_QUEUED_BYTES
-        if full or (topic and self._message_dropped):
+        waiting_bytes = self._queued_bytes - self._sent_bytes
+        if waiting_bytes > MAX_QUEUED_BYTES or (topic and self._message_dropped):
             self._dropped_entries += 1
         else:
             self._queued_bytes += ENTRY_BYTES
             self._queue.append(Step(entry, topic))
+        if waiting_bytes > BATCH_BYTES and not self._hurry.is_set():
+            self._hurry.set()
 
     @property
     def status(self) -> Status:
@@ -81,6 +85,7 @@ class Recorder:
 
     def close(self) -> None:
         self._closing.set()
+        self._hurry.set()
         self._thread.join(CLOSE_S)
 
     def _serve(self) -> None:
@@ -101,18 +106,24 @@ class Recorder:
             with suppress(OSError):  # Fewer trips through the pipe, where the system allows it.
                 fcntl.fcntl(process.stdin, fcntl.F_SETPIPE_SZ, 1 << 20)
             pickle.dump(self._storage, process.stdin)
-            closing = False
+            closing, unflushed, flush_s = False, 0, time.monotonic() + FLUSH_S
             while not closing:
-                closing = self._closing.wait(BATCH_S)
-                queued_bytes = self._queued_bytes
+                self._hurry.wait(flush_s - time.monotonic())
+                closing, queued_bytes = self._closing.is_set(), self._queued_bytes
                 batch = [self._queue.popleft() for _ in range(len(self._queue))]
+                unflushed += sum(isinstance(order, Step) for order in batch)
+                flush = closing or time.monotonic() >= flush_s
                 try:
-                    pickle.dump(batch, process.stdin)
+                    pickle.dump((batch, flush), process.stdin)
                     process.stdin.flush()
+                    batch.clear()
                     self._status = pickle.load(process.stdout)
                 except (OSError, EOFError, pickle.UnpicklingError):
-                    self._lost_in_restarts += sum(isinstance(order, Step) for order in batch)
+                    self._lost_in_restarts += unflushed
                     raise
                 finally:
                     self._sent_bytes = queued_bytes
+                self._hurry.clear()
                 self._answered_s = time.monotonic()
+                if flush:
+                    unflushed, flush_s = 0, self._answered_s + FLUSH_S

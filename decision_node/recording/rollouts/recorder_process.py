@@ -45,7 +45,7 @@ class Sink:
         self._unsaved: Path | None = None
         self._closed_bytes = self._lost = self._unflushed = 0
 
-    def take(self, orders: list[Order]) -> Status:
+    def take(self, orders: list[Order], flush: bool = True) -> Status:
         for order in orders:
             self._unflushed += isinstance(order, Step)
             try:
@@ -53,7 +53,8 @@ class Sink:
             except (OSError, InputError) as error:
                 self._fail(error)
         try:
-            self._flush()
+            if flush:
+                self._flush()
         except OSError as error:
             self._fail(error)
         writer = self._writer
@@ -136,7 +137,7 @@ def main() -> None:
         sink = Sink(pickle.load(orders))
         try:
             while True:
-                os.write(sys.stdout.fileno(), pickle.dumps(sink.take(pickle.load(orders))))
+                os.write(sys.stdout.fileno(), pickle.dumps(sink.take(*pickle.load(orders))))
         finally:
             sink.close()
 
