@@ -21,6 +21,7 @@ FOREIGN = ("_ROS_WHEELS_BOOTSTRAP_COMPLETE", "AMENT_PREFIX_PATH", "LD_LIBRARY_PA
 # What rosdep installs, at Ubuntu 22.04's versions wherever they have wheels for this Python.
 APT_PACKAGES = (
     *("click==8.0.3", "jsonschema==3.2.0", "pyyaml", "pillow", "setuptools==68.1.2", "numpy<2"),
+    "rich==11.2.0",
     "numpy==1.21.5; python_version < '3.11'",
     *("ros-jazzy-rclpy[fastrtps]", "ros-jazzy-common-interfaces"),
 )
@@ -140,9 +141,11 @@ def test_a_colcon_build_brakes_on_apt_packages_alone(checkout, tmp_path, ros):
     assert (prefix / "share/decision_node/launch/decision_node.launch.py").exists()
     assert (prefix / "share/decision_node/config/gate.yaml").exists()
 
+    sourced = ("bash", "-c", 'source install/setup.bash && exec "$@"', "bash")
+    executables = prefix / "lib/decision_node"
+
     def start(executable, *arguments):
-        sourced = ("bash", "-c", 'source install/setup.bash && exec "$@"', "bash")
-        command = (prefix / "lib/decision_node" / executable, "--ros-args", *arguments)
+        command = (executables / executable, "--ros-args", *arguments)
         here = ("-r", f"__ns:={ros.namespace}")
         return ros.spawn(*sourced, *command, *here, cwd=tmp_path, env=own_environment())
 
@@ -160,3 +163,16 @@ def test_a_colcon_build_brakes_on_apt_packages_alone(checkout, tmp_path, ros):
     start("gate")
     for score.data, speed in ((0.1, 1.0), (0.9, 0.0), (0.1, 1.0)):
         ros.until(lambda speed=speed: speeds[-10:] == [speed] * 10, f"a speed of {speed}")
+
+    inspect = (*sourced, executables / "decision-node", "inspect", "--write-policy", "start.yaml")
+    surveying = ros.spawn(
+        *inspect, "--topic", f"{ros.namespace}/score", cwd=tmp_path, env=own_environment()
+    )
+    ros.until(lambda: surveying.popen.poll() is not None, "the survey")
+    assert surveying.wait() == 0, surveying.log
+    assert f"{ros.namespace}/score" in (tmp_path / "start.yaml").read_text()
+
+    (tmp_path / "scores.csv").write_text("score,label\n0.4,1\n0.1,0\n")
+    calibrate = (*sourced, executables / "calibrate", "scores.csv", "-o", "tuned.yaml")
+    (line,) = call(*calibrate, cwd=tmp_path, code=2).stderr.splitlines()
+    assert "pip install" in line

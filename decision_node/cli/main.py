@@ -57,6 +57,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _refuse(str(error))
     except OSError as error:
         _refuse(f"{error}; check the path, its permissions and the free space")
+    except ModuleNotFoundError as error:  # A colcon build has only what the robot needs.
+        _refuse(f"{error}; pip install decision_node from its clone, in a virtual environment")
     except click.Abort:
         sys.exit(INTERRUPTED)
     sys.exit(code)

@@ -48,5 +48,5 @@ def progress(title: str) -> Iterator[Callable[[int, int], None]]:
     """A bar on stderr, when that is a terminal. Call what it yields with (done, total)."""
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(title, total=None)
+        task = bar.add_task(title)
         yield lambda done, total: bar.update(task, completed=done, total=total)
