@@ -82,9 +82,10 @@ def headlines(fleet: Fleet, limit_per_hour: float | None) -> list[str]:
         f"({found.false:,} false, {found.right:,} right, {found.unlabelled:,} unlabelled, "
         f"{found.by_label[None]:,} not from a detection)."
     )
-    lines.append(
-        f"False stops per hour, with a 95% interval: {_interval(total.per_hour.false_stops)}."
-    )
+    rate = _interval(total.per_hour.false_stops)
+    if found.unlabelled and not (found.false or found.right):
+        rate = "unknown, because no stop is labelled"
+    lines.append(f"False stops per hour, with a 95% interval: {rate}.")
     if found.unlabelled:
         bound = _interval(total.per_hour.upper_bound)
         lines.append(f"If every unlabelled stop is false: {bound}. Label them with `review`.")

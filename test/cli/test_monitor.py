@@ -86,6 +86,11 @@ def test_the_interval_is_exact_and_unlabelled_stops_only_raise_the_upper_bound(f
     assert result["upper_bound_per_hour"]["rate"] == pytest.approx(60)
 
 
+def test_a_fleet_without_labels_is_not_said_to_have_no_false_stops(fleet):
+    assert "unknown, because no stop" in run("monitor", *fleet.glob("bob*")).out
+    assert "unknown, because no stop" not in run("monitor", fleet).out
+
+
 def test_odometry_rates_leave_out_the_robot_that_has_none(fleet):
     result = monitor(fleet)
     assert (result["km"], result["moving_hours"]) == pytest.approx((0.1, 50 / 3600))
