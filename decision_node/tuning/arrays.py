@@ -42,6 +42,8 @@ def calibrate(
     Raises:
         InputError: For bad input. When nothing qualifies, the result says so instead.
     """
+    if not isinstance(policy, Policy | None):
+        raise InputError(f"policy is {policy!r}; give a Policy, such as load_policy(path)")
     dataset = as_dataset(scores, labels, times_s, recordings, policy)
     return tune(dataset, requirements or Requirements())
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Literal, get_args
 
 from decision_node.errors import InputError
@@ -56,6 +57,9 @@ class Requirements:
             value = getattr(self, name)
             if value is not None and (isinstance(value, str) or not least <= value <= most):
                 raise InputError(f"{name} is {value!r}; use a value from {least:g} to {most:g}")
+        for name in ("folds", "seed"):
+            if not isinstance(getattr(self, name), Integral):
+                raise InputError(f"{name} is {getattr(self, name)!r}; use a whole number")
         for name, words in (("independent", get_args(Independent)), ("catch", get_args(Catch))):
             if getattr(self, name) not in words:
                 raise InputError(f"{name} is {getattr(self, name)!r}; use {' or '.join(words)}")

@@ -40,6 +40,7 @@ def test_importing_the_package_loads_no_numerical_library():
         ({"labels": [1, 1]}, "one class only"),
         ({"times_s": [3, 3]}, "times_s repeat"),
         ({"times_s": np.array([0, 100], "timedelta64[ms]")}, "convert them to seconds"),
+        ({"policy": "policy.yaml"}, "load_policy"),
     ],
 )
 def test_bad_arrays_are_refused_by_name(arguments, message):
@@ -49,7 +50,13 @@ def test_bad_arrays_are_refused_by_name(arguments, message):
 
 @pytest.mark.parametrize(
     "asked",
-    [{"min_recall": 95}, {"beta": float("nan")}, {"catch": "all"}, {"confidence_level": "none"}],
+    [
+        {"min_recall": 95},
+        {"beta": float("nan")},
+        {"catch": "all"},
+        {"confidence_level": "none"},
+        {"folds": 2.5},
+    ],
 )
 def test_bad_requirements_are_refused_by_name(asked):
     with pytest.raises(InputError, match=next(iter(asked))):

@@ -146,7 +146,9 @@ class Bag:
                 problems.append(f"{file.name} cannot be read ({error})")
         if not storages:
             problem = problems[0] if problems else "it has no .mcap, .db3 or .bag file"
-            raise InputError(f"{self.path} is not a readable recording: {problem}; copy it again")
+            raise InputError(
+                f"{self.path} is not a readable recording: {problem}; name a bag, or copy it again"
+            )
         for problem in problems:
             self._note(f"{problem}, so its messages are lost")
         return storages
