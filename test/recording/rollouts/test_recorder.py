@@ -14,7 +14,7 @@ from decision_node.recording.bags.bag import open_bag
 from decision_node.recording.rollouts.orders import Begin, Declare, Message, Step, Storage
 from decision_node.recording.rollouts.quota import make_room
 from decision_node.recording.rollouts.reader import read_entries
-from decision_node.recording.rollouts.recorder import MAX_QUEUED_BYTES, Recorder
+from decision_node.recording.rollouts.recorder import BATCH_BYTES, MAX_QUEUED_BYTES, Recorder
 from decision_node.recording.rollouts.recorder_process import Sink
 from test.support.rollouts import START_NS, ScriptedRollout
 
@@ -32,6 +32,13 @@ def rollout_at(parent, hour, act=lambda rollout: None):
     with ScriptedRollout(parent, start_ns=START_NS + hour * 3600 * 10**9) as rollout:
         act(rollout)
     return rollout.folder
+
+
+def until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def test_quota_deletes_the_oldest_first_and_no_more_than_it_must(tmp_path):
@@ -88,12 +95,6 @@ def test_stuck_disk_bounds_the_queue_and_leaves_a_marked_gap(tmp_path, script):
         recorder.message("/score", script.ns(time_s), data, essential=True)
         recorder.entry(script.step(Frame, time_s, "front", None, 0.1, lose=True), "/score")
 
-    def until(condition):
-        deadline = time.monotonic() + 30
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
-
     others = set(psutil.Process().children())
     recorder = Recorder(Storage(tmp_path / "out", 10**9, 10**10))
     recorder.order(Begin(script.writer.header, (TOPIC,)))
@@ -111,3 +112,14 @@ def test_stuck_disk_bounds_the_queue_and_leaves_a_marked_gap(tmp_path, script):
         entries = list(read_entries(bag))
     assert [(entry.number, entry.lost) for entry in entries[-2:]] == [(3, 0), (8, 4)]
     assert entries[-1].message == ("/score", 4)
+
+
+def test_a_long_queue_is_handed_over_before_the_next_flush(tmp_path, script, monkeypatch):
+    monkeypatch.setattr("decision_node.recording.rollouts.recorder.FLUSH_S", 3600)
+    recorder = Recorder(Storage(tmp_path / "out", 10**9, 10**10))
+    recorder.order(Begin(script.writer.header, (TOPIC,)))
+    recorder.message("/score", START_NS, bytes(BATCH_BYTES), essential=True)
+    recorder.entry(script.tick(0), None)
+    until(lambda: recorder.status.rollout_id)
+    recorder.close()
+    assert list((tmp_path / "out").glob("*/metadata.yaml"))
