@@ -91,6 +91,15 @@ def test_a_fleet_without_labels_is_not_said_to_have_no_false_stops(fleet):
     assert "unknown, because no stop" not in run("monitor", fleet).out
 
 
+def test_a_link_or_an_inner_file_is_told_of_the_labels_that_it_leaves_unread(fleet, tmp_path):
+    (labels,) = fleet.glob("*.labels.csv")
+    (file,) = fleet.glob("ada*/*.mcap")
+    (tmp_path / "latest").symlink_to(file.parent)
+    for path in (file, tmp_path / "latest"):
+        assert f"{labels} is not read" in run("monitor", path).err
+    assert "is not read" not in run("monitor", file.parent).err
+
+
 def test_odometry_rates_leave_out_the_robot_that_has_none(fleet):
     result = monitor(fleet)
     assert (result["km"], result["moving_hours"]) == pytest.approx((0.1, 50 / 3600))

@@ -13,7 +13,7 @@ from pathlib import Path
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError, suggest
 from decision_node.recording.labels.findings import Findings
-from decision_node.recording.labels.label_file import Interval, label_path, read_intervals
+from decision_node.recording.labels.label_file import SUFFIX, Interval, label_path, read_intervals
 from decision_node.recording.labels.merge import merge_labels
 from decision_node.recording.labels.votes import Agreement
 from decision_node.recording.model import DataOptions, Recording
@@ -77,6 +77,7 @@ class LabelReader:
             file = _by_recording(beside)
             self._notes += _unmatched(file, [name])
             rows += file.get(name, ())
+        self._notes += _passed_over(recording, beside)
         return self._inside(recording, rows) if rows else []
 
     def finish(self) -> list[str]:
@@ -105,6 +106,15 @@ class LabelReader:
                 raise InputError(f"{problem}; write seconds from the recording's start")
             self._notes.append(f"{problem}; only the time inside it is labelled")
         return inside
+
+
+def _passed_over(recording: Recording, beside: Path) -> Iterator[str]:
+    """A link, or one file of a bag's folder, has a name of its own and not the folder's labels."""
+    real = recording.path.resolve()
+    folder = real if real.is_dir() else real.parent
+    file = Path(f"{folder}{SUFFIX}")
+    if os.path.isfile(file) and file.resolve() != beside.resolve():
+        yield f"{file} is not read for {recording.path}; to use it, name {folder} itself"
 
 
 def _by_recording(path: Path) -> dict[str, list[Interval]]:
