@@ -4,7 +4,6 @@ import queue
 import signal
 import subprocess
 import sys
-import time
 from dataclasses import replace
 
 import psutil
@@ -15,16 +14,9 @@ from decision_node.verifier import client
 from decision_node.verifier.client import BUSY, Verifier
 from test.support.messages import image, layout_of
 from test.support.onnx_models import describe, painted, red_image, redness_model
+from test.support.waiting import until
 
 IMAGE = layout_of("sensor_msgs/msg/Image")
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
-    return result
 
 
 class Running:

@@ -4,7 +4,6 @@ import dataclasses
 import os
 import shutil
 import subprocess
-import time
 
 import psutil
 import pytest
@@ -17,6 +16,7 @@ from decision_node.recording.rollouts.reader import read_entries
 from decision_node.recording.rollouts.recorder import BATCH_BYTES, MAX_QUEUED_BYTES, Recorder
 from decision_node.recording.rollouts.recorder_process import Sink
 from test.support.rollouts import START_NS, ScriptedRollout
+from test.support.waiting import until
 
 TOPIC = Declare("/score", "std_msgs/msg/Float64", "float64 data\n")
 
@@ -32,13 +32,6 @@ def rollout_at(parent, hour, act=lambda rollout: None):
     with ScriptedRollout(parent, start_ns=START_NS + hour * 3600 * 10**9) as rollout:
         act(rollout)
     return rollout.folder
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_quota_deletes_the_oldest_first_and_no_more_than_it_must(tmp_path):
