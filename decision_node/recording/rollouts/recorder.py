@@ -108,7 +108,8 @@ class Recorder:
             pickle.dump(self._storage, process.stdin)
             closing, unflushed, flush_s = False, 0, time.monotonic() + FLUSH_S
             while not closing:
-                self._hurry.wait(flush_s - time.monotonic())
+                if not self._closing.is_set():  # The last batch may have cleared close's hurry.
+                    self._hurry.wait(flush_s - time.monotonic())
                 closing, queued_bytes = self._closing.is_set(), self._queued_bytes
                 batch = [self._queue.popleft() for _ in range(len(self._queue))]
                 unflushed += sum(isinstance(order, Step) for order in batch)

@@ -116,3 +116,22 @@ def test_a_long_queue_is_handed_over_before_the_next_flush(tmp_path, script, mon
     until(lambda: recorder.status.rollout_id)
     recorder.close()
     assert list((tmp_path / "out").glob("*/metadata.yaml"))
+
+
+def test_closing_during_a_batch_does_not_wait_for_the_next_flush(tmp_path, script, monkeypatch):
+    monkeypatch.setattr("decision_node.recording.rollouts.recorder.FLUSH_S", 3600)
+    others = set(psutil.Process().children())
+    recorder = Recorder(Storage(tmp_path / "out", 10**9, 10**10))
+    (process,) = until(lambda: set(psutil.Process().children()) - others)
+    process.suspend()
+    recorder.order(Begin(script.writer.header, (TOPIC,)))
+    recorder.message("/score", START_NS, bytes(BATCH_BYTES), essential=True)
+    recorder.entry(script.tick(0), None)
+    until(lambda: recorder.slow)
+    with monkeypatch.context() as impatient:
+        impatient.setattr("decision_node.recording.rollouts.recorder.CLOSE_S", 0)
+        recorder.close()
+    process.resume()
+    until(lambda: list((tmp_path / "out").glob("*/metadata.yaml")))
+    with open_bag(next((tmp_path / "out").glob("*/metadata.yaml")).parent) as bag:
+        assert len(list(read_entries(bag))) == 1
