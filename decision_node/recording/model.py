@@ -121,6 +121,8 @@ class Rollout:
     shadow: bool = False
     clip_s: float = 0.0
     """Images exist only this long either side of stops and marks; 0 when all were kept."""
+    continues: bool = False
+    """The node was already running when this rollout began, as after a rotation."""
 
 
 @dataclass(frozen=True)

@@ -142,7 +142,10 @@ def find_events(timeline: Timeline, rows: bool = False) -> Events:
     after_clear = (first > 0) & (start_ns - labels.end_ns[first - 1] <= LABEL_SLACK_NS)
     from_the_outset = start_ns <= _outsets_ns(timeline)[recording] + LABEL_SLACK_NS
     unbiased, staged = labels.unbiased[first], labels.staged[first]
-    known = after_clear | from_the_outset | staged
+    # The rest of an event that a rotation cut would count again, and as an easy catch.
+    continues = np.array([bool(r.rollout and r.rollout.continues) for r in timeline.recordings])
+    cut = continues[recording] & (start_ns - timeline.origin_ns[recording] < JOINED_GAP_NS)
+    known = (after_clear | from_the_outset | staged) & ~cut
 
     stamp_ns = _hazard_stamps_ns(timeline)
     owner = np.searchsorted(start_ns, stamp_ns, side="right") - 1

@@ -120,7 +120,8 @@ def _notes(study: Study, pick: Pick, requirements: Requirements) -> Iterator[str
     if unknown := int((events.unbiased & ~events.start_known).sum()):
         yield (
             f"{unknown:,} events are left out of the event figures and the certificate, because "
-            "their start is not labelled; label the clear time just before each"
+            "their start is not labelled; label the clear time just before each, unless it "
+            "opens a rotated rollout"
         )
     for fold in pick.spent:
         spent = int((events.counted & (folds.of_event == fold)).sum())

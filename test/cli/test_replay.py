@@ -11,7 +11,7 @@ from test.support import messages
 from test.support.bags import scene, write_bag
 from test.support.cli import refusal, run
 from test.support.policies import make_policy, make_source
-from test.support.rollouts import ScriptedRollout
+from test.support.rollouts import START_NS, ScriptedRollout
 
 
 def policy_file(folder, threshold, **values):
@@ -231,3 +231,17 @@ def test_the_tuning_data_gives_no_bound_after_it_is_saved_again(tmp_path):
     table.write_text(table.read_text().replace(",", ";"))
     events = run("replay", table, "--policy", policy, "--json").json["events"]
     assert (events["caught"], events["recall_lower_bound"]) == (5, None)
+
+
+@pytest.mark.parametrize(("resumes", "count"), [(0, 1), (5, 1), (12, 2)])
+def test_an_event_cut_by_a_rotation_counts_once(tmp_path, resumes, count):
+    start_ns = START_NS
+    for number, hazard in ((0, range(20, 30)), (30, range(resumes, resumes + 5))):
+        with ScriptedRollout(tmp_path, start_ns=start_ns, first_number=number) as rollout:
+            for index in range(30):
+                rollout.label(index / 10, index in hazard)
+                rollout.frame(index / 10, 0.9 if index in hazard else 0.1)
+        start_ns = rollout.ns(3)
+    for _ in ("read", "cached"):
+        events = run("replay", tmp_path, "--label-topic", "/hazard", "--json").json["events"]
+        assert (events["count"], events["caught"]) == (count, count)

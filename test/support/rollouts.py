@@ -30,13 +30,13 @@ class ScriptedRollout:
         self.machine = Machine(policy or make_policy())
         self.stage = stage or OutputStage()
         self.start_ns = start_ns
-        self.number = 0
+        self.number = header.pop("first_number", 0)
         defaults = {"id": uuid.uuid4().hex, "robot_id": "robot", "wall_start_ns": start_ns}
         self.writer = RolloutWriter(
             parent,
             Header(
                 start_ns=start_ns,
-                first_number=0,
+                first_number=self.number,
                 policy=self.machine.policy,
                 machine=self.machine.snapshot(),
                 output_stage=dataclasses.asdict(self.stage),

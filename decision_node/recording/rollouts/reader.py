@@ -115,6 +115,7 @@ class History:
             self._lost,
             self._shadow,
             self.header.clip_s,
+            self.header.first_number > 0,
         )
 
     def _add_frame(self, item: Frame, message: tuple[str, int] | None) -> None:
