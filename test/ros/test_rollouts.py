@@ -163,7 +163,6 @@ def test_large_images_are_all_recorded_or_only_around_a_stop(ros):
     )
     cameras = [ros.publisher(Image, topic, 100) for topic in ("all", "clips")]
     ros.until(lambda: all(camera.get_subscription_count() for camera in cameras))
-    robot.decides("")
     sent = []
 
     def publish():
@@ -171,6 +170,10 @@ def test_large_images_are_all_recorded_or_only_around_a_stop(ros):
         for camera in cameras:
             camera.publish(sent[-1])
 
+    # The node's end may connect seconds after ours, and would then get every image in one burst.
+    publish()
+    ros.until(lambda: all(camera.wait_for_all_acked(Duration(seconds=0.01)) for camera in cameras))
+    robot.decides("")
     timer = ros.every(0.1, publish)
     ros.more(sent, 20)
     robot.see(0.9)
