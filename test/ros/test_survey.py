@@ -20,7 +20,7 @@ def test_two_commands_lead_from_a_running_detector_to_a_running_node(ros, tmp_pa
     age_ns = 150_000_000
     ros.every(0.05, lambda: publisher.publish(messages.detections(time.time_ns() - age_ns, scores)))
 
-    options = ("--json", "--write-policy", policy, "--topic", topic)
+    options = ("--json", "--duration-s", 6, "--write-policy", policy, "--topic", topic)
     inspect = ros.spawn(sys.executable, "-m", "decision_node", "inspect", *options)
     ros.until(lambda: inspect.popen.poll() is not None, "inspect to end")
     assert inspect.wait() == 0, inspect.log
