@@ -11,6 +11,7 @@ from decision_node.core.calibrators import Calibrator
 from decision_node.core.units import NS_PER_MS, to_ns
 
 DEFAULT_THRESHOLD = 0.5
+CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 
 Bounds = tuple[float | None, float | None]
 """Inclusive lower and upper bound; None leaves that side open."""
@@ -53,6 +54,13 @@ class Liveness:
     type: str
     count: str | None = None
     stamp: str | None = None
+    camera_topic: str | None = None
+    """For a detector that counts on after its camera dies: a topic that the camera stamps."""
+    camera_type: str | None = None
+
+    @property
+    def camera(self) -> dict[str, str]:
+        return {self.camera_topic: self.camera_type or CAMERA_INFO} if self.camera_topic else {}
 
 
 @dataclass(frozen=True)

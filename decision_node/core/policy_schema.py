@@ -58,7 +58,15 @@ _READING = {
     "preset": TEXT,
     "fields": mapping(**dict.fromkeys(FIELD_KEYS, TEXT)),
     "scale": {"enum": ["unit", "percent", "logit"]},
-    "liveness": mapping(("topic", "type"), topic=TOPIC, type=_TYPE, count=TEXT, stamp=TEXT),
+    "liveness": mapping(
+        ("topic", "type"),
+        topic=TOPIC,
+        type=_TYPE,
+        count=TEXT,
+        stamp=TEXT,
+        camera_topic=TOPIC,
+        camera_type=_TYPE,
+    ),
 }
 MODEL = mapping(
     ("path", "image_topic", "size_px", "outputs", "class_index"),
