@@ -15,6 +15,7 @@ from importlib import metadata
 from typing import Any
 
 from rclpy.executors import SingleThreadedExecutor, TimeoutException
+from rclpy.subscription import Subscription
 
 from decision_node.core.units import NS_PER_MS, NS_PER_S
 
@@ -45,6 +46,19 @@ class Loop:
         """Called when a subscription's queue was full, so that messages may have been lost."""
         self.sent_ns = 0
         """When the message being handled was published, by the system clock; 0 if unknown."""
+        self.sequence: int | None = None
+        """Its number among its publisher's messages, if the middleware and rclpy give one."""
+
+    def informed(self, callback: Callable[[Any], None]) -> Callable[..., None]:
+        """A subscription's callback that sets ``sent_ns`` and ``sequence`` first, where it can."""
+        if not hasattr(Subscription, "CallbackType"):  # Humble gives callbacks no message info.
+            return callback
+        return lambda message, info: self._handle(callback, message, info)
+
+    def _handle(self, callback: Callable[[Any], None], message: Any, info: dict[str, Any]) -> None:
+        self.sent_ns = info["source_timestamp"]
+        self.sequence = info.get("publication_sequence_number")
+        callback(message)
 
     def run_once(self, timeout_ns: int) -> None:
         """Run what is ready, waiting at most this long for something to be."""
@@ -83,6 +97,9 @@ class DirectLoop(Loop):
         self._entities: tuple[list[Any], ...] = ()
         self._queues: list[_Queue] = []
         self._poll_ns = 0
+
+    def informed(self, callback: Callable[[Any], None]) -> Callable[..., None]:
+        return callback
 
     def run_once(self, timeout_ns: int) -> None:
         node = self._node
@@ -168,5 +185,4 @@ class _Queue:
             self._handle(*item)
 
     def _handle(self, message: Any, info: dict[str, Any]) -> None:
-        self._loop.sent_ns = info["source_timestamp"]
-        self._callback(message)
+        self._loop._handle(self._callback, message, info)

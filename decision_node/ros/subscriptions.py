@@ -46,16 +46,18 @@ class RawSubscription:
     ) -> None:
         self.topic: str = node.resolve_topic_name(topic)
         self.type_name = type_name
+        self.publishers: list[Any] = []
+        """The endpoint infos that ``follow_publishers`` last saw, of every type."""
         self.publisher_types: list[str] = []
         self._node, self._loop, self._given_topic = node, loop, topic
-        self._callback, self._on_overflow = callback, on_overflow
+        self._callback, self._on_overflow = loop.informed(callback), on_overflow
         self._depth, self._past_messages = depth, past_messages
         self._subscription: Any = None
         self._offer: tuple[bool, bool] | None = None
         self.follow_publishers()
 
     def follow_publishers(self) -> None:
-        publishers = self._node.get_publishers_info_by_topic(self._given_topic)
+        self.publishers = publishers = self._node.get_publishers_info_by_topic(self._given_topic)
         self.publisher_types = [publisher.topic_type for publisher in publishers]
         offers = [p.qos_profile for p in publishers if p.topic_type == self.type_name]
         if not offers and self._subscription:
