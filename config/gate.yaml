@@ -3,13 +3,17 @@
   ros__parameters:
     # TwistStamped in place of Twist, on both cmd_vel_in and cmd_vel_out.
     stamped: false
+    # Where the two sides differ, as between Jazzy's Nav2 and its diff_drive_controller:
+    # stamped_in: false
+    # stamped_out: true
 
     # Brake after this long without a heartbeat. Allow for three or more of the node's heartbeats;
     # the robot can travel blind for this long.
     timeout_s: 0.2
 
     # With several publishers on the stop topic, a stop lasts this long after it was last heard.
-    # Keep it above the period of the slowest publisher, and at least timeout_s.
+    # Keep it above the period of the slowest publisher, and at least timeout_s. A gate that has
+    # just started listens for this long before it opens.
     shared_hold_s: 1.2
 
     # After a release, scale commands from zero to full over this long.

@@ -7,7 +7,9 @@
 #   Nav2 -> cmd_vel -> gate -> cmd_vel_out -> base
 #   ros2 launch decision_node decision_node.launch.py policy:=FILE gate:=true cmd_vel_in:=cmd_vel
 #
-# From Kilted, Nav2 sends TwistStamped: add stamped:=true.
+# Up to Jazzy, Nav2 sends Twist. ros2_control's diff_drive_controller takes TwistStamped (on Humble
+# by default, on Jazzy always), so add stamped_out:=true for it. From Kilted, Nav2 sends
+# TwistStamped too: add stamped:=true.
 
 controller_server:
   ros__parameters:

@@ -4,7 +4,7 @@
 # its own timeout. To brake at once, feed the multiplexer's output to the gate.
 /**:
   ros__parameters:
-    # twist_mux 4.4 and later default to TwistStamped. Keep this equal to the gate's `stamped`.
+    # twist_mux 4.4 and later default to TwistStamped. Keep this equal to the gate's `stamped_in`.
     use_stamped: false
 
     topics:

@@ -14,6 +14,8 @@ ARGUMENTS = (
     ("cmd_vel_in", "cmd_vel_in", "Topic of the commands to pass."),
     ("cmd_vel_out", "cmd_vel_out", "Topic that the base listens to."),
     ("stamped", "", "true for TwistStamped; empty leaves it to gate_params."),
+    ("stamped_in", "", "Overrides stamped for cmd_vel_in."),
+    ("stamped_out", "", "Overrides stamped for cmd_vel_out."),
     ("gate_params", str(Path(__file__).parents[1] / "config/gate.yaml"), "Parameter file."),
     ("node_name", "decision_node", "The node to obey."),
     ("namespace", "", "Namespace of the gate and of that node."),
@@ -31,7 +33,7 @@ def _gate(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
     flags = {
         name: ParameterValue(LaunchConfiguration(name), value_type=bool)
-        for name in ("stamped", "use_sim_time")
+        for name in ("stamped", "stamped_in", "stamped_out", "use_sim_time")
         if given[name]
     }
     gate = Node(

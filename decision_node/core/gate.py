@@ -32,6 +32,7 @@ class State(Enum):
     REVERSE = "stopped for a hazard; only slow reversing passes"
     STOPPED = "stopped"
     SILENT = "stopped: no heartbeat"
+    LISTENING = "stopped: listening for a stop that another publisher repeats slowly"
     STALLED = "stopped: the gate did not run for a while, and is discarding what queued up"
 
 
@@ -58,10 +59,12 @@ class Gate:
         self._entered_ns = now_ns
         self._stop = True
         self._stop_heard_ns: int | None = None
+        self._publishers: int | None = None
         # Each of these holds until the time that it names.
         self._stalled_until_ns = now_ns
         self._alive_until_ns = now_ns
         self._held_until_ns = now_ns
+        self._listening_until_ns = now_ns
         self._hazard_until_ns = now_ns
         self._reversing_until_ns = now_ns
 
@@ -72,8 +75,14 @@ class Gate:
         a stop, which may be another's: that stop ends only by no longer being repeated.
         """
         trusted = self._wake(now_ns)
+        # A button may have been down since before the gate started, and may be discovered after
+        # the node. So a closed gate gives each publisher that it meets the time to speak.
+        met = self._publishers is None or publishers > max(self._publishers, 1)
+        if met and self.state is not State.OPEN:
+            self._listening_until_ns = now_ns + self._limits.shared_hold_ns
+        self._publishers = publishers
         self._stop = stop
-        if stop:
+        if stop or not trusted:  # A stall may have pushed a stop out of the queue.
             self._stop_heard_ns = now_ns
         if publishers != 1 and self._stop_heard_ns is not None:
             self._held_until_ns = self._stop_heard_ns + self._limits.shared_hold_ns
@@ -138,6 +147,8 @@ class Gate:
             return State.SILENT
         if now_ns < self._held_until_ns:
             return State.STOPPED
+        if now_ns < self._listening_until_ns:
+            return State.LISTENING
         if not self._stop:
             return State.OPEN
         may_reverse = self._limits.reverse_mps > 0 and now_ns < self._hazard_until_ns

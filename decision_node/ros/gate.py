@@ -22,6 +22,7 @@ from decision_node.ros.runtime import declare, refuse_unknown, ros_node
 
 STOP, DECISION = "decision_node/stop", "decision_node/decision"
 COMMANDS_IN, COMMANDS_OUT = "cmd_vel_in", "cmd_vel_out"
+TYPES: dict[bool, Any] = {False: Twist, True: TwistStamped}
 TICK_NS = 20 * NS_PER_MS
 LAST_ZERO_WAIT = Duration(seconds=1)
 
@@ -29,9 +30,11 @@ LAST_ZERO_WAIT = Duration(seconds=1)
 def run_gate(arguments: Sequence[str]) -> None:
     with ros_node("gate", arguments) as (node, ending):
         stamped = declare(node, "stamped", False, "Use TwistStamped in place of Twist.")
+        stamped_in = declare(node, "stamped_in", stamped, f"Overrides stamped for {COMMANDS_IN}.")
+        stamped_out = declare(node, "stamped_out", stamped, f"Likewise for {COMMANDS_OUT}.")
         limits = _read_limits(node)
         refuse_unknown(node, arguments)
-        GateNode(node, limits, stamped).run(ending)
+        GateNode(node, limits, stamped_in, stamped_out).run(ending)
 
 
 def _read_limits(node: Any) -> Limits:
@@ -51,15 +54,14 @@ def _read_limits(node: Any) -> Limits:
 
 
 class GateNode:
-    def __init__(self, node: Any, limits: Limits, stamped: bool) -> None:
+    def __init__(self, node: Any, limits: Limits, stamped_in: bool, stamped_out: bool) -> None:
         if node.resolve_topic_name(COMMANDS_IN) == node.resolve_topic_name(COMMANDS_OUT):
             raise InputError(f"{COMMANDS_IN} and {COMMANDS_OUT} are one topic; remap them apart")
-        self._node, self._stamped = node, stamped
-        self._type = TwistStamped if stamped else Twist
+        self._node, self._stamped_in, self._stamped_out = node, stamped_in, stamped_out
         self._frame_id = ""
         self._faults: set[str] = set()
         self._logged_state: State | None = None
-        self._output = node.create_publisher(self._type, COMMANDS_OUT, 10)
+        self._output = node.create_publisher(TYPES[stamped_out], COMMANDS_OUT, 10)
         # Best effort hears every kind of publisher, and is never sent an old message again.
         heartbeats = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
         newest = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -67,7 +69,7 @@ class GateNode:
         self._stop_topic = stops.topic_name
         if limits.reverse_mps:
             node.create_subscription(DiagnosticArray, DECISION, self._on_decision, 1)
-        node.create_subscription(self._type, COMMANDS_IN, self._on_command, newest)
+        node.create_subscription(TYPES[stamped_in], COMMANDS_IN, self._on_command, newest)
         self._gate = Gate(limits, time.monotonic_ns())
 
     def run(self, ending: Event) -> None:
@@ -105,7 +107,7 @@ class GateNode:
 
     def _on_command(self, message: Any) -> None:
         twist, stamp = message, None
-        if self._stamped:
+        if self._stamped_in:
             twist, stamp = message.twist, message.header.stamp
             self._frame_id = message.header.frame_id
         linear, angular = twist.linear, twist.angular
@@ -117,8 +119,8 @@ class GateNode:
     def _send(self, velocity: Velocity | None, stamp: Any = None) -> None:
         if velocity is None:
             return
-        message = twist = self._type()
-        if self._stamped:
+        message = twist = TYPES[self._stamped_out]()
+        if self._stamped_out:
             twist = message.twist
             message.header.stamp = stamp or self._node.get_clock().now().to_msg()
             message.header.frame_id = self._frame_id
@@ -140,13 +142,15 @@ class GateNode:
 
     def _wiring_faults(self) -> Iterator[str]:
         """Mistakes about which ROS says nothing."""
-        node, twist = self._node, f"geometry_msgs/msg/{self._type.__name__}"
-        flip = f"change it, or set stamped:={str(not self._stamped).lower()}"
-        publishers = node.get_publishers_info_by_topic
+        node = self._node
+        publishers, readers = (
+            node.get_publishers_info_by_topic,
+            node.get_subscriptions_info_by_topic,
+        )
         for find, verb, topic, wanted, fix in (
             (publishers, "publishes", STOP, "std_msgs/msg/Bool", "its stops go unheard"),
-            (publishers, "publishes", COMMANDS_IN, twist, flip),
-            (node.get_subscriptions_info_by_topic, "expects", COMMANDS_OUT, twist, flip),
+            (publishers, "publishes", COMMANDS_IN, *_type_and_fix("stamped_in", self._stamped_in)),
+            (readers, "expects", COMMANDS_OUT, *_type_and_fix("stamped_out", self._stamped_out)),
         ):
             for end in find(topic):
                 if end.topic_type != wanted:
@@ -158,6 +162,11 @@ class GateNode:
                     f"{_name(end)} publishes on {self._output.topic_name}, past the gate; "
                     f"remap it to {node.resolve_topic_name(COMMANDS_IN)}"
                 )
+
+
+def _type_and_fix(parameter: str, stamped: bool) -> tuple[str, str]:
+    fix = f"change it, or set {parameter}:={str(not stamped).lower()}"
+    return f"geometry_msgs/msg/{TYPES[stamped].__name__}", fix
 
 
 def _name(endpoint: Any) -> str:

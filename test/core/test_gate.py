@@ -15,10 +15,13 @@ TIMEOUT_MS, HOLD_MS, TICK_MS = 200, 1200, 20
 class Bench:
     """A gate with a clock in milliseconds, which ticks as it does on a robot."""
 
-    def __init__(self, ramp_ms=0, reverse_mps=0.0):
+    def __init__(self, ramp_ms=0, reverse_mps=0.0, just_started=False):
         spans_ns = (ms * NS_PER_MS for ms in (TIMEOUT_MS, HOLD_MS, ramp_ms))
         self.gate = Gate(Limits(*spans_ns, reverse_mps), 0)
         self.ms = 0
+        if not just_started:
+            self.run(HOLD_MS + TICK_MS, stop=True)
+            self.run(TIMEOUT_MS)
 
     def hear(self, stop, publishers=1):
         return self.gate.heartbeat(self.ms * NS_PER_MS, stop, publishers)
@@ -50,7 +53,7 @@ def reversing():
 
 
 def test_zero_is_sent_before_the_first_heartbeat():
-    bench = Bench()
+    bench = Bench(just_started=True)
     assert set(bench.run(1000)) == {ZERO}
     assert bench.drive() == ZERO
 
@@ -96,6 +99,31 @@ def test_a_slow_publishers_stop_wins_over_a_fast_continue_without_flicker():
         assert set(bench.run(1000, stop=False, publishers=2)) == {ZERO}
     bench.run(HOLD_MS - 1000, stop=False, publishers=2)
     assert bench.drive() == FORWARD
+
+
+@pytest.mark.parametrize("discovered_ms", [0, 100, 1000])
+@pytest.mark.parametrize("spoke_ms", [20, 500, 1000])
+def test_a_gate_that_starts_under_a_held_button_never_opens(discovered_ms, spoke_ms):
+    bench = Bench(just_started=True)
+    sent = bench.run(3000) + bench.run(discovered_ms, stop=False)
+    sent += bench.run(spoke_ms, stop=False, publishers=2)
+    bench.hear(True, publishers=2)
+    assert set(sent + bench.run(1000, stop=False, publishers=2)) == {ZERO}
+
+
+def test_a_gate_opens_once_it_has_listened_and_an_idle_newcomer_does_not_close_it():
+    bench = Bench(just_started=True)
+    bench.hear(False)
+    assert bench.run(HOLD_MS, stop=False)[-2:] == [ZERO, None]
+    assert set(bench.run(100, stop=False, publishers=2)) == {None}
+
+
+def test_a_buttons_stop_may_have_been_lost_during_a_suspension():
+    bench = Bench()
+    bench.run(2 * HOLD_MS, stop=False, publishers=2)
+    bench.ms += 5000
+    bench.hear(False, publishers=2)
+    assert set(bench.run(HOLD_MS, stop=False, publishers=2)) == {ZERO}
 
 
 def test_a_newcomers_continue_cannot_take_back_a_stop():

@@ -100,6 +100,23 @@ def test_a_second_publishers_stop_wins_without_flicker(ros):
     rig.until_speed(1.0)
 
 
+def test_a_gate_that_restarts_under_a_held_button_passes_nothing(ros):
+    rig = Rig(ros)
+    button, presses = ros.publisher(Bool, STOP), ros.listen(Bool, STOP, lambda m: m.data)
+    pressed = ros.every(1.0, lambda: button.publish(Bool(data=True)))
+    rig.assert_stays_stopped()
+    start = len(rig.out)
+    for _ in range(3):
+        rig.gate.end()
+        gate = rig.gate = ros.start("gate")
+        ros.until(lambda gate=gate: "stopped: listening" in gate.log or "stopped\n" in gate.log)
+        count = sum(presses)
+        ros.until(lambda count=count: sum(presses) >= count + 2, "two more presses")
+    assert set(rig.out[start:]) == {0.0}
+    pressed.cancel()
+    rig.until_speed(1.0)
+
+
 def test_what_queued_up_while_the_gate_was_suspended_moves_nothing(ros):
     rig = Rig(ros)
     rig.gate.signal(signal.SIGSTOP)
@@ -178,6 +195,20 @@ def test_stamped_motion_keeps_its_header_and_zero_is_stamped_now(ros):
     assert zero.header.stamp.sec >= started_s
 
 
+@pytest.mark.parametrize("stamped_out", [True, False])
+def test_the_two_sides_may_differ_in_type(ros, stamped_out):
+    twist = Twist(linear=Vector3(x=0.5))
+    command = twist if stamped_out else TwistStamped(twist=twist)
+    out = ros.listen(TwistStamped if stamped_out else Twist, "cmd_vel_out")
+    stops, commands = ros.publisher(Bool, STOP), ros.publisher(type(command), "cmd_vel_in")
+    ros.every(PERIOD_S, lambda: (stops.publish(Bool(data=False)), commands.publish(command)))
+    started_s = ros.node.get_clock().now().to_msg().sec
+    gate = ros.start("gate", stamped=not stamped_out, stamped_out=stamped_out)
+    passed = ros.until(lambda: next((m for m in out if getattr(m, "twist", m) == twist), None))
+    assert not stamped_out or passed.header.stamp.sec >= started_s
+    assert "ERROR" not in gate.log
+
+
 def test_wiring_mistakes_are_reported_by_name(ros):
     ros.publisher(TwistStamped, "cmd_vel_in")
     ros.publisher(TwistStamped, "cmd_vel_out")
@@ -188,7 +219,8 @@ def test_wiring_mistakes_are_reported_by_name(ros):
         f"{here}/probe publishes geometry_msgs/msg/TwistStamped on {here}/cmd_vel_in",
         f"{here}/probe expects geometry_msgs/msg/TwistStamped on {here}/cmd_vel_out",
         f"{here}/probe publishes on {here}/cmd_vel_out, past the gate",
-        "set stamped:=true",
+        "set stamped_in:=true",
+        "set stamped_out:=true",
     ):
         ros.until(lambda words=words: words in gate.log, words)
 
