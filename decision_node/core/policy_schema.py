@@ -75,7 +75,12 @@ MODEL = mapping(
     image_topic=TOPIC,
     image_type={"enum": ["sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"]},
     size_px=listing(between(1, 8192, "integer"), 2, 2),
-    outputs={"enum": ["classifier", "detr", "yolo", "yolov5"]},
+    outputs={
+        "enum": [
+            *("classifier", "detr", "rtdetr"),
+            *("yolo", "yolo_raw", "yolo_transposed", "yolo_nms", "yolov5"),
+        ]
+    },
     class_index=between(0, 1e6, "integer"),
     crop=FLAG,
     crop_margin=between(0, 10),
