@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
+import os
 from collections.abc import Callable
 from enum import Enum
 from itertools import pairwise
@@ -34,9 +35,10 @@ Document = dict[str, Any]
 
 def load_policy(path: str | Path) -> Policy:
     """Read and check a policy. A relative model path is taken from the policy's folder."""
-    path = Path(path).expanduser()
+    path = Path(os.path.expanduser(path))  # Unlike pathlib, it leaves a ~ that names no user.
     policy = from_document(read_yaml(path, "policy"), str(path))
-    return _with_model_paths(policy, lambda model: path.absolute().parent / model.expanduser())
+    folder = path.absolute().parent
+    return _with_model_paths(policy, lambda model: folder / os.path.expanduser(model))
 
 
 def save_policy(policy: Policy, path: str | Path) -> None:
@@ -101,6 +103,11 @@ def _source(document: Document, where: str) -> Source:
             if "model" in verifier
             else _reading(verifier["detector"], f"{where}.verifier.detector")
         )
+        second = values["verifier"]
+        if isinstance(second, Reading) and second.liveness and second.liveness.camera_topic:
+            raise InputError(
+                f"{where}.verifier: only a source's liveness watches a camera; move it"
+            )
     return Source(reading=_reading(document, where), **values)
 
 
@@ -117,7 +124,11 @@ def _reading(document: Document, where: str) -> Reading:
     if "liveness" in document:
         if document["liveness"]["topic"] == document["topic"]:
             raise InputError(f"{where}.liveness.topic is the source's own topic; name another")
-        values["liveness"] = Liveness(**document["liveness"])
+        alive = values["liveness"] = Liveness(**document["liveness"])
+        if alive.camera_topic in (alive.topic, document["topic"]):
+            raise InputError(f"{where}.liveness.camera_topic is the detector's; name the camera's")
+        if alive.camera_type and not alive.camera_topic:
+            raise InputError(f"{where}.liveness: camera_type has no camera_topic; add one")
     return Reading(**values)
 
 

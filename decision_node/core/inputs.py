@@ -23,6 +23,10 @@ class Frame(NamedTuple):
     source: str
     stamp_ns: int | None
     score: float
+    counted: bool = False
+    """A liveness topic counted no detection. Its stamps may run ahead of the detections'."""
+    shared: bool = False
+    """Several senders share the topic, so ``score`` is the highest of their recent ones."""
 
 
 class Tick(NamedTuple):
@@ -47,6 +51,8 @@ class Swap(NamedTuple):
     ros_ns: int
     steady_ns: int
     policy: Policy
+    keeps_holds: bool = True
+    """False only in the journals of a release whose swaps could shorten a running hold."""
 
 
 class Fault(NamedTuple):
@@ -56,6 +62,8 @@ class Fault(NamedTuple):
     steady_ns: int
     cause: Cause
     source: str | None = None
+    hold_ns: int | None = None
+    """How long it holds, where that is not the policy's hold."""
 
 
 class Action(str, Enum):

@@ -49,9 +49,9 @@ class Machine:
         elif isinstance(item, Verdict):
             self._on_verdict(item)
         elif isinstance(item, Fault):
-            self._on_fault(item.cause, item.source)
+            self._on_fault(item)
         elif isinstance(item, Swap):
-            self._on_swap(item.policy)
+            self._on_swap(item)
         self.decision = self._decide()
         return self.decision
 
@@ -69,6 +69,11 @@ class Machine:
         if not due or self._clock.ros_ns is None:
             return None
         return self._clock.ros_ns + min(due) - self._clock.now_ns + 1
+
+    def hold_left_ns(self) -> int:
+        """How much longer the longest running hold lasts, at the least."""
+        ends = [ns + self._hold_ns for s in self._sources.values() for ns in s.holds.values()]
+        return max([self._clock.now_ns, *ends]) - self._clock.now_ns
 
     def snapshot(self) -> dict[str, Any]:
         """The whole state as JSON data, from which a new machine carries on alike."""
@@ -94,7 +99,7 @@ class Machine:
             if not time_runs:
                 state.fail(Cause.CLOCK, now_ns)
             if step_ns < 0:
-                state.accepted_stamp_ns = None
+                state.accepted_stamp_ns = state.detected_stamp_ns = None
                 state.abandon_questions(now_ns)
             if state.good_ns is not None and now_ns - state.good_ns > self._timeouts_ns[name]:
                 state.fail(Cause.STALE, now_ns)
@@ -124,13 +129,13 @@ class Machine:
 
         positive = frame.score >= source.threshold
         band = source.band if source.band and frame.score >= source.band.bottom else None
-        newer = state.accepted_stamp_ns is None or stamp_ns > state.accepted_stamp_ns
+        newer = state.is_newer(stamp_ns, frame.counted)
         if foreign or not (time_runs and newer and age_ns <= self._budget_ns):
             if positive or band:
                 state.hold(Cause.HAZARD if positive else Cause.ESCALATION, now_ns)
             return
 
-        state.good_ns, state.accepted_stamp_ns = now_ns, stamp_ns
+        state.accept(stamp_ns, frame.counted, now_ns)
         if band and not positive:
             # Waiting keeps a stop, but not another wait: overlapping ones would never end.
             stopped = any(each.holds or not each.shown_clear for each in self._sources.values())
@@ -138,15 +143,16 @@ class Machine:
             state.questions[stamp_ns] = Question(now_ns, now_ns - age_ns + self._budget_ns, stops)
         if state.holds:
             state.release(now_ns - self._hold_ns)
-        self._enter_window(state, stamp_ns, None if band and not positive else positive)
+        key = ~stamp_ns if frame.counted else stamp_ns  # Detections may have a count's stamp.
+        self._enter_window(state, key, None if band and not positive else positive)
 
-    def _enter_window(self, state: SourceState, stamp_ns: int, positive: bool | None) -> None:
+    def _enter_window(self, state: SourceState, key: int, positive: bool | None) -> None:
         trigger = self.policy.trigger
         # Verdicts may have cleared the window since the last frame; only a frame acts on that.
         was_clear = state.looks_clear(trigger.clear_frames)
         if positive:
             state.doubt(self._clock.now_ns)
-        state.window[stamp_ns] = positive
+        state.window[key] = positive
         if len(state.window) > trigger.of:
             del state.window[next(iter(state.window))]
         state.shown_clear = was_clear or state.looks_clear(trigger.clear_frames)
@@ -178,18 +184,24 @@ class Machine:
         if not in_window or state.count(True) >= self.policy.trigger.frames:
             state.hold(Cause.HAZARD, arrived_ns)
 
-    def _on_fault(self, cause: Cause, source: str | None) -> None:
-        if cause is Cause.SHUTDOWN:
+    def _on_fault(self, fault: Fault) -> None:
+        if fault.cause is Cause.SHUTDOWN:
             self._exiting = True
             return
+        now_ns = self._clock.now_ns
+        longer_ns = 0 if fault.hold_ns is None else fault.hold_ns - self._hold_ns
         for name, state in self._sources.items():
-            if source in (None, name):
-                state.fail(cause, self._clock.now_ns)
+            if fault.source in (None, name):
+                state.hold(fault.cause, now_ns + longer_ns)
+                state.forget_scene(now_ns)
 
-    def _on_swap(self, policy: Policy) -> None:
+    def _on_swap(self, swap: Swap) -> None:
+        policy, now_ns = swap.policy, self._clock.now_ns
         for state in self._sources.values():
-            state.forget_scene(self._clock.now_ns)
-            state.abandon_questions(self._clock.now_ns)
+            state.forget_scene(now_ns)
+            state.abandon_questions(now_ns)
+            if swap.keeps_holds:
+                state.keep_ends(self._hold_ns - policy.hold_ns, now_ns)
         kept = {name: self._sources.pop(name, SourceState()) for name in policy.sources}
         # Renaming or dropping a source must not cut its hold short.
         for dropped in self._sources.values():

@@ -23,7 +23,7 @@ class SourceState:
     window: dict[int, bool | None] = field(default_factory=dict)
     """The last good frames by stamp: positive, negative, or None without a clear verdict."""
     holds: dict[Cause, int] = field(default_factory=dict)
-    """When each held cause last occurred."""
+    """When each held cause last occurred, or later where it must outlast the policy's hold."""
     questions: dict[int, Question] = field(default_factory=dict)
     unsure_ns: int | None = None
     shown_clear: bool = False
@@ -32,13 +32,37 @@ class SourceState:
     doubted_ns: int = -1
     good_ns: int | None = None
     accepted_stamp_ns: int | None = None
+    detected_stamp_ns: int | None = None
+    """Likewise, among the frames that are not a liveness topic's count."""
     seen_stamp_ns: int | None = None
 
     def count(self, outcome: bool) -> int:
         return list(self.window.values()).count(outcome)
 
+    def is_newer(self, stamp_ns: int, counted: bool) -> bool:
+        """A count must be newer than every frame; detections, only than other detections."""
+        last_ns = self.accepted_stamp_ns if counted else self.detected_stamp_ns
+        return last_ns is None or stamp_ns > last_ns
+
+    def accept(self, stamp_ns: int, counted: bool, now_ns: int) -> None:
+        self.good_ns = now_ns
+        if counted or self.is_newer(stamp_ns, counted=True):
+            self.accepted_stamp_ns = stamp_ns
+        if not counted:
+            self.detected_stamp_ns = stamp_ns
+
     def hold(self, cause: Cause, since_ns: int) -> None:
         self.holds[cause] = max(since_ns, self.holds.get(cause, since_ns))
+
+    def keep_ends(self, shortened_ns: int, now_ns: int) -> None:
+        """The policy's hold has become this much shorter, and no running hold may end sooner."""
+
+        def moved(since_ns: int) -> int:
+            return max(since_ns + shortened_ns, min(since_ns, now_ns))
+
+        self.holds = {cause: moved(since_ns) for cause, since_ns in self.holds.items()}
+        if self.unsure_ns is not None:
+            self.unsure_ns = moved(self.unsure_ns)
 
     def fail(self, cause: Cause, now_ns: int) -> None:
         self.hold(cause, now_ns)
@@ -86,7 +110,7 @@ class SourceState:
 
     @classmethod
     def restore(cls, snapshot: dict[str, Any]) -> SourceState:
-        state = cls(**snapshot)
+        state = cls(**{"detected_stamp_ns": snapshot["accepted_stamp_ns"], **snapshot})
         state.window = dict(snapshot["window"])
         state.holds = {Cause.from_word(word): ns for word, ns in snapshot["holds"].items()}
         state.questions = {stamp: Question(*asked) for stamp, asked in snapshot["questions"]}

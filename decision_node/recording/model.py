@@ -82,6 +82,8 @@ class Frames:
     detector_ns: Ints | None = None
     """How long a table says its detector took. A row arrives at its stamp, so the verdict's delay
     includes this."""
+    counted: Flags | None = None
+    """The frames that are a liveness topic's count of no detection."""
 
 
 @dataclass(frozen=True)

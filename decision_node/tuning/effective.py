@@ -59,12 +59,21 @@ def classify(frames: Frames, budget_ns: int) -> tuple[Flags, Flags]:
         foreign |= old
     failed = ~valid | foreign
 
-    good = ~failed & (age_ns <= budget_ns)
-    timely_ns = stamp_ns[good]
-    newer = np.ones(len(timely_ns), bool)
-    newer[1:] = timely_ns[1:] > np.maximum.accumulate(timely_ns)[:-1]
-    good[good.copy()] = newer
+    timely = ~failed & (age_ns <= budget_ns)
+    good = _newer(stamp_ns, timely)
+    if frames.counted is not None:
+        good |= _newer(stamp_ns, timely & ~frames.counted)
     return good, failed if frames.interrupted is None else failed | frames.interrupted
+
+
+def _newer(stamp_ns: Ints, among: Flags) -> Flags:
+    """Those of some frames that are stamped later than all of them before."""
+    own_ns = stamp_ns[among]
+    later = np.ones(len(own_ns), bool)
+    later[1:] = own_ns[1:] > np.maximum.accumulate(own_ns)[:-1]
+    newer = among.copy()
+    newer[among] = later
+    return newer
 
 
 def _in_recording(recording: Recording, policy: Policy, source: str) -> Effective:

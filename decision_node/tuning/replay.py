@@ -143,4 +143,5 @@ def _frames(source: str, frames: Frames) -> Iterator[tuple[int, Frame]]:
     columns = zip(frames.arrival_ns, frames.stamp_ns, frames.score, strict=True)
     for index, (arrival, stamp, score) in enumerate(columns):
         arrival_ns = int(arrival)
-        yield index, Frame(arrival_ns, arrival_ns, source, int(stamp), float(score))
+        counted = frames.counted is not None and bool(frames.counted[index])
+        yield index, Frame(arrival_ns, arrival_ns, source, int(stamp), float(score), counted)

@@ -39,6 +39,7 @@ class Seen:
     stamp_ns: float = -math.inf
     scores: list = field(default_factory=list)
     asked: dict = field(default_factory=dict)
+    cause_ns: float = -math.inf
     stop_until_ns: float = -math.inf
     needs_frame: bool = True
 
@@ -63,7 +64,7 @@ class Robot(RuleBasedStateMachine):
     def must_stop(self, name, fault=False):
         seen = self.seen[name]
         seen.stop_until_ns = max(seen.stop_until_ns, self.elapsed_ns + self.machine.policy.hold_ns)
-        seen.needs_frame = True
+        seen.cause_ns, seen.needs_frame = self.elapsed_ns, True
         if fault:
             seen.scores.clear()
 
@@ -171,8 +172,8 @@ class Robot(RuleBasedStateMachine):
     @rule(policy=policies)
     def swap(self, policy):
         for seen in self.seen.values():
-            if seen.stop_until_ns > seen.good_ns:
-                seen.stop_until_ns += policy.hold_ns - self.machine.policy.hold_ns
+            if seen.stop_until_ns > seen.good_ns:  # The longer of the two holds applies.
+                seen.stop_until_ns = max(seen.stop_until_ns, seen.cause_ns + policy.hold_ns)
             seen.scores, seen.asked, seen.needs_frame = [], {}, True
         self.step(Swap, policy)
 

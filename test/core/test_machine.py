@@ -176,6 +176,57 @@ def test_renaming_a_source_keeps_its_hold():
     assert script.frames(200, [CLEAR] * 2, source="nose") == ["hazard", ""]
 
 
+@pytest.mark.parametrize("holds_s", [[0.5], [0], [0.5, 0.1], [10, 30]])
+@pytest.mark.parametrize("name", ["front", "nose"])
+def test_swap_never_shortens_a_running_hold(holds_s, name):
+    script = running(hold_s=30)
+    script.frame(100, HAZARD)
+    for hold_s in holds_s:
+        script.step(Swap, 100, Policy({name: make_source()}, hold_s=hold_s))
+    assert script.machine.hold_left_ns() == 30_000 * MS
+    assert script.frames(200, [CLEAR] * 300, source=name) == ["hazard"] * 299 + [""]
+
+
+def test_a_later_hazard_has_the_new_policys_hold():
+    script = running(hold_s=1)
+    script.frame(100, HAZARD)
+    script.step(Swap, 100, make_policy(hold_s=0.2))
+    assert script.frames(200, [CLEAR] * 10 + [HAZARD, CLEAR, CLEAR])[-4:] == [
+        *("", "hazard", "hazard", "")
+    ]
+
+
+@pytest.mark.parametrize("hold_s", [0, 30])
+def test_a_fault_may_bring_its_own_hold(hold_s):
+    script = running(hold_s=hold_s)
+    script.step(Fault, 0, Cause.STARTUP, None, 300 * MS)
+    assert script.frames(100, [CLEAR] * 3) == ["startup", "startup", ""]
+
+
+def count(script, ms, stamp_ms=None):
+    return script.step(Frame, ms, "front", (EPOCH_MS + (stamp_ms or ms)) * MS, 0.0, True)
+
+
+def test_counts_that_outrun_the_boxes_defeat_neither_the_trigger_nor_the_watchdog():
+    script = Script(trigger=Trigger(3, 3), hold_s=0, latency_budget_ms=1000)
+    assert count(script, 0) == count(script, 100) == ""
+    late = [script.frame(ms, CLEAR, stamp_ms=ms - 800) for ms in range(200, 900, 100)]
+    assert set(late) == {""}
+    assert count(script, 900) == ""
+    late = [script.frame(ms, HAZARD, stamp_ms=ms - 800) for ms in (1000, 1100, 1200)]
+    assert late == ["", "", "hazard"]
+
+
+def test_a_count_cannot_take_back_detections_of_its_own_stamp_or_a_later_one():
+    script = running(trigger=Trigger(2, 2), hold_s=0)
+    count(script, 100)
+    assert script.frame(110, HAZARD, stamp_ms=100) == ""
+    assert (
+        script.frame(200, HAZARD) == count(script, 210, 200) == count(script, 220, 190) == "hazard"
+    )
+    assert count(script, 300) == ""
+
+
 def test_deadline_is_the_first_moment_at_which_a_tick_stops():
     machine = running().machine
     deadline_ns = machine.deadline_ns()

@@ -31,12 +31,14 @@ def frames(draw):
         stamp.append(frozen_ns if age_ms == "frozen" else arrival[-1] - age_ms * NS_PER_MS)
         score.append(value)
         interrupted.append(flag)
+    counted = [value == 0 and draw(st.booleans()) for value in score]
     return Frames(
         np.array(score),
         np.zeros(len(score), np.int8),
         np.array(arrival, np.int64),
         np.array(stamp, np.int64),
         interrupted=np.array(interrupted, bool),
+        counted=np.array(counted, bool),
     )
 
 

@@ -28,6 +28,8 @@ MESSAGE_TYPE = "std_msgs/msg/String"
 LABEL_TYPE = "std_msgs/msg/Bool"
 
 _INPUTS = {kind.__name__.lower(): kind for kind in (Frame, Tick, Verdict, Swap, Fault, Command)}
+_OPTIONAL = {"counted": False, "shared": False, "keeps_holds": False, "hold_ns": None}
+"""What an entry that lacks one of these keys means."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ def decode_header(data: bytes, origin: str) -> Header:
 def encode_entry(entry: Entry) -> bytes:
     item = entry.input
     values = {"number": entry.number, "input": type(item).__name__.lower(), **item._asdict()}
+    values = {k: v for k, v in values.items() if k not in _OPTIONAL or v is not _OPTIONAL[k]}
     if isinstance(item, (Frame, Verdict)) and not math.isfinite(item.score):
         values["score"] = None
     elif isinstance(item, Swap):
@@ -101,7 +104,7 @@ def encode_entry(entry: Entry) -> bytes:
 
 def decode_entry(data: bytes, origin: str) -> Entry:
     with _reading(origin):
-        values = _decode(data)
+        values = _OPTIONAL | _decode(data)
         kind: Any = _INPUTS[values["input"]]
         if values.get("score", 0) is None:
             values["score"] = math.nan

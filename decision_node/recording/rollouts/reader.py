@@ -59,6 +59,8 @@ class JournalFrame:
     score: float
     message: tuple[str, int] | None
     interrupted: bool
+    counted: bool = False
+    shared: bool = False
     verifier_score: float = math.nan
     verdict_delay_ns: int = 0
 
@@ -122,7 +124,9 @@ class History:
         stamp_ns = item.ros_ns if item.stamp_ns is None else item.stamp_ns
         interrupted = item.source in self._interrupted
         self._interrupted.discard(item.source)
-        frame = JournalFrame(item.ros_ns, stamp_ns, item.score, message, interrupted)
+        frame = JournalFrame(
+            item.ros_ns, stamp_ns, item.score, message, interrupted, item.counted, item.shared
+        )
         self.frames[item.source].append(frame)
         if self.policies[-1][1].sources[item.source].band:
             self._unanswered.setdefault((item.source, stamp_ns), frame)

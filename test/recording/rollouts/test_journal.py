@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from decision_node import InputError
+from decision_node.core.inputs import Swap
 from decision_node.recording.bags.bag import open_bag
 from decision_node.recording.rollouts import journal
 from decision_node.recording.rollouts.reader import read_entries, read_header
@@ -21,6 +22,14 @@ def test_format_1_opens_whole_and_replays():
     assert result["matches_recorded"] is True
     reasons = [stop["reason"] for stop in result["stops"]]
     assert reasons == ["startup", "escalation", "hazard", "invalid", "startup", "shutdown"]
+
+
+def test_a_released_journals_swap_replays_by_the_rule_under_which_it_was_made():
+    with open_bag(SAMPLE) as bag:
+        (entry,) = (entry for entry in read_entries(bag) if isinstance(entry.input, Swap))
+    assert entry.input.keeps_holds is False
+    today = entry._replace(input=Swap(1, 2, entry.input.policy))
+    assert journal.decode_entry(journal.encode_entry(today), "here").input.keeps_holds is True
 
 
 def test_a_later_format_and_a_damaged_entry_are_refused_by_name():
