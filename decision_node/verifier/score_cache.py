@@ -9,6 +9,7 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import json
+import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -18,10 +19,13 @@ from typing import NamedTuple
 from decision_node.core.policy import Model, Reading
 from decision_node.recording.cache import cache_root
 from decision_node.recording.model import Recording
+from decision_node.verifier.outputs import MIN_SCORE
 
 FORMAT = 1
 
-_HEADER = {"decision_node": "verifier scores", "format": FORMAT}
+_UNCHECKED_HEADER = {"decision_node": "verifier scores", "format": FORMAT}
+"""Written before a model's layout was checked, so its scores may come from a wrong reading."""
+_HEADER = {**_UNCHECKED_HEADER, "layout_checked": True}
 _COMPLETE = {"complete": True}
 _NOT_IN_THE_KEY = ("path", "providers", "threads")
 
@@ -41,6 +45,7 @@ class ScoredImage(NamedTuple):
 @dataclass(frozen=True)
 class ScoreFile:
     path: Path
+    model: Model | None = None
 
     @classmethod
     def of(cls, recording: Recording, reading: Reading, model: Model) -> ScoreFile:
@@ -49,12 +54,12 @@ class ScoreFile:
         parts = [recording.digest, key, asdict(reading) if model.crop else None]
         same_numbers = json.loads(json.dumps(parts), parse_int=float)
         name = hashlib.sha256(json.dumps(same_numbers).encode()).hexdigest()
-        return cls(cache_root() / f"verifier-{FORMAT}" / f"{name}.jsonl")
+        return cls(cache_root() / f"verifier-{FORMAT}" / f"{name}.jsonl", model)
 
     def read(self) -> list[ScoredImage] | None:
         """Every image, or None while some are missing."""
         with suppress(FileNotFoundError), self.path.open("rb") as file:
-            images, _, complete = _parse(file)
+            images, _, complete = self._parse(file)
             return images if complete else None
         return None
 
@@ -64,7 +69,7 @@ class ScoreFile:
         with self.path.open("a+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)  # A second run waits, and finds the work done.
             file.seek(0)
-            images, sound_bytes, complete = _parse(() if afresh else file)
+            images, sound_bytes, complete = self._parse(() if afresh else file)
             if complete:
                 return
             file.truncate(sound_bytes)
@@ -75,14 +80,21 @@ class ScoreFile:
                 file.flush()
             file.write(_line(_COMPLETE))
 
+    def _parse(self, lines: Iterable[bytes]) -> tuple[list[ScoredImage], int, bool]:
+        """The images before any damage, the bytes up to there, and whether that is all of them."""
+        lines = iter(lines)
+        header = next(lines, b"")
+        if header == _line(_HEADER):
+            return _images(lines, len(header))
+        if header == _line(_UNCHECKED_HEADER):
+            images, sound_bytes, complete = _images(lines, len(header))
+            if complete and not (self.model and _may_be_misread(images, self.model)):
+                return images, sound_bytes, True
+        return [], 0, False
 
-def _parse(lines: Iterable[bytes]) -> tuple[list[ScoredImage], int, bool]:
-    """The images before any damage, the bytes up to there, and whether that is all of them."""
+
+def _images(lines: Iterable[bytes], sound_bytes: int) -> tuple[list[ScoredImage], int, bool]:
     images: list[ScoredImage] = []
-    lines = iter(lines)
-    if next(lines, None) != _line(_HEADER):
-        return images, 0, False
-    sound_bytes = len(_line(_HEADER))
     with suppress(ValueError, TypeError):
         for line in lines:
             if line == _line(_COMPLETE):
@@ -92,6 +104,29 @@ def _parse(lines: Iterable[bytes]) -> tuple[list[ScoredImage], int, bool]:
             images.append(ScoredImage(**json.loads(line)))
             sound_bytes += len(line)
     return images, sound_bytes, False
+
+
+def _may_be_misread(images: list[ScoredImage], model: Model) -> bool:
+    """Whether scores bear the marks of a wrong layout. The model may not be here to ask."""
+    scores = [image.score for image in images if not image.failure]
+    if not scores or model.outputs == "detr":
+        return False
+    low, high = min(scores), max(scores)
+    if model.outputs == "classifier":
+        # A softmax of probabilities spans a factor of e, and ends at e / (e + 1).
+        return not model.activation and high <= min(math.e * low, math.e / (math.e + 1)) + 1e-6
+    # A list of boxes scored 0. Under yolov5, a score was multiplied by a class number or by
+    # another class's score.
+    if high == 0 or (model.outputs == "yolov5" and (low == 0 or high < 0.5)):
+        return True
+    # Shares were taken for pixels, so boxes are specks. RT-DETR's were also taken for scores,
+    # which are then never low: with crops, that is the only mark.
+    sides_px = [
+        max(right - left, bottom - top)
+        for image in images
+        for _, left, top, right, bottom in image.objects or ()
+    ]
+    return max(sides_px) < max(model.size_px) / 8 if sides_px else low >= MIN_SCORE
 
 
 def _line(values: object) -> bytes:

@@ -26,6 +26,7 @@ from decision_node.verifier.images import ImageReader, Rgb
 from decision_node.verifier.model_file import checked_sha256
 from decision_node.verifier.score_cache import ScoredImage, ScoreFile
 from decision_node.verifier.session import Session
+from decision_node.verifier.yolo import WrongOutputs
 
 Progress = Callable[[int, int], None]
 """Told how far into the recording scoring is, and how long that is, in nanoseconds."""
@@ -83,6 +84,8 @@ class Scorer:
                     score, objects = self._look(session, reader.rgb(data), crops.get(stamp_ns))
                     latency_ns = time.perf_counter_ns() - started_ns
                     image = ScoredImage(log_ns, stamp_ns, score, latency_ns, objects)
+                except WrongOutputs:
+                    raise  # It may show only when someone is seen, which would leave only zeros.
                 except (InputError, InvalidMessage) as error:
                     image = ScoredImage(log_ns, failure=str(error))
                 self.newly_scored += 1

@@ -17,6 +17,7 @@ from decision_node.verifier.images import Rgb
 from decision_node.verifier.model_file import check_runtime, checked_sha256
 from decision_node.verifier.outputs import Candidates, read_outputs
 from decision_node.verifier.preprocessing import prepare
+from decision_node.verifier.yolo import Metadata
 
 TIMED_RUNS = 20
 TIMING_LIMIT_NS = 3 * NS_PER_S
@@ -39,6 +40,7 @@ class Session:
         self._runtime = _load(model)
         self._input = _image_input(self._runtime.get_inputs(), model)
         self._output_names = [output.name for output in self._runtime.get_outputs()]
+        self._metadata = Metadata.of(self._runtime.get_modelmeta().custom_metadata_map)
         shape = (int(model.size_px[1]), int(model.size_px[0]), 3)
         self._noise = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
         self.look(self._noise)
@@ -54,7 +56,8 @@ class Session:
                 f"{self._model.path} failed on an input of {list(tensor.shape)}:"
                 f" {_one_line(error)}; check size_px and layout"
             ) from error
-        found = read_outputs(dict(zip(self._output_names, outputs, strict=True)), self._model)
+        named = dict(zip(self._output_names, outputs, strict=True))
+        found = read_outputs(named, self._metadata, self._model)
         return Candidates(found.scores, prepared.in_image(found.corners_px))
 
     def score(self, image: Rgb, crops: Crops = WHOLE) -> float:

@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +19,14 @@ from decision_node.verifier.offline import with_verifier_scores
 from test.support.bags import START_NS, scene, write_bag
 from test.support.cli import refusal, run
 from test.support.messages import DETECTIONS, Box, image
-from test.support.onnx_models import constant_model, description, painted, redness_model
+from test.support.onnx_models import (
+    constant_model,
+    description,
+    nms_model,
+    padded,
+    painted,
+    redness_model,
+)
 from test.support.policies import make_policy
 
 PERIOD_NS = 100 * NS_PER_MS
@@ -103,6 +111,43 @@ def test_other_weights_under_the_same_name_are_scored_again(tmp_path):
         assert score(bag, policy)["newly_scored"] == 6
 
 
+def store_as_first_released(score, objects):
+    """Put these in place of every cached image's, under the first release's header."""
+    (file,) = Path(os.environ["DECISION_NODE_CACHE"]).glob("verifier-1/*")
+    _, *images, last = map(json.loads, file.read_text().splitlines())
+    images = [{**image, "score": score, "objects": objects} for image in images]
+    lines = {"decision_node": "verifier scores", "format": 1}, *images, last
+    file.write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+
+def test_stored_zeros_of_a_misread_export_are_never_served(tmp_path):
+    bag, policy = record(tmp_path), policy_with(tmp_path, nms_model(tmp_path))
+    score(bag, policy)
+    store_as_first_released(0.0, [])
+    with pytest.raises(InputError, match="run: decision-node score"):
+        verified(bag, policy)
+    assert score(bag, policy)["newly_scored"] == 6
+    frames = verified(bag, policy).recordings[0].frames["front"]
+    assert frames.verifier_score == pytest.approx(REDNESS)
+
+    store_as_first_released(0.8, [[0.8, 4, 2, 12, 22]])
+    assert score(bag, policy)["newly_scored"] == 0
+
+
+def test_true_zeros_are_scored_once(tmp_path):
+    bag, policy = record(tmp_path, [painted(0)] * 6), policy_with(tmp_path, nms_model(tmp_path))
+    assert [score(bag, policy)["newly_scored"] for _ in range(2)] == [6, 0]
+
+
+def test_a_wrong_layout_that_shows_only_on_people_leaves_no_scores(tmp_path):
+    model = nms_model(tmp_path, outputs="yolov5", divide_by=255.0 * 6)  # Noise then scores < 0.1.
+    bag, policy = record(tmp_path), policy_with(tmp_path, model)
+    assert "`outputs: yolov5` needs" in refusal("score", bag, "--policy", policy, "--write-labels")
+    assert not (tmp_path / "drive.labels.csv").exists()
+    with pytest.raises(InputError, match="has not been scored"):
+        verified(bag, policy)
+
+
 def test_a_frame_whose_image_is_missing_or_broken_has_no_verdict(tmp_path):
     broken = np.zeros((4, 4), np.uint8)
     bag = record(tmp_path, [painted(1), None, broken, painted(0)])
@@ -137,10 +182,17 @@ def test_a_new_detector_is_tuned_on_an_old_recordings_labels(tmp_path):
     assert tuned.json["thresholds"] == {"score": pytest.approx(0.8)}
 
 
+@pytest.mark.parametrize(
+    "boxes",
+    [
+        [np.transpose([[1, 4, 2, 2, 0.3], [7, 4, 2, 2, 0.9]])],
+        padded([6, 3, 8, 5, 0.9, 0], [0, 3, 2, 5, 0.3, 0]),
+    ],
+    ids=["raw", "nms"],
+)
 @pytest.mark.parametrize(("x_px", "expected"), [((0, 10), 0.3), ((20, 32), 0.9), ((14, 16), 0)])
-def test_the_table_counts_only_objects_in_the_zone(tmp_path, x_px, expected):
-    boxes = np.transpose([[1, 4, 2, 2, 0.3], [7, 4, 2, 2, 0.9]])
-    model = constant_model(tmp_path, "yolo", {"y": [boxes]})
+def test_the_table_counts_only_objects_in_the_zone(tmp_path, boxes, x_px, expected):
+    model = constant_model(tmp_path, "yolo", {"y": boxes})
     policy = policy_with(tmp_path, model, zone=Zone(x_px=x_px))
     score(record(tmp_path), policy, "-o", tmp_path / "new.csv")
     assert float(rows_of(tmp_path / "new.csv")[0]["score"]) == pytest.approx(expected)

@@ -15,7 +15,7 @@ from decision_node.recording.bags.bag import find_recordings, open_bag
 from decision_node.recording.rollouts.reader import read_entries
 from test.support.cli import run
 from test.support.messages import DETECTIONS, Box, detections, image
-from test.support.onnx_models import painted, red_image, redness_model
+from test.support.onnx_models import nms_model, painted, red_image, redness_model
 from test.support.policies import make_policy
 from test.support.scenes import write_two_detectors
 
@@ -28,6 +28,7 @@ from std_msgs.msg import Bool  # noqa: E402
 from vision_msgs.msg import Detection2DArray  # noqa: E402
 
 from decision_node.ros.second_opinion import SecondOpinion  # noqa: E402
+from test.support import robot as gated  # noqa: E402
 from test.support.ros import status_values  # noqa: E402
 
 DOUBTFUL = 0.5
@@ -142,6 +143,26 @@ def test_only_a_clear_verdict_on_the_frames_own_image_releases_the_robot(ros, tm
     assert outcome(verdicts[hazard]) == ("hazard", False)
     assert outcome(verdicts[unsure]) == ("escalation", True)
     assert outcome(verdicts[unreadable]) == outcome(verdicts[unseen]) == ("escalation", False)
+
+
+def test_a_person_whom_an_export_with_nms_sees_keeps_the_wheels_still(ros, tmp_path):
+    band = replace(BAND, pending=Pending.WAIT)  # So only the verdict can stop the robot.
+    policy = gated.with_source(threshold=0.8, band=band, verifier=nms_model(tmp_path))
+    robot, camera = gated.Robot(ros, policy, gate=True), ros.publisher(Image, "image")
+    robot.diagnoses("verifier front", "ready")
+    ros.until(camera.get_subscription_count, "the node to watch")
+
+    def doubt(redness):
+        stamp_ns = time.time_ns()
+        camera.publish(red_image(stamp_ns, redness))
+        return detections(stamp_ns, [DOUBTFUL])
+
+    robot.drives()
+    robot.frame = lambda: doubt(0.95)
+    robot.decides("hazard")
+    robot.halts()
+    robot.frame = lambda: doubt(0)
+    robot.drives()
 
 
 def test_waiting_drives_on_and_a_clear_crop_never_clears_another(ros, tmp_path):

@@ -38,11 +38,33 @@ def redness_model(folder, **values):
     return describe(save_graph(folder / "red.onnx", [mean], ["y"]), activation="none", **values)
 
 
-def constant_model(folder, outputs, tensors, **values):
+def constant_model(folder, outputs, tensors, metadata=None, **values):
     """A model that gives these tensors, by name, whatever it sees."""
     nodes = [node("Identity", [f"{name}_value"], [name]) for name in tensors]
     constants = {f"{name}_value": np.float32(tensor) for name, tensor in tensors.items()}
-    path = save_graph(folder / "constant.onnx", nodes, tensors, **constants)
+    path = save_graph(folder / "constant.onnx", nodes, tensors, (1, 3, "h", "w"), **constants)
+    if metadata:
+        graph = onnx.load(path)
+        onnx.helper.set_model_props(graph, {key: str(value) for key, value in metadata.items()})
+        onnx.save(graph, path)
+    return describe(path, outputs, **values)
+
+
+def padded(*rows, count=300):
+    """Boxes as NMS gives them, followed by zeros."""
+    return np.pad(np.float32([rows]), ((0, 0), (0, count - len(rows)), (0, 0)))
+
+
+def nms_model(folder, outputs="yolo", **values):
+    """An export with NMS whose one box, of class 0, scores the image's redness."""
+    nodes = [
+        node("ReduceMean", ["x"], ["means"], axes=[2, 3], keepdims=0),
+        node("Gather", ["means", "red"], ["redness"], axis=1),
+        node("Mul", ["redness", "place"], ["score"]),
+        node("Add", ["box", "score"], ["y"]),
+    ]
+    box, place = padded([2, 1, 6, 7, 0, 0]), padded([0, 0, 0, 0, 1, 0])
+    path = save_graph(folder / "nms.onnx", nodes, ["y"], red=0, box=box, place=place)
     return describe(path, outputs, **values)
 
 

@@ -1,5 +1,9 @@
+import json
 from pathlib import Path
 
+import pytest
+
+from decision_node.core.policy import Model
 from decision_node.verifier.score_cache import ScoredImage, ScoreFile
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "verifier_scores_1.jsonl"
@@ -10,6 +14,39 @@ def test_format_1_opens():
     seen, failed = ScoreFile(SAMPLE).read()
     assert (seen.score, seen.latency_ns, seen.objects) == (0.8, 41_000_000, [[0.8, 4, 2, 12, 22]])
     assert "0x0" in failed.failure
+
+
+PERSON, SPECK = [[0.9, 100, 50, 300, 600]], [[0.9, 0.2, 0.1, 0.7, 0.9]]
+
+
+@pytest.mark.parametrize(
+    ("outputs", "scores", "objects", "served"),
+    [
+        ("yolo", [0, 0], [], False),
+        ("yolo", [0, 0], None, False),
+        ("yolo", [0.9, 0.7], SPECK, False),
+        ("yolo", [0.9, 0.7], None, False),
+        ("yolo", [0.9, 0], PERSON, True),
+        ("yolo", [0.002, 0.001], [], True),
+        ("yolo", [0.9, 0.001], None, True),
+        ("yolov5", [0.9, 0], PERSON, False),
+        ("yolov5", [0.002, 0.001], [], False),
+        ("yolov5", [0.9, 0.001], PERSON, True),
+        ("classifier", [0.27, 0.73], None, False),
+        ("classifier", [0.1, 0.73], None, True),
+        ("detr", [0, 0], [], True),
+    ],
+)
+def test_scores_from_before_layouts_were_checked_are_served_unless_they_look_misread(
+    tmp_path, outputs, scores, objects, served
+):
+    images = [ScoredImage(1, 1, score, 9, objects) for score in scores]
+    header, *_, last = SAMPLE.read_text().splitlines()
+    file = ScoreFile(tmp_path / "scores.jsonl", Model("m", "image", (640, 640), outputs, 0))
+    file.path.write_text("\n".join([header, *(json.dumps(i._asdict()) for i in images), last, ""]))
+    assert file.read() == (images if served else None)
+    file.fill(lambda done: IMAGES[done:], afresh=False)
+    assert file.read() == (images if served else IMAGES)
 
 
 def test_a_file_cut_at_any_byte_is_incomplete_and_resumes_to_the_same_content(tmp_path):
