@@ -3,52 +3,153 @@
 from __future__ import annotations
 
 import fcntl
+import os
+import re
 import shutil
+import zipfile
+import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from decision_node.recording.rollouts.writer import LABELLED_FILE, NAME_PATTERN
+from decision_node.recording.rollouts.folder import LABELLED_FILE, NAME_PATTERN, time_in_name
+
+MAX_LABEL_BYTES = 32 << 20
+
+_OWN_FILE = re.compile(r".*\.mcap|(policy|metadata)\.yaml")
+_LABEL_NAME = re.compile(
+    r"label|\.(csv|tsv|tab|txt|jsonl?|ndjson|parquet|pq|xls[xmb]?|f?ods|numbers)\b", re.IGNORECASE
+)
+_WORKBOOKS = (".xlsx", ".xlsm", ".ods")
+_PACKED = (b"PAR1", b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"(\xb5/\xfd", b"\xfd7zXZ", b"BZh")
+"""How Parquet, zip, old Excel, gzip, zstd, xz and bzip2 files start. A search cannot see in."""
 
 
-def make_room(parent: Path, allowed_bytes: int) -> bool:
-    """Delete the oldest unlabelled rollouts until the rest fit. False if they cannot."""
-    rollouts = [
-        folder
-        for folder in parent.iterdir()
-        if NAME_PATTERN.fullmatch(folder.name) and folder.is_dir() and not folder.is_symlink()
-    ]
-    sizes = {folder: _size_bytes(folder) for folder in rollouts}
+def make_room(
+    parent: Path,
+    allowed_bytes: int,
+    spare: str | None = None,
+    warn: Callable[[str], None] = lambda _: None,
+) -> bool:
+    """Delete the oldest unlabelled rollouts until the rest fit. False if labelled ones cannot.
+
+    The rollout called ``spare`` and those in doubt are kept too, but never stop the recording.
+    """
+    entries = list(parent.iterdir())
+    names = {path: name for path in entries if (name := _as_rollout(path))}
+    sizes = {folder: _size_bytes(folder) for folder in names}
     excess = sum(sizes.values()) - allowed_bytes
     if excess <= 0:
         return True
-    labels = b"".join(table.read_bytes() for table in parent.glob("*.csv"))
-    for folder in sorted(rollouts, key=lambda folder: folder.name.split("_")[-2]):
-        if excess > 0 and not _is_labelled(folder, labels) and not _is_open(folder):
-            shutil.rmtree(folder)
-            excess -= sizes[folder]
-    return excess <= 0
+    labels = _Labels()
+    for path in entries:
+        labels.add(path, path in names)
+    undeleted_bytes = 0
+    for folder, name in sorted(names.items(), key=lambda item: item[1]["started"]):
+        if excess <= 0 or name["id"] in labels.ids or folder in labels.holders or _is_open(folder):
+            continue
+        if doubt := next((path for path, at in labels.unread if name["started"] <= at), None):
+            warn(
+                f"the quota keeps every rollout older than {doubt}, which it cannot search for "
+                "their names; save it as CSV, or move it away"
+            )
+        elif folder.name != spare:
+            shutil.rmtree(folder, ignore_errors=True)
+            if not os.path.lexists(folder):
+                excess -= sizes[folder]
+                continue
+            warn(f"the quota cannot delete {folder}; delete it yourself")
+        undeleted_bytes += sizes[folder]
+    return excess <= undeleted_bytes
+
+
+class _Labels:
+    """What the files among the rollouts, and one folder deeper, say should be kept."""
+
+    def __init__(self) -> None:
+        self.ids: set[str] = set()
+        self.holders: set[Path] = set()
+        """The folders with a label file in them."""
+        self.unread: list[tuple[Path, str]] = []
+        """With the time of its last change, as a file cannot name a rollout younger than that."""
+
+    def add(self, path: Path, is_rollout: bool) -> None:
+        if not is_rollout:
+            self._search(os.fsencode(path.name))
+        if not os.path.isdir(path):
+            self._read(path)
+            return
+        try:
+            files = [file for file in path.iterdir() if not _OWN_FILE.fullmatch(file.name)]
+        except OSError:
+            self.holders.add(path)
+            if _LABEL_NAME.search(path.name) and not is_rollout:
+                self._doubt(path)
+            return
+        for file in files:
+            if file.name == LABELLED_FILE or self._read(file):
+                self.holders.add(path)
+
+    def _read(self, path: Path) -> bool:
+        """Whether it may be a label file. ``--labels`` takes any name, so the header counts too."""
+        likely = bool(_LABEL_NAME.search(path.name))
+        try:
+            if path.is_file():  # Not a link that leads nowhere, nor a pipe, which would block.
+                with path.open("rb") as file:
+                    head = file.read(1 << 16)
+                if likely := likely or b"recording" in _plain(head):
+                    self._search_file(path, head)
+        except (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+            if likely:
+                self._doubt(path)
+        return likely
+
+    def _search_file(self, path: Path, head: bytes) -> None:
+        if path.suffix.lower() in _WORKBOOKS and head.startswith(b"PK"):
+            with zipfile.ZipFile(path) as book:
+                if sum(part.file_size for part in book.infolist()) <= MAX_LABEL_BYTES:
+                    for part in book.infolist():
+                        self._search(book.read(part))
+                    return
+        elif not head.startswith(_PACKED) and path.stat().st_size <= MAX_LABEL_BYTES:
+            self._search(path.read_bytes())
+            return
+        self._doubt(path)
+
+    def _search(self, content: bytes) -> None:
+        self.ids.update(map(bytes.decode, re.findall(rb"z_([0-9a-f]{8})", _plain(content))))
+
+    def _doubt(self, path: Path) -> None:
+        with suppress(OSError):  # It has gone, and names nothing.
+            about = path.stat()
+            self.unread.append((path, time_in_name(max(about.st_mtime_ns, about.st_ctime_ns))))
+
+
+def _plain(content: bytes) -> bytes:
+    """Without its zeros, ASCII is the same in UTF-8, UTF-16, UTF-32 and every code page."""
+    return content.replace(b"\0", b"").lower()
+
+
+def _as_rollout(path: Path) -> re.Match[str] | None:
+    is_folder = os.path.isdir(path) and not os.path.islink(path)
+    return NAME_PATTERN.fullmatch(path.name) if is_folder else None
 
 
 def _size_bytes(folder: Path) -> int:
-    with suppress(FileNotFoundError):  # Another node's quota got there first.
-        return sum(file.stat().st_size for file in folder.iterdir())
-    return 0
-
-
-def _is_labelled(folder: Path, labels: bytes) -> bool:
-    return (
-        (folder / LABELLED_FILE).exists()
-        or folder.name.encode() in labels
-        or any(folder.parent.glob(f"{folder.name}.*"))
-        or any(folder.glob("*.csv"))
-    )
+    size = 0
+    with suppress(OSError):  # Another node's quota may get there first.
+        for file in folder.iterdir():
+            with suppress(OSError):
+                size += file.lstat().st_size
+    return size
 
 
 def _is_open(folder: Path) -> bool:
-    for path in folder.glob("*.mcap"):
-        with path.open("rb") as file:
-            try:
+    """Also when that cannot be told."""
+    try:
+        for path in filter(os.path.isfile, folder.glob("*.mcap")):
+            with path.open("rb") as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
     return False
