@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
+
+from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 
 from decision_node.core.machine import Machine
 from decision_node.core.output import OutputStage
@@ -15,17 +19,35 @@ from decision_node.core.units import NS_PER_HOUR, NS_PER_S, to_ns
 from decision_node.errors import InputError, require
 from decision_node.monitoring.health import RecorderHealth
 from decision_node.recording.rollouts.journal import LABEL_TYPE, Entry, Header
-from decision_node.recording.rollouts.orders import Begin, Declare, Storage
+from decision_node.recording.rollouts.latched import Latched, Publishers
+from decision_node.recording.rollouts.mark_sharing import MarkSharing
+from decision_node.recording.rollouts.orders import Begin, Declare, Message, Storage
 from decision_node.recording.rollouts.recorder import Recorder
 from decision_node.ros.inbox import Inbox, Keep, Listener, Topic
 from decision_node.ros.settings import Settings, pairs
 from decision_node.ros.subscriptions import message_class
 from decision_node.sources.definitions import definition_of
+from decision_node.sources.layout import layout_of_class
 
 JUMP_NS = 60 * NS_PER_S
 RETRY_NS = 2 * NS_PER_S
 TRANSIT_NS = NS_PER_S // 10
 """A time of sending further back than this is on another clock, such as under sim time."""
+LONGEST_LEAD_NS = NS_PER_S
+
+
+@dataclasses.dataclass
+class _Kept:
+    """A topic that is being recorded."""
+
+    given: str
+    """Its name before remapping, which rclpy would apply again to the resolved one."""
+    keep: Keep
+    declared: Declare
+    publishers: Publishers = dataclasses.field(default_factory=Publishers)
+    other_type: str | None = None
+    """A type that it is published with, besides the one that the node hears."""
+    heard: bool = False
 
 
 class Rollouts:
@@ -42,14 +64,22 @@ class Rollouts:
         self._node, self._settings, self._inbox = node, settings, inbox
         self._machine, self._stage, self._detector_ids = state
         self._tags = pairs("tags", settings.tags)
+        self._sim_time: bool = node.get_parameter("use_sim_time").value
         self._extras = dict.fromkeys(settings.clip_topics, Keep.CLIPS)
         self._extras |= dict.fromkeys(settings.record_topics, Keep.ALL)
+        for topic in self._extras:
+            try:
+                node.resolve_topic_name(topic)
+            except RuntimeError as error:
+                raise InputError(f"cannot record {topic!r:.60}; use a shorter name") from error
         self.extra_listeners: list[Listener] = []
         self._unavailable: dict[str, str] = {}
-        self._declared: dict[str, Declare] = {}
+        self._overflowed: set[str] = set()
+        self._kept: dict[str, _Kept] = {}
+        self._latched, self._marks = Latched(), MarkSharing()
         self._header: Header | None = None
-        self._due = True
-        self._ros_ns = self._begun_steady_ns = 0
+        self._due, self._latched_dropped = True, False
+        self._ros_ns = self._jump_ns = self._begun_steady_ns = 0
         self._first_steady_ns = time.monotonic_ns()
 
         quota_bytes = round(settings.quota_gb * 1e9)
@@ -61,26 +91,44 @@ class Rollouts:
 
     def prepare(self, ros_ns: int, number: int) -> None:
         """Call before each message or input, with the number of the next entry."""
-        jumped = not 0 <= ros_ns - self._ros_ns <= JUMP_NS
+        step_ns = ros_ns - self._ros_ns
+        if step_ns and not (self._ros_ns and 0 < step_ns <= JUMP_NS):
+            self._latched.jump(ros_ns, reset=self._sim_time and step_ns < 0)
+            self._jump_ns, self._due = self._jump_ns + step_ns, True
         self._ros_ns = ros_ns
         if ros_ns == 0:  # Sim time before the first /clock is no time at all.
-            self._header, self._due = None, True
-        elif self._due or jumped:
+            self._header = None
+        elif self._due:
             self._begin(ros_ns, number)
 
     def message(self, topic: Topic, ros_ns: int, sent_ns: int, data: bytes) -> None:
+        # Ground truth has no stamp. Dated on arrival, it would miss the frame sent with it.
+        if self._header and topic.type == LABEL_TYPE and 0 <= ros_ns - sent_ns <= TRANSIT_NS:
+            ros_ns = max(sent_ns, self._header.start_ns)
+        kept, held = self._kept[topic.name], False
+        if not kept.heard:
+            kept.heard = True
+            self._look(kept)
+        if topic.keep is Keep.ALL:
+            message = Message(topic.name, ros_ns, data)
+            if self._latched.is_news(message, topic.type, kept.publishers):
+                self._look(kept)
+            held = self._latched.hear(message, topic.type, kept.publishers)
         if self._header:
-            # Ground truth has no stamp. Dated on arrival, it would miss the frame sent with it.
-            if topic.type == LABEL_TYPE and 0 <= ros_ns - sent_ns <= TRANSIT_NS:
-                ros_ns = max(sent_ns, self._header.start_ns)
-            self._recorder.message(topic.name, ros_ns, data, topic.keep is Keep.FRAMES)
+            queued = self._recorder.message(topic.name, ros_ns, data, topic.keep is Keep.FRAMES)
+            self._latched_dropped |= held and not queued
 
     def entry(self, entry: Entry, topic: str | None) -> None:
         if self._header:
             self._recorder.entry(entry, topic)
+            for share in self._marks.entry(entry, not self._recorder.failing):
+                self._recorder.order(share)
 
     def maintain(self) -> None:
         """Ask for a new rollout when this one is full, old, failed or of another detector."""
+        for kept in self._kept.values():
+            if kept.keep is not Keep.FRAMES or not kept.heard:
+                self._look(kept)
         header, status = self._header, self._recorder.status
         if header is None or self._recorder.slow:
             return
@@ -89,57 +137,108 @@ class Rollouts:
             or self._ros_ns - header.start_ns >= to_ns(self._settings.rotate_s)
             or (bool(status.problem) and time.monotonic_ns() - self._begun_steady_ns > RETRY_NS)
             or header.detector_ids != self._detectors()
+            # The value before it would be read as holding to the end of this one.
+            or (self._latched_dropped and time.monotonic_ns() - self._begun_steady_ns > RETRY_NS)
         )
 
     def discover(self) -> bool:
         """Look for the listed topics whose type is not yet known. True when one was found."""
         found = len(self.extra_listeners)
         for topic, keep in list(self._extras.items()):
-            for publisher in self._node.get_publishers_info_by_topic(topic)[:1]:
-                del self._extras[topic]
+            types = {each.topic_type for each in self._node.get_publishers_info_by_topic(topic)}
+            self._unavailable.pop(topic, None)
+            for type_name in sorted(types):
                 try:
-                    message_class(publisher.topic_type)
-                    definition_of(publisher.topic_type)
-                    self.extra_listeners.append(Listener(topic, publisher.topic_type, keep))
+                    self._check_listed(topic, type_name)
                 except InputError as error:
                     self._unavailable[topic] = str(error)
+                    continue
+                del self._extras[topic]
+                overflow = partial(self._overflowed.add, topic)
+                self.extra_listeners.append(Listener(topic, type_name, keep, on_overflow=overflow))
+                break
         return len(self.extra_listeners) > found
 
     def check(self, listeners: Sequence[Listener]) -> None:
         """Refuse a topic whose definition, which a rollout must embed, cannot be found."""
         for listener in listeners:
             if listener.keep:
-                definition_of(listener.type)
+                _definition(listener.type)
 
     def declare_topics(self) -> None:
         """Call whenever the inbox's topics have changed."""
-        declared = {
-            name: Declare(name, topic.type, definition_of(topic.type), topic.keep is Keep.CLIPS)
-            for name, topic in self._inbox.topics.items()
-            if topic.keep
-        }
-        for name, topic in declared.items():
-            if topic != self._declared.get(name):
-                self._recorder.order(topic)
-                # The header names the sources' topics, so a new one needs a new rollout.
-                self._due |= self._inbox.topics[name].keep is Keep.FRAMES
-        self._declared = declared
+        before, self._kept = self._kept, {}
+        for name, topic in self._inbox.topics.items():
+            old = before.get(name)
+            if old and (old.declared.type, old.keep) == (topic.type, topic.keep):
+                self._kept[name] = before.pop(name)
+            elif topic.keep:
+                clipped = topic.keep is Keep.CLIPS
+                declared = Declare(name, topic.type, _definition(topic.type), clipped)
+                self._kept[name] = _Kept(topic.listeners[0].topic, topic.keep, declared)
+                self._recorder.order(declared)
+                self._look(self._kept[name])
+                # The header names the sources' topics, and a channel keeps its type.
+                self._due |= topic.keep is Keep.FRAMES or old is not None
+        for name in before:
+            self._latched.forget(name)
 
     def health(self) -> RecorderHealth:
-        status = self._recorder.status
+        status, dropped = self._recorder.status, self._recorder.dropped
         slow = "the disk is slow, so recording is behind" if self._recorder.slow else None
         hours = (time.monotonic_ns() - self._first_steady_ns) / NS_PER_HOUR
         return RecorderHealth(
             status.problem or slow,
             status.lost_entries,
-            self._recorder.dropped_messages,
+            dropped.total(),
             status.total_bytes / 1e9 / hours,
-            tuple(f"{topic} is not recorded: nothing publishes it" for topic in self._extras)
-            + tuple(f"{topic} is not recorded: {why}" for topic, why in self._unavailable.items()),
+            (*self._missing(dropped), *status.warnings),
         )
 
     def close(self) -> None:
         self._recorder.close()
+
+    def _missing(self, dropped: Mapping[str, int]) -> Iterator[str]:
+        for topic in self._extras:
+            yield f"{topic} is not recorded: {self._unavailable.get(topic, 'nothing publishes it')}"
+        for name, kept in self._kept.items():
+            if kept.keep is Keep.FRAMES:
+                continue  # Its source says why it hears nothing.
+            if kept.other_type:
+                yield f"{name} is recorded as {kept.declared.type}, and not as {kept.other_type}"
+            elif kept.publishers.best_effort and not kept.heard:
+                yield f"nothing has arrived on {name}; if its messages are large, publish reliably"
+        for topic in sorted(self._overflowed):
+            yield f"{topic} came faster than the node could take it, so messages may be missing"
+        for name, count in dropped.items():
+            yield f"{count:,} message(s) on {name} were dropped for lack of memory"
+
+    def _check_listed(self, topic: str, type_name: str) -> None:
+        """The middleware refuses a node two types on one topic, whatever it does with them."""
+        _definition(type_name)
+        node, wanted = self._node, message_class(type_name)
+        name = node.resolve_topic_name(topic)
+        for own in (*node.publishers, *node.subscriptions):
+            if own.msg_type is not wanted and own.topic_name == name:
+                raise InputError(
+                    f"it is published as {type_name}, but this node uses it as "
+                    f"{layout_of_class(own.msg_type).name}"
+                )
+
+    def _look(self, kept: _Kept) -> None:
+        """Follow a topic's publishers. What the last ones offered stands while there is none."""
+        name, type_name = kept.declared.topic, kept.declared.type
+        found = self._node.get_publishers_info_by_topic(kept.given)
+        kept.other_type = min({each.topic_type for each in found} - {type_name}, default=None)
+        offers = {bytes(p.endpoint_gid): p.qos_profile for p in found if p.topic_type == type_name}
+        if not offers:
+            kept.publishers = kept.publishers._replace(ids=frozenset())
+        elif offers.keys() != kept.publishers.ids:
+            kept.publishers = _publishers(offers)
+            if (qos := _as_rosbag2(offers.values())) != kept.declared.qos:
+                kept.declared = kept.declared._replace(qos=qos)
+                self._recorder.order(kept.declared)
+        self._latched.follow(name, kept.publishers)
 
     def _detectors(self) -> dict[str, str]:
         sources = self._machine.policy.sources
@@ -147,6 +246,8 @@ class Rollouts:
         return tuned_for | dict(self._detector_ids)
 
     def _begin(self, ros_ns: int, number: int) -> None:
+        for kept in self._kept.values():
+            self._look(kept)
         policy, settings = self._machine.policy, self._settings
         given = [*settings.record_topics, *settings.clip_topics]
         for source in policy.sources.values():
@@ -161,11 +262,60 @@ class Rollouts:
             policy=policy,
             machine=self._machine.snapshot(),
             output_stage=dataclasses.asdict(self._stage),
-            sim_time=self._node.get_parameter("use_sim_time").value,
+            sim_time=self._sim_time,
             clip_s=settings.clip_s if settings.clip_topics else 0.0,
             tags=self._tags,
             detector_ids=self._detectors(),
             topics={topic: name for topic, name in resolved.items() if name != topic},
         )
-        self._recorder.order(Begin(self._header, tuple(self._declared.values())))
-        self._due, self._begun_steady_ns = False, time.monotonic_ns()
+        spare = self._marks.markable
+        shares = self._marks.begin(self._header, jumped=bool(self._jump_ns))
+        topics = tuple(kept.declared for kept in self._kept.values())
+        latched = self._latched.opening(ros_ns, min(policy.latency_budget_ns, LONGEST_LEAD_NS))
+        self._recorder.order(Begin(self._header, topics, latched, self._jump_ns, spare))
+        for share in shares:
+            self._recorder.order(share)
+        self._due = self._latched_dropped = False
+        self._jump_ns, self._begun_steady_ns = 0, time.monotonic_ns()
+
+
+@cache
+def _definition(type_name: str) -> str:
+    try:
+        return definition_of(type_name)
+    except OSError as error:
+        raise InputError(
+            f"cannot read the definition of {type_name:.80}: {error.strerror}; install it again"
+        ) from error
+
+
+def _publishers(offers: Mapping[bytes, Any]) -> Publishers:
+    profiles = offers.values()
+    return Publishers(
+        frozenset(offers),
+        tuple(qos.depth for qos in profiles if qos.durability == DurabilityPolicy.TRANSIENT_LOCAL),
+        any(qos.reliability == ReliabilityPolicy.BEST_EFFORT for qos in profiles),
+    )
+
+
+def _as_rosbag2(profiles: Iterable[Any]) -> str:
+    """With numbers for the policies: Humble reads nothing else, and later releases read both."""
+
+    def span(duration: Any) -> dict[str, int]:
+        return dict(zip(("sec", "nsec"), divmod(duration.nanoseconds, NS_PER_S), strict=True))
+
+    documents = [
+        {
+            "history": int(qos.history),
+            "depth": qos.depth,
+            "reliability": int(qos.reliability),
+            "durability": int(qos.durability),
+            "deadline": span(qos.deadline),
+            "lifespan": span(qos.lifespan),
+            "liveliness": int(qos.liveliness),
+            "liveliness_lease_duration": span(qos.liveliness_lease_duration),
+            "avoid_ros_namespace_conventions": qos.avoid_ros_namespace_conventions,
+        }
+        for qos in profiles
+    ]
+    return json.dumps(documents)  # JSON is YAML, and takes far less of the node's time to write.

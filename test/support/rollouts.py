@@ -27,7 +27,7 @@ class ScriptedRollout:
     """
 
     def __init__(self, parent, policy=None, stage=None, start_ns=START_NS, **header):
-        self.machine = Machine(policy or make_policy())
+        self.machine = header.pop("machine", None) or Machine(policy or make_policy())
         self.stage = stage or OutputStage()
         self.start_ns = start_ns
         self.number = header.pop("first_number", 0)

@@ -3,17 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from decision_node.core.decision import SIGHTINGS
 from decision_node.core.inputs import Action
 from decision_node.core.units import NS_PER_S
+from decision_node.errors import InputError
 from decision_node.recording.labels.label_file import Interval, Sampling
 from decision_node.recording.model import Label, Recording, Stop
+from decision_node.recording.rollouts.folder import MARKS_FILE, decode_mark
+from decision_node.recording.rollouts.mark_sharing import (
+    MISSED_NS,
+    REACTION_NS,
+    STAGED_AFTER_NS,
+    STAGED_BEFORE_NS,
+)
 
-REACTION_NS = 10 * NS_PER_S
-"""A false stop may be marked until this long after its end."""
-MISSED_NS = NS_PER_S
-STAGED_BEFORE_NS, STAGED_AFTER_NS = 3 * NS_PER_S, 12 * NS_PER_S
+
+def with_shared_marks(recording: Recording, notes: list[str]) -> Recording:
+    """With the marks that were made during the rollouts before and after it, and bear on it."""
+    if not (rollout := recording.rollout):
+        return recording
+    path = (recording.path if recording.path.is_dir() else recording.path.parent) / MARKS_FILE
+    try:
+        found = [decode_mark(line) for line in path.read_bytes().splitlines() if line.strip()]
+    except FileNotFoundError:
+        return recording
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; copy it again") from error
+    if None in found:
+        notes.append(f"{path} is damaged, so {found.count(None):,} mark(s) are lost")
+
+    marks = dict.fromkeys(rollout.marks)
+    for mark in (mark for mark in found if mark and mark.rollout_id == rollout.id):
+        key, stop = (mark.time_ns, mark.action), marked_stop(recording, mark.time_ns)
+        if mark.moved:
+            if not stop:
+                marks.pop(key, None)
+        elif mark.action is not Action.MARK_FALSE_STOP:
+            if _reaches(recording, mark.time_ns, mark.action):
+                marks[key] = None
+        # It is dated inside its stop. If a crash took that, the stop before is not meant.
+        elif stop and mark.time_ns <= stop.end_ns:
+            marks[key] = None
+    return replace(recording, rollout=replace(rollout, marks=tuple(sorted(marks))))
+
+
+def _reaches(recording: Recording, time_ns: int, action: Action) -> bool:
+    staged = action is Action.MARK_STAGED
+    before_ns, after_ns = (STAGED_BEFORE_NS, STAGED_AFTER_NS) if staged else (MISSED_NS, 0)
+    return -after_ns < time_ns < (recording.duration_ns or 0) + before_ns
 
 
 def mark_times_ns(recording: Recording, action: Action) -> list[int]:
@@ -28,8 +67,9 @@ def marked_intervals(recording: Recording) -> list[Interval]:
         for time_ns in mark_times_ns(recording, Action.MARK_FALSE_STOP)
         if (stop := marked_stop(recording, time_ns))
     ]
+    end_ns = (recording.duration_ns or 0) + 1
     missed = [
-        (max(time_ns - MISSED_NS, 0), time_ns, Label.HAZARD)
+        (max(time_ns - MISSED_NS, 0), min(time_ns, end_ns), Label.HAZARD)
         for time_ns in mark_times_ns(recording, Action.MARK_MISSED_STOP)
     ]
     return [

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, deque
+from collections.abc import Collection
 
 from decision_node.core.decision import SIGHTINGS
 from decision_node.core.inputs import MARKS, Action, Command
@@ -13,11 +14,15 @@ MAX_HELD_BYTES = 256 << 20
 
 
 class Clips:
-    """Holds the last ``clip_ns`` of images. Each method returns the messages to record now."""
+    """Holds the last ``clip_ns`` of images. Each method returns the messages to record now.
 
-    def __init__(self, clip_ns: int) -> None:
-        self._clip_ns = clip_ns
+    ``cut`` counts, by topic, the images that a clip should have begun with and that did not fit.
+    """
+
+    def __init__(self, clip_ns: int, cut: Counter[str]) -> None:
+        self._clip_ns, self._cut = clip_ns, cut
         self._held: deque[Message] = deque()
+        self._shed: deque[Message] = deque()
         self._held_bytes = 0
         self._until_ns = 0
         self._sighting = False
@@ -27,9 +32,9 @@ class Clips:
             return [message]
         self._held.append(message)
         self._held_bytes += len(message.data)
-        oldest_ns = message.ros_ns - self._clip_ns
-        while self._held_bytes > MAX_HELD_BYTES or self._held[0].ros_ns < oldest_ns:
-            self._held_bytes -= len(self._held.popleft().data)
+        self._expire(message.ros_ns)
+        while self._held_bytes > MAX_HELD_BYTES:
+            self._shed.append(self._take()._replace(data=b""))
         return []
 
     def entry(self, entry: Entry) -> list[Message]:
@@ -40,5 +45,27 @@ class Clips:
         if not (changed or asked):
             return []
         self._until_ns = item.ros_ns + self._clip_ns
-        held, self._held, self._held_bytes = list(self._held), deque(), 0
-        return held
+        self._expire(item.ros_ns)
+        self._cut.update(message.topic for message in self._shed)
+        self._shed.clear()
+        return [self._take() for _ in range(len(self._held))]
+
+    def keep_only(self, topics: Collection[str]) -> None:
+        self._held = deque(message for message in self._held if message.topic in topics)
+        self._held_bytes = sum(len(message.data) for message in self._held)
+
+    def shift(self, by_ns: int) -> None:
+        """Time jumped. An open clip runs on, but the held images have no place on the new clock."""
+        self._until_ns += by_ns
+        self._shed.clear()
+        self.keep_only(())
+
+    def _expire(self, ros_ns: int) -> None:
+        while self._held and self._held[0].ros_ns < ros_ns - self._clip_ns:
+            self._take()
+        while self._shed and self._shed[0].ros_ns < ros_ns - self._clip_ns:
+            self._shed.popleft()
+
+    def _take(self) -> Message:
+        self._held_bytes -= len(self._held[0].data)
+        return self._held.popleft()

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from decision_node.recording.rollouts.folder import SharedMark
 from decision_node.recording.rollouts.journal import Entry, Header
 
 
@@ -23,6 +25,14 @@ class Declare(NamedTuple):
     type: str
     definition: str
     clipped: bool = False
+    qos: str = ""
+    """What its publishers offer, as rosbag2 writes it; empty while none has been seen."""
+
+
+class Message(NamedTuple):
+    topic: str
+    ros_ns: int
+    data: bytes
 
 
 class Begin(NamedTuple):
@@ -30,12 +40,11 @@ class Begin(NamedTuple):
 
     header: Header
     topics: tuple[Declare, ...]
-
-
-class Message(NamedTuple):
-    topic: str
-    ros_ns: int
-    data: bytes
+    latched: tuple[Message, ...] = ()
+    jump_ns: int = 0
+    """How far time has jumped since the last rollout."""
+    spare: str | None = None
+    """The name of a rollout that a mark may yet label."""
 
 
 class Step(NamedTuple):
@@ -45,7 +54,14 @@ class Step(NamedTuple):
     topic: str | None
 
 
-Order = Declare | Begin | Message | Step
+class Share(NamedTuple):
+    """Add a mark to the rollout of this name, which may be closed."""
+
+    rollout: str
+    mark: SharedMark
+
+
+Order = Declare | Begin | Message | Step | Share
 
 
 class Status(NamedTuple):
@@ -53,6 +69,10 @@ class Status(NamedTuple):
 
     rollout_id: str | None = None
     rollout_bytes: int = 0
+    """Without the latched messages, which the next rollout would only repeat."""
     total_bytes: int = 0
     lost_entries: int = 0
     problem: str | None = None
+    cut_images: Mapping[str, int] = {}
+    """By topic, those that clips lack because memory could not hold them."""
+    warnings: tuple[str, ...] = ()

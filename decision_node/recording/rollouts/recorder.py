@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from contextlib import suppress
 
 from decision_node.recording.rollouts.journal import Entry
@@ -17,6 +17,7 @@ from decision_node.recording.rollouts.orders import (
     Declare,
     Message,
     Order,
+    Share,
     Status,
     Step,
     Storage,
@@ -28,6 +29,9 @@ BATCH_BYTES = 256 << 10
 SLOW_S = 2.0
 CLOSE_S = 5.0
 MAX_QUEUED_BYTES = 32 << 20
+"""Half of it may be images. For very large ones it grows, so that a few of them can wait."""
+IMAGES_WAITING = 4
+MAX_MESSAGE_BYTES = 256 << 20
 ENTRY_BYTES = 512
 LARGE_BYTES = 64 << 10
 
@@ -42,7 +46,10 @@ class Recorder:
         self._storage = storage
         self._queue: deque[Order] = deque()
         # Each counter has one writing thread, so none needs a lock.
-        self._queued_bytes = self._dropped_entries = self.dropped_messages = 0
+        self._queued_bytes = self._dropped_entries = 0
+        self._dropped: Counter[str] = Counter()
+        self._cut_in_restarts: Counter[str] = Counter()
+        self._image_room_bytes = MAX_QUEUED_BYTES // 2
         self._sent_bytes = self._lost_in_restarts = 0
         self._message_dropped = False
         self._status = Status()
@@ -51,22 +58,28 @@ class Recorder:
         self._thread = threading.Thread(target=self._serve, name="recorder", daemon=True)
         self._thread.start()
 
-    def order(self, order: Begin | Declare) -> None:
+    def order(self, order: Begin | Declare | Share) -> None:
         self._queue.append(order)
 
-    def message(self, topic: str, ros_ns: int, data: bytes, essential: bool) -> None:
-        room = MAX_QUEUED_BYTES if essential or len(data) < LARGE_BYTES else MAX_QUEUED_BYTES // 2
-        self._message_dropped = self._queued_bytes - self._sent_bytes + len(data) > room
+    def message(self, topic: str, ros_ns: int, data: bytes, essential: bool) -> bool:
+        """False if it was dropped."""
+        size, waiting_bytes = len(data), self._queued_bytes - self._sent_bytes
+        if size <= MAX_MESSAGE_BYTES and (not essential or size > MAX_QUEUED_BYTES // 2):
+            wanted_bytes = min(IMAGES_WAITING * size + LARGE_BYTES, MAX_MESSAGE_BYTES)
+            self._image_room_bytes = max(self._image_room_bytes, wanted_bytes)
+        room = self._room_bytes if essential or size < LARGE_BYTES else self._image_room_bytes
+        self._message_dropped = waiting_bytes + size > room
         if self._message_dropped:
-            self.dropped_messages += 1
+            self._dropped[topic] += 1
         else:
-            self._queued_bytes += len(data) + ENTRY_BYTES
+            self._queued_bytes += size + ENTRY_BYTES
             self._queue.append(Message(topic, ros_ns, data))
+        return not self._message_dropped
 
     def entry(self, entry: Entry, topic: str | None) -> None:
         """With a ``topic``, the entry is a frame read from the message queued last."""
         waiting_bytes = self._queued_bytes - self._sent_bytes
-        if waiting_bytes > MAX_QUEUED_BYTES or (topic and self._message_dropped):
+        if waiting_bytes > self._room_bytes or (topic and self._message_dropped):
             self._dropped_entries += 1
         else:
             self._queued_bytes += ENTRY_BYTES
@@ -78,6 +91,19 @@ class Recorder:
     def status(self) -> Status:
         lost = self._status.lost_entries + self._lost_in_restarts + self._dropped_entries
         return self._status._replace(lost_entries=lost)
+
+    @property
+    def failing(self) -> bool:
+        return self._status.problem is not None
+
+    @property
+    def dropped(self) -> Counter[str]:
+        """By topic, the messages for which the queue or a clip had no room."""
+        return self._dropped + self._cut_in_restarts + Counter(self._status.cut_images)
+
+    @property
+    def _room_bytes(self) -> int:
+        return self._image_room_bytes + MAX_QUEUED_BYTES // 2
 
     @property
     def slow(self) -> bool:
@@ -95,6 +121,7 @@ class Recorder:
                 return
             except (OSError, EOFError, pickle.UnpicklingError):
                 self._lost_in_restarts += self._status.lost_entries
+                self._cut_in_restarts = self._cut_in_restarts + Counter(self._status.cut_images)
                 self._status = Status(problem="the recorder's process died, and is restarting")
             if self._closing.wait(1.0):
                 return

@@ -11,26 +11,30 @@ import pickle
 import shutil
 import signal
 import sys
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
 from decision_node.core.units import to_ns
 from decision_node.errors import InputError
 from decision_node.recording.rollouts.clips import Clips
+from decision_node.recording.rollouts.folder import append_mark, rollout_name
 from decision_node.recording.rollouts.orders import (
     Begin,
     Declare,
     Message,
     Order,
+    Share,
     Status,
     Step,
     Storage,
 )
 from decision_node.recording.rollouts.quota import make_room
-from decision_node.recording.rollouts.writer import RolloutWriter, rollout_name
+from decision_node.recording.rollouts.writer import RolloutWriter
 
 RESERVE_BYTES = 64 << 20
 """Free space that recording leaves to the rest of the robot."""
+MAX_WARNINGS = 3
 
 
 class Sink:
@@ -39,11 +43,13 @@ class Sink:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._writer: RolloutWriter | None = None
-        self._clips = Clips(0)
-        self._clipped: set[str] = set()
+        self._clips: Clips | None = None
+        self._clipped: dict[str, str] = {}
+        self._cut: Counter[str] = Counter()
+        self._warnings: dict[str, None] = {}
         self._problem: str | None = None
         self._unsaved: Path | None = None
-        self._closed_bytes = self._lost = self._unflushed = 0
+        self._closed_bytes = self._opening_bytes = self._lost = self._unflushed = 0
 
     def take(self, orders: list[Order], flush: bool = True) -> Status:
         for order in orders:
@@ -59,7 +65,15 @@ class Sink:
             self._fail(error)
         writer = self._writer
         rollout_id, size = (writer.header.id, writer.size_bytes) if writer else (None, 0)
-        return Status(rollout_id, size, self._closed_bytes + size, self._lost, self._problem)
+        return Status(
+            rollout_id,
+            max(size - self._opening_bytes, 0),
+            self._closed_bytes + size,
+            self._lost,
+            self._problem,
+            dict(self._cut),
+            tuple(self._warnings),
+        )
 
     def close(self) -> None:
         writer, self._writer = self._writer, None
@@ -69,36 +83,67 @@ class Sink:
             self._unflushed, self._unsaved = 0, None
 
     def _obey(self, order: Order) -> None:
-        writer = self._writer
+        writer, clips = self._writer, self._clips
         if isinstance(order, Begin):
             self._begin(order)
-        elif writer is None:
+        elif isinstance(order, Share):
+            self._share(order)
+        elif writer is None or clips is None:
             if isinstance(order, Step):
                 self._lose("no rollout is open")
         elif isinstance(order, Declare):
-            writer.declare(order.topic, order.type, order.definition)
-            self._clipped |= {order.topic} if order.clipped else set()
+            writer.declare(order.topic, order.type, order.definition, order.qos)
+            self._clipped |= {order.topic: order.type} if order.clipped else {}
         elif isinstance(order, Message):
-            for message in self._clips.image(order) if order.topic in self._clipped else [order]:
+            for message in clips.image(order) if order.topic in self._clipped else [order]:
                 writer.write_message(*message)
         else:
-            for message in self._clips.entry(order.entry):
+            for message in clips.entry(order.entry):
                 writer.write_message(*message)
             writer.write_entry(order.entry, order.topic)
 
     def _begin(self, order: Begin) -> None:
+        self._carry_clips(order)
         previous = self._writer.folder if self._writer else None
         self.close()
         folder = self._storage.folder
         folder.mkdir(parents=True, exist_ok=True)
-        if not make_room(folder, self._storage.quota_bytes - self._storage.rotate_bytes):
+        self._warnings.clear()
+        allowed_bytes = self._storage.quota_bytes - self._storage.rotate_bytes
+        if not make_room(folder, allowed_bytes, order.spare, self._warn):
             raise OSError("labelled rollouts fill the quota; move them away or raise quota_gb")
         self._check_space()
         self._unsaved = folder / rollout_name(order.header)
         self._writer, self._problem = RolloutWriter(folder, order.header, previous), None
-        self._clips, self._clipped = Clips(to_ns(order.header.clip_s)), set()
         for topic in order.topics:
             self._obey(topic)
+        for message in order.latched:
+            self._writer.write_message(*message)
+        if order.latched:
+            self._flush()
+        self._opening_bytes = self._writer.size_bytes
+
+    def _carry_clips(self, order: Begin) -> None:
+        """A clip runs on into the new rollout, and one that starts there reaches back before it."""
+        if self._clips is None:
+            self._clips = Clips(to_ns(order.header.clip_s), self._cut)
+        elif order.jump_ns:
+            self._clips.shift(order.jump_ns)
+        # A late image among a source's messages would take the place of a frame's own.
+        same = [t.topic for t in order.topics if t.clipped and self._clipped.get(t.topic) == t.type]
+        self._clips.keep_only(same)
+        self._clipped = {}
+
+    def _share(self, order: Share) -> None:
+        folder = self._storage.folder / order.rollout
+        try:
+            append_mark(folder, order.mark)
+        except OSError as error:  # The rollout that is open has no part in this failure.
+            self._warn(f"a mark could not be added to {folder}: {error.strerror}")
+
+    def _warn(self, words: str) -> None:
+        if len(self._warnings) < MAX_WARNINGS:
+            self._warnings[words] = None
 
     def _flush(self) -> None:
         if self._writer:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import fcntl
 import os
-import re
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,24 +16,18 @@ from decision_node.documents import dump_yaml
 from decision_node.files import write_atomically
 from decision_node.policy_file import to_document
 from decision_node.recording.rollouts import journal
+from decision_node.recording.rollouts.folder import LABELLED_FILE, rollout_name
 
-LABELLED_FILE = "labelled"
-"""An empty file in a rollout that holds marks or ground truth. The quota spares that rollout."""
 MARK_REACH_NS = 30 * NS_PER_S
 """A mark this soon after a rotation may be about the rollout before."""
-NAME_PATTERN = re.compile(r".+_\d{8}T\d{6}Z_[0-9a-f]{8}")
-
-
-def rollout_name(header: journal.Header) -> str:
-    robot = re.sub(r"[^A-Za-z0-9_-]", "_", header.robot_id)[:64].lstrip("-") or "robot"
-    started = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(header.wall_start_ns // NS_PER_S))
-    return f"{robot}_{started}_{header.id[:8]}"
 
 
 @dataclass
 class _Channel:
-    id: int
+    schema: int
     type: str
+    qos: str = ""
+    id: int | None = None
     messages: int = 0
 
 
@@ -54,7 +46,7 @@ class RolloutWriter:
         self._mcap.start(profile="ros2", library="decision_node")
         self._channels: dict[str, _Channel] = {}
         self._next_number = header.first_number
-        self._end_ns = header.start_ns
+        self._first_ns = self._end_ns = header.start_ns
         self._labelled = False
         (self.folder / "policy.yaml").write_text(dump_yaml(to_document(header.policy)), "utf-8")
         for topic in (journal.HEADER_TOPIC, journal.JOURNAL_TOPIC):
@@ -65,19 +57,20 @@ class RolloutWriter:
     def size_bytes(self) -> int:
         return self._file.tell()
 
-    def declare(self, topic: str, type_name: str, definition: str) -> None:
+    def declare(self, topic: str, type_name: str, definition: str, qos: str = "") -> None:
+        """A channel's QoS cannot change, so an unknown one is awaited until the first message."""
         if topic not in self._channels:
             schema = self._mcap.register_schema(type_name, "ros2msg", definition.encode())
-            channel = self._mcap.register_channel(
-                topic, "cdr", schema, {"offered_qos_profiles": ""}
-            )
-            self._channels[topic] = _Channel(channel, type_name)
+            self._channels[topic] = _Channel(schema, type_name)
+        if qos and self._channels[topic].id is None:
+            self._channels[topic].qos = qos
+            self._register(topic)
 
     def write_message(self, topic: str, ros_ns: int, data: bytes) -> None:
         channel = self._channels[topic]
-        self._mcap.add_message(channel.id, ros_ns, data, ros_ns, channel.messages)
+        self._mcap.add_message(self._register(topic), ros_ns, data, ros_ns, channel.messages)
         channel.messages += 1
-        self._end_ns = max(self._end_ns, ros_ns)
+        self._first_ns, self._end_ns = min(self._first_ns, ros_ns), max(self._end_ns, ros_ns)
         if channel.type == journal.LABEL_TYPE:
             self._mark_labelled()
 
@@ -90,7 +83,7 @@ class RolloutWriter:
         if isinstance(entry.input, Command) and entry.input.action in MARKS:
             self._mark_labelled()
             if self._previous and entry.input.ros_ns - self.header.start_ns < MARK_REACH_NS:
-                with suppress(FileNotFoundError):
+                with suppress(OSError):
                     (self._previous / LABELLED_FILE).touch()
 
     def flush(self) -> None:
@@ -101,9 +94,18 @@ class RolloutWriter:
 
     def close(self) -> None:
         with self._file:
+            for topic in self._channels:
+                self._register(topic)
             self._mcap.finish()
             self._file.flush()
             write_atomically(self.folder / "metadata.yaml", dump_yaml(self._metadata()))
+
+    def _register(self, topic: str) -> int:
+        channel = self._channels[topic]
+        if channel.id is None:
+            offered = {"offered_qos_profiles": channel.qos}
+            channel.id = self._mcap.register_channel(topic, "cdr", channel.schema, offered)
+        return channel.id
 
     def _mark_labelled(self) -> None:
         if not self._labelled:
@@ -112,8 +114,8 @@ class RolloutWriter:
 
     def _metadata(self) -> dict[str, object]:
         span = {
-            "starting_time": {"nanoseconds_since_epoch": self.header.start_ns},
-            "duration": {"nanoseconds": self._end_ns - self.header.start_ns},
+            "starting_time": {"nanoseconds_since_epoch": self._first_ns},
+            "duration": {"nanoseconds": self._end_ns - self._first_ns},
             "message_count": sum(channel.messages for channel in self._channels.values()),
         }
         topics = [
@@ -122,7 +124,8 @@ class RolloutWriter:
                     "name": topic,
                     "type": channel.type,
                     "serialization_format": "cdr",
-                    "offered_qos_profiles": "",
+                    # rosbags finds no messages unless this agrees with the channel.
+                    "offered_qos_profiles": channel.qos,
                 },
                 "message_count": channel.messages,
             }

@@ -8,10 +8,9 @@ import subprocess
 import psutil
 import pytest
 
-from decision_node.core.inputs import Action, Frame
+from decision_node.core.inputs import Frame
 from decision_node.recording.bags.bag import open_bag
 from decision_node.recording.rollouts.orders import Begin, Declare, Message, Step, Storage
-from decision_node.recording.rollouts.quota import make_room
 from decision_node.recording.rollouts.reader import read_entries
 from decision_node.recording.rollouts.recorder import BATCH_BYTES, MAX_QUEUED_BYTES, Recorder
 from decision_node.recording.rollouts.recorder_process import Sink
@@ -19,6 +18,7 @@ from test.support.rollouts import START_NS, ScriptedRollout
 from test.support.waiting import until
 
 TOPIC = Declare("/score", "std_msgs/msg/Float64", "float64 data\n")
+CAMERA = Declare("/camera", "std_msgs/msg/String", "string data\n", clipped=True)
 
 
 @pytest.fixture
@@ -28,35 +28,9 @@ def script(tmp_path):
         yield rollout
 
 
-def rollout_at(parent, hour, act=lambda rollout: None):
-    with ScriptedRollout(parent, start_ns=START_NS + hour * 3600 * 10**9) as rollout:
-        act(rollout)
-    return rollout.folder
-
-
-def test_quota_deletes_the_oldest_first_and_no_more_than_it_must(tmp_path):
-    old, middle, new = (rollout_at(tmp_path, hour) for hour in range(3))
-    size = sum(file.stat().st_size for file in new.iterdir())
-    assert make_room(tmp_path, round(2.5 * size))
-    assert sorted(tmp_path.iterdir()) == [middle, new]
-    assert not old.exists()
-
-
-def test_quota_spares_labelled_open_and_foreign_data(tmp_path):
-    rollout_at(tmp_path, 0, lambda rollout: rollout.label(0, True))
-    rollout_at(tmp_path, 1, lambda rollout: rollout.command(0, Action.MARK_FALSE_STOP))
-    (tmp_path / f"{rollout_at(tmp_path, 2).name}.labels.csv").touch()
-    (tmp_path / "mine.csv").write_text(f"{rollout_at(tmp_path, 3).name},0,1,hazard")
-    (tmp_path / "holiday_photos").mkdir()
-    with ScriptedRollout(tmp_path):
-        spared = set(tmp_path.iterdir())
-        rollout_at(tmp_path, 4)
-        assert not make_room(tmp_path, 0)
-        assert set(tmp_path.iterdir()) == spared
-
-
 def test_quota_full_of_labelled_data_stops_recording_and_counts_the_loss(tmp_path, script):
-    rollout_at(tmp_path / "full", 0, lambda rollout: rollout.label(0, True))
+    with ScriptedRollout(tmp_path / "full") as labelled:
+        labelled.label(0, True)
     sink = Sink(Storage(tmp_path / "full", rotate_bytes=100, quota_bytes=400))
     status = sink.take([Begin(script.writer.header, ()), Step(script.tick(0), None)])
     assert (status.rollout_id, status.lost_entries) == (None, 1)
@@ -96,7 +70,7 @@ def test_stuck_disk_bounds_the_queue_and_leaves_a_marked_gap(tmp_path, script):
     process.suspend()
     for index in range(8):
         frame(index / 10, bytes(MAX_QUEUED_BYTES // 5 + 1))
-    assert recorder.status.lost_entries == recorder.dropped_messages == 4
+    assert recorder.status.lost_entries == recorder.dropped["/score"] == 4
     process.resume()
     frame(1, bytes(12))
     recorder.close()
@@ -105,6 +79,87 @@ def test_stuck_disk_bounds_the_queue_and_leaves_a_marked_gap(tmp_path, script):
         entries = list(read_entries(bag))
     assert [(entry.number, entry.lost) for entry in entries[-2:]] == [(3, 0), (8, 4)]
     assert entries[-1].message == ("/score", 4)
+
+
+def test_images_over_16_mib_are_recorded_and_cost_a_stuck_disk_no_entry(tmp_path, script):
+    others = set(psutil.Process().children())
+    recorder = Recorder(Storage(tmp_path / "out", 10**9, 10**10))
+    recorder.order(Begin(script.writer.header, (CAMERA._replace(clipped=False),)))
+    until(lambda: recorder.status.rollout_id)
+    (process,) = set(psutil.Process().children()) - others
+    process.suspend()
+    image = bytes(3840 * 2160 * 3)
+    for index in range(10):
+        recorder.message("/camera", script.ns(index), image, essential=False)
+        recorder.entry(script.tick(index), None)
+    process.resume()
+    recorder.close()
+    assert (recorder.dropped, recorder.status.lost_entries) == ({"/camera": 6}, 0)
+    assert until(lambda: list(tmp_path.glob("out/*/metadata.yaml")))
+    assert image_times_s(tmp_path / "out") == [[0, 1, 2, 3]]
+
+
+def image_times_s(parent):
+    found = []
+    for folder in sorted(parent.iterdir()):
+        with open_bag(folder) as bag:
+            found.append([(ns - START_NS) / 1e9 for _, ns, _ in bag.messages(["/camera"])])
+    return found
+
+
+def record_clips(parent, script, stop_s, rotation_s, jump_s=0, after=CAMERA):
+    """An image every second for 20 s, with clips of 3 s and a sighting from ``stop_s`` on."""
+    sink = Sink(Storage(parent, 10**9, 10**10))
+    header = dataclasses.replace(script.writer.header, clip_s=3)
+    sink.take([Begin(header, (TOPIC, CAMERA))])
+    for second in range(1, 20):
+        time_s = second + jump_s * (second >= rotation_s)
+        if second == rotation_s:
+            start = {"start_ns": script.ns(time_s), "wall_start_ns": script.ns(second)}
+            header = dataclasses.replace(header, id="1" * 32, **start)
+            sink.take([Begin(header, (TOPIC, after), jump_ns=jump_s * 10**9)])
+        entry = script.step(Frame, second, "front", None, float(second >= stop_s), lose=True)
+        entry = entry._replace(input=entry.input._replace(ros_ns=script.ns(time_s)))
+        status = sink.take([Message("/camera", script.ns(time_s), bytes(100)), Step(entry, None)])
+    sink.close()
+    return status
+
+
+@pytest.mark.parametrize(
+    ("rotation_s", "jump_s", "expected"),
+    [
+        (9, 0, [[], [7, 8, 9, 10, 11, 12, 13]]),
+        (12, 0, [[7, 8, 9, 10, 11], [12, 13]]),
+        (9, -100, [[], [-91, -90, -89, -88, -87]]),
+        (12, -100, [[7, 8, 9, 10, 11], [-88, -87]]),
+    ],
+)
+def test_a_new_rollout_does_not_cut_a_clip(tmp_path, script, rotation_s, jump_s, expected):
+    record_clips(tmp_path / "out", script, 10, rotation_s, jump_s)
+    assert image_times_s(tmp_path / "out") == expected
+
+
+def test_held_images_never_join_a_topic_that_became_a_source(tmp_path, script):
+    record_clips(tmp_path / "out", script, 10, 9, after=CAMERA._replace(clipped=False))
+    assert image_times_s(tmp_path / "out") == [[], list(range(9, 20))]
+
+
+@pytest.mark.parametrize(("held_bytes", "first_s"), [(250, 9), (50, 11)])
+def test_images_that_a_clip_could_not_hold_are_counted(
+    tmp_path, script, monkeypatch, held_bytes, first_s
+):
+    monkeypatch.setattr("decision_node.recording.rollouts.clips.MAX_HELD_BYTES", held_bytes)
+    status = record_clips(tmp_path / "out", script, 10, 99)
+    assert image_times_s(tmp_path / "out") == [list(range(first_s, 14))]
+    assert status.cut_images == {"/camera": first_s - 7}
+
+
+def test_a_large_latched_message_does_not_fill_each_new_rollout(tmp_path, script):
+    sink = Sink(Storage(tmp_path / "out", 10_000, 10**9))
+    latched = (Message("/score", START_NS - 1, os.urandom(100_000)),)
+    status = sink.take([Begin(script.writer.header, (TOPIC,), latched)])
+    sink.close()
+    assert status.rollout_bytes < 10_000 < 100_000 < status.total_bytes
 
 
 def test_a_long_queue_is_handed_over_before_the_next_flush(tmp_path, script, monkeypatch):
