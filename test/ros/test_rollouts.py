@@ -5,15 +5,18 @@ import struct
 import time
 
 import numpy as np
+import psutil
 import pytest
+import yaml
 
 pytest.importorskip("vision_msgs.msg", reason="needs ROS 2 with vision_msgs: run `make test`")
 
 from mcap.reader import make_reader
 from rclpy.duration import Duration
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosbags.highlevel import AnyReader
 from sensor_msgs.msg import Image
-from std_msgs.msg import Bool
+from std_msgs.msg import Bool, Float32, String
 from std_srvs.srv import Trigger
 
 from decision_node.core.decision import CONTINUE, Cause
@@ -21,14 +24,20 @@ from decision_node.core.inputs import Frame
 from decision_node.core.output import Output
 from decision_node.policy_file import load_policy
 from decision_node.recording.bags.bag import open_bag
+from decision_node.recording.dataset import load_dataset
+from decision_node.recording.model import DataOptions, Label
 from decision_node.recording.rollouts import journal
 from decision_node.recording.rollouts.reader import read_entries, read_header
 from decision_node.recording.rollouts.writer import RolloutWriter
+from decision_node.tuning.rates import judge_stops
 from test.support import messages
 from test.support.cli import run
 from test.support.robot import Robot
+from test.support.ros import Ros
 
 pytestmark = pytest.mark.ros
+
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 def entries_of(rollout):
@@ -139,6 +148,146 @@ def test_each_rotation_replays_alone_and_none_loses_an_entry(ros, tmp_path):
     for rollout in robot.rollouts():
         alone = shutil.copytree(rollout, tmp_path / "alone" / rollout.name)
         assert run("replay", alone, "--json").json["matches_recorded"] is True
+
+
+def next_rollout(ros, robot):
+    """The first that begins from now on, once it is finished."""
+    known, now_ns = set(), time.time_ns()
+
+    def found():
+        for folder in {file.parent for file in robot.rollout_dir.glob("*/metadata.yaml")} - known:
+            known.add(folder)
+            with open_bag(folder) as bag:
+                if read_header(bag).wall_start_ns > now_ns:
+                    return folder
+        return None
+
+    return ros.until(found, "another rollout")
+
+
+def texts_of(ros, rollout, topic):
+    found = messages_of(rollout, f"{ros.namespace}/{topic}")
+    return sorted(data[8:].partition(b"\0")[0].decode() for _, data in found)
+
+
+def hazards_of(ros, rollout):
+    """How many of its frames are labelled a hazard, and how many it has."""
+    topic = f"{ros.namespace}/hazard"
+    (recording,) = load_dataset([rollout], DataOptions(label_topic=topic)).recordings
+    label = recording.frames["front"].label
+    return int((label == Label.HAZARD).sum()), len(label)
+
+
+def test_every_rollout_opens_with_the_latched_topics_and_their_qos(ros):
+    robot = Robot(ros, rotate_s=1, record_topics=["hazard", "mounts", "mode"])
+    robot.see(0.1, age_s=0.1)
+    truth, mode = ros.publisher(Bool, "hazard"), ros.publisher(String, "mode", LATCHED)
+    for name in ("front", "rear"):
+        ros.publisher(String, "mounts", LATCHED).publish(String(data=name))
+    robot.decides("")
+    robot.diagnoses("recorder", "recording")
+    ros.until(lambda: truth.get_subscription_count() and mode.get_subscription_count())
+    for publisher, message in [
+        (mode, String(data="docked")),
+        (truth, Bool(data=True)),
+        (mode, String(data="driving")),
+    ]:
+        publisher.publish(message)
+        assert publisher.wait_for_all_acked(Duration(seconds=30))
+    ros.more(robot.stops, 25)
+
+    rotated = next_rollout(ros, robot)
+    psutil.Process(robot.node.pid).children()[0].kill()
+    for rollout in (rotated, next_rollout(ros, robot)):
+        assert texts_of(ros, rollout, "mounts") == ["front", "rear"]
+        assert texts_of(ros, rollout, "mode") == ["driving"]
+        hazards, frames = hazards_of(ros, rollout)
+        assert hazards == frames > 0
+        assert run("replay", rollout, "--json").json["matches_recorded"] is True
+
+    about = yaml.safe_load((rollout / "metadata.yaml").read_text())["rosbag2_bagfile_information"]
+    topics = [each["topic_metadata"] for each in about["topics_with_message_count"]]
+    offered = {topic["name"]: topic["offered_qos_profiles"] for topic in topics}
+    for name, durability in {"mounts": [1, 1], "hazard": [2], "detections": [2]}.items():
+        profiles = yaml.safe_load(offered[f"{ros.namespace}/{name}"])
+        assert [profile["durability"] for profile in profiles] == durability
+    with next(rollout.glob("*.mcap")).open("rb") as file:
+        channels = make_reader(file).get_summary().channels.values()
+    assert {c.topic: c.metadata["offered_qos_profiles"] for c in channels} == offered
+    with AnyReader([rollout]) as reader:
+        times_ns = [time_ns for _, time_ns, _ in reader.messages()]
+    assert len(times_ns) == about["message_count"]
+    # The player seeks to this time before it plays.
+    assert min(times_ns) == about["starting_time"]["nanoseconds_since_epoch"]
+
+    ros.node.destroy_publisher(truth)
+    ros.publisher(Bool, "hazard")
+    ros.more(robot.stops, 25)
+    assert hazards_of(ros, next_rollout(ros, robot))[0] == 0
+
+
+def test_ground_truth_from_before_the_first_clock_holds_until_time_is_reset(ros):
+    robot = Robot(ros, use_sim_time=True, rotate_s=1, record_topics=["hazard", "mode"])
+    robot.sim_ns = robot.sim_step_ns = 0
+    truth, mode = ros.publisher(Bool, "hazard", LATCHED), ros.publisher(String, "mode", LATCHED)
+    truth.publish(Bool(data=True))
+    mode.publish(String(data="driving"))
+    robot.diagnoses("recorder", "recording")
+    ros.more(robot.stops, 25)
+    robot.sim_step_ns = 10**9 // 30
+    for start_s, labelled in [(1000, True), (5000, True), (10, False)]:
+        robot.sim_ns = start_s * 10**9
+        ros.more(robot.stops, 10)
+        rollout = next_rollout(ros, robot)
+        hazards, frames = hazards_of(ros, rollout)
+        assert frames and hazards == frames * labelled
+        assert texts_of(ros, rollout, "mode") == ["driving"]
+
+
+def test_a_mark_after_a_rotation_labels_the_whole_stop_before_it(ros):
+    robot = Robot(ros, rotate_s=1)
+    robot.decides("")
+    robot.see(0.9)
+    robot.decides("hazard")
+    next_rollout(ros, robot)
+    robot.see(0.1)
+    robot.decides("")
+    next_rollout(ros, robot)
+    assert ros.call(Trigger, "decision_node/mark_false_stop").success
+    robot.node.end()
+    dataset = load_dataset([robot.rollout_dir], DataOptions())
+    judged = [judge_stops(each.rollout.stops, each.labels) for each in dataset.recordings]
+    parts = [label for labels in judged for label in labels if label is not None]
+    assert len(parts) >= 3 and set(parts) == {Label.CLEAR}
+    assert not dataset.notes
+
+
+def test_listed_topics_of_another_type_or_size_are_recorded_or_reported(ros):
+    listed = ["decision_node/stop", "detections/detector_id", "camera"]
+    robot = Robot(ros, record_topics=listed)
+    stranger = Ros(ros.folder)  # One node cannot have two types on a topic.
+    try:
+        for topic in listed[:2]:
+            stranger.publisher(Float32, f"{ros.namespace}/{topic}")
+        camera = ros.publisher(Image, "camera")
+        robot.diagnoses("recorder", "published as std_msgs/msg/Float32, but this node uses it as")
+        ros.until(camera.get_subscription_count)
+        ros.more(robot.decisions, 1)
+        camera.publish(messages.image(robot.now_ns(), np.zeros((2160, 3840, 3), np.uint8)))
+        assert camera.wait_for_all_acked(Duration(seconds=30))
+        robot.decides("")
+        robot.node.end()
+    finally:
+        stranger.close()
+    assert "Traceback" not in robot.node.log
+    ((_, image),) = messages_of(robot.rollouts()[0], f"{ros.namespace}/camera")
+    assert len(image) > 2160 * 3840 * 3
+
+
+def test_a_listed_topic_whose_name_is_too_long_is_refused_at_the_start(ros):
+    node = Robot(ros, record_topics=["x" * 300]).node
+    assert node.wait() == 2
+    assert "use a shorter name" in node.log
 
 
 def test_quota_deletes_old_rollouts_but_not_a_marked_one(ros):

@@ -14,6 +14,7 @@ from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError, suggest
 from decision_node.recording.labels.findings import Findings
 from decision_node.recording.labels.label_file import SUFFIX, Interval, label_path, read_intervals
+from decision_node.recording.labels.marks import with_shared_marks
 from decision_node.recording.labels.merge import merge_labels
 from decision_node.recording.labels.votes import Agreement
 from decision_node.recording.model import DataOptions, Recording
@@ -59,6 +60,7 @@ class LabelReader:
 
     def apply(self, recordings: Sequence[Recording]) -> tuple[list[Recording], list[str]]:
         """Weights and a model's kappa are measured over the recordings of one call."""
+        recordings = [with_shared_marks(recording, self._notes) for recording in recordings]
         rows = [self.rows(recording) for recording in recordings]
         if not self._options.merge_labels:
             return list(recordings), []
