@@ -11,6 +11,7 @@ from decision_node.core.policy import Policy
 from decision_node.errors import InputError
 from decision_node.recording.extraction import readings_of
 from decision_node.recording.model import Recording
+from decision_node.sources.classes import class_key
 
 _OPENING_FRAMES = 1000
 _TELLING_SCORES = 20
@@ -83,16 +84,18 @@ def check_classes(
 ) -> Iterator[str]:
     """Refuses classes that leave a source blind or look misspelt; yields notes on the others."""
     for name, source in policy.sources.items():
-        listed = [str(each) for each in source.reading.classes or ()]
-        names = [each for each in source.reading.classes or () if isinstance(each, str)]
-        blind = name not in scored and not any(each in seen[name] for each in listed)
-        others = sorted(set(seen[name]) - set(listed))
-        for absent in (each for each in (listed if blind else names) if each not in seen[name]):
-            problem = f"class {absent!r} of source {name} never occurs in the data"
+        listed = {class_key(each): each for each in source.reading.classes or ()}
+        occurring = set(map(class_key, seen[name]))
+        blind = name not in scored and occurring.isdisjoint(listed)
+        others = sorted(occurring - listed.keys())
+        for key, absent in listed.items():
+            if key in occurring or not (blind or isinstance(absent, str)):
+                continue
+            problem = f"class {str(absent)!r} of source {name} never occurs in the data"
             occur = ", ".join(sorted(seen[name])[:30])
             if not occur:
                 yield f"{problem}, which holds no detections"
-            elif blind or difflib.get_close_matches(absent.lower(), map(str.lower, others), 1, 0.8):
+            elif blind or difflib.get_close_matches(key, others, 1, 0.8):
                 raise InputError(f"{problem}; list classes that do: {occur}")
             else:
                 yield f"{problem}; these do: {occur}"

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from decision_node.core.policy import Reading
 from decision_node.recording.model import Floats, Ints
+from decision_node.sources.classes import class_key, spellings
 from decision_node.sources.fields import compile_fields
 from decision_node.sources.layout import Layout
 from decision_node.sources.reader import InvalidMessage, Reader
@@ -72,7 +73,8 @@ class ClassCensus:
 
     def __init__(self, reader: Reader, reading: Reading) -> None:
         self._reader = reader
-        self._unseen = {c: c.encode() for c in reading.classes or () if isinstance(c, str)}
+        self._unseen = {class_key(c) for c in reading.classes or () if isinstance(c, str)}
+        self._clues = {key: spellings(key) for key in self._unseen}
         self._frames = 0
         self._scored = False
         self.seen: set[str] = set()
@@ -86,18 +88,25 @@ class ClassCensus:
             not self.seen
             or self._frames % 32 == 0
             or (frame[1] > 0 and not self._scored)
-            or any(name in data for name in self._unseen.values())
+            or self._may_hold_unseen(data)
         ):
             self._look(data)
         self._scored |= frame[1] > 0
         return frame
+
+    def _may_hold_unseen(self, data: bytes) -> bool:
+        lowered = data.lower() if self._unseen else b""
+        return any(clue in lowered for key in self._unseen for clue in self._clues[key])
 
     def _look(self, data: bytes) -> None:
         for detection in self._reader.detections(data):
             for name in (
                 str(c) for c in (detection.class_name, detection.class_id) if c is not None
             ):
-                if self._unseen.pop(name, None) or len(self.seen) < MAX_CLASSES:
+                if name in self.seen:
+                    continue
+                if class_key(name) in self._unseen or len(self.seen) < MAX_CLASSES:
+                    self._unseen.discard(class_key(name))
                     self.seen.add(name)
 
 

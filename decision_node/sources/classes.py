@@ -10,10 +10,29 @@ from decision_node.sources.fields import as_text
 from decision_node.sources.walk import InvalidMessage
 
 _NUMBER = re.compile(rb"\s*[-+]?\d{1,18}(\.0*)?\s*")
+_SKELETON = re.compile(rb"Body_-?\d+")
 _MAX_REMEMBERED = 4096
 _MAX_REMEMBERED_BYTES = 256
 
 Class = bytes | int | None
+
+
+def class_name(value: Class) -> str | None:
+    """ZED labels each skeleton by its id, as in ``Body_7``; its class is person."""
+    return "person" if isinstance(value, bytes) and _SKELETON.fullmatch(value) else as_text(value)
+
+
+def class_key(name: str | int) -> str:
+    """Equal for the names and numbers that match one another."""
+    word = str(name).encode(errors="replace")
+    number = _as_number(word)
+    return str(class_name(word) if number is None else number).lower()
+
+
+def spellings(key: str) -> set[bytes]:
+    """What a message with this class holds after ``bytes.lower``, which changes only ASCII."""
+    names = {key, key.upper(), key.title(), key.capitalize(), "body_" if key == "person" else key}
+    return {name.encode().lower() for name in names}
 
 
 class ClassFilter:
@@ -44,8 +63,8 @@ class ClassFilter:
         wanted = False
         if isinstance(value, bytes):
             self._check_kind(value)
-            name = value.decode(errors="replace").lower().encode()
-            wanted = name in self._names or _as_number(value) in self._numbers
+            names = {str(name).lower().encode() for name in (as_text(value), class_name(value))}
+            wanted = bool(names & self._names) or _as_number(value) in self._numbers
         known = self.listed if wanted else self.unlisted
         if len(known) < _MAX_REMEMBERED and len(str(value)) < _MAX_REMEMBERED_BYTES:
             known.add(value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NoReturn
 
 from decision_node.core.policy import Bounds, Zone
@@ -15,16 +16,28 @@ _AXES = {
 }
 BOX_KEYS = (*_AXES["x_px"], *_AXES["y_px"])
 POSITION_KEYS = ("x_m", "y_m", "z_m")
+POSITION_HINTS = ("size_y", "size_z")
 
 Variables = Mapping[str, str]
 """The variable for each key of ``fields`` that is loaded."""
+
+
+@lru_cache(maxsize=16)
+def is_optical(frame_id: bytes) -> bool:
+    """Whether a frame's name says that x points right, y down and z ahead (REP 103)."""
+    return b"optical" in frame_id.lower()
+
+
+def is_normalised(box: tuple[float, float, float, float]) -> bool:
+    """Whether a box is in fractions of its image, which it may overhang, and not in pixels."""
+    return 0 < max(box) < 2
 
 
 def keys_for(zone: Zone) -> tuple[str, ...]:
     """The fields that a zone looks at: the whole box, the whole position, both or neither."""
     box = zone.x_px or zone.y_px or zone.min_height_px is not None
     position = zone.x_m or zone.y_m or zone.z_m
-    return (*(BOX_KEYS if box else ()), *(POSITION_KEYS if position else ()))
+    return (*(BOX_KEYS if box else ()), *(POSITION_KEYS + POSITION_HINTS if position else ()))
 
 
 def zone_names(zone: Zone) -> dict[str, object]:
@@ -37,16 +50,18 @@ def zone_names(zone: Zone) -> dict[str, object]:
     return names
 
 
-def inside(zone: Zone, variables: Variables) -> str:
-    """The test for a place in the zone. One that makes no sense is inside: it could be anywhere."""
+def inside(zone: Zone, variables: Variables, optical: str = "False") -> str:
+    """The test for a place in the zone. An unknown one is inside: it could be anywhere.
+
+    ``optical`` is the test for a position whose z is a camera's depth.
+    """
     box_tests, position_tests = [], []
     for key in _AXES:
         if getattr(zone, key):
             low, high, _ = _extent(key, variables) or _lacking(key, "box")
             box_tests.append(f"{low} <= {key}_to and {high} >= {key}_from")
     if zone.min_height_px is not None:
-        height = variables.get("height_px")
-        height = height or (_extent("y_px", variables) or _lacking("min_height_px", "box"))[2]
+        height = _size("y_px", variables) or _lacking("min_height_px", "box")
         box_tests.append(f"{height} >= min_height_px")
     for key in POSITION_KEYS:
         if getattr(zone, key):
@@ -54,10 +69,9 @@ def inside(zone: Zone, variables: Variables) -> str:
             position_tests.append(f"{key}_from <= {value} <= {key}_to")
     clauses = []
     if box_tests:
-        inverted = [f"{axis[2]} < 0.0" for key in _AXES if (axis := _extent(key, variables))]
-        clauses.append([" and ".join(box_tests), _not_finite(BOX_KEYS, variables), *inverted])
+        clauses.append([" and ".join(box_tests), _unknown_box(variables)])
     if position_tests:
-        clauses.append([" and ".join(position_tests), _not_finite(POSITION_KEYS, variables)])
+        clauses.append([" and ".join(position_tests), _unknown_position(variables, optical)])
     return " and ".join(f"({' or '.join(clause)})" for clause in clauses) or "True"
 
 
@@ -66,10 +80,37 @@ def box(variables: Variables) -> str:
     return f"({x[0]}, {y[0]}, {x[1]}, {y[1]})" if x and y else "None"
 
 
-def position(variables: Variables) -> str:
+def position(variables: Variables, optical: str) -> str:
     if not any(key in variables for key in POSITION_KEYS):
         return "None"
-    return f"({', '.join(variables.get(key, 'nan') for key in POSITION_KEYS)})"
+    known = ", ".join(variables.get(key, "nan") for key in POSITION_KEYS)
+    return f"((nan, nan, nan) if {_unknown_position(variables, optical)} else ({known}))"
+
+
+def in_pixels(variables: Variables) -> str:
+    """The test for depthai's 3D box, which holds pixels: flat, at z = 0, and too big for metres."""
+    if "size_z" not in variables:
+        return "False"
+    return "{size_z} == 0.01 and {z_m} == 0.0 and {size_y} > 4.0".format_map(variables)
+
+
+def _unknown_box(variables: Variables) -> str:
+    empty = [f"{size} <= 0.0" for axis in _AXES if (size := _size(axis, variables))]
+    return " or ".join([_not_finite(BOX_KEYS, variables), *empty])
+
+
+def _unknown_position(variables: Variables, optical: str) -> str:
+    """Drivers that have no depth send NaN or zeros, and no camera sees behind its own lens."""
+    zeros = " and ".join(f"not {variables[key]}" for key in POSITION_KEYS if key in variables)
+    tests = [_not_finite(POSITION_KEYS, variables), zeros, in_pixels(variables)]
+    if "z_m" in variables:
+        tests.append(f"{variables['z_m']} <= 0.0 and {optical}")
+    return " or ".join(tests)
+
+
+def _size(axis: str, variables: Variables) -> str | None:
+    extent = _extent(axis, variables)
+    return variables.get(_AXES[axis][3]) or (extent[2] if extent else None)
 
 
 def _extent(axis: str, variables: Variables) -> tuple[str, str, str] | None:

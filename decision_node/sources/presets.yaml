@@ -1,5 +1,6 @@
 # Field paths for known detectors. A source takes the first entry that lists its type, or has the
-# name in its `preset`, and whose paths all exist in the message's layout.
+# name in its `preset`, and whose paths all exist in the message's layout. `hints` are further
+# paths, which a policy cannot give: they show where a driver did not fill a field as meant.
 
 - name: vision_msgs  # Humble and later
   types: [vision_msgs/msg/Detection2DArray]
@@ -35,6 +36,7 @@
     x_m: bbox.center.position.x
     y_m: bbox.center.position.y
     z_m: bbox.center.position.z
+  hints: &box_size {size_y: bbox.size.y, size_z: bbox.size.z}
 
 - name: vision_msgs  # Foxy and ROS 1
   types: [vision_msgs/msg/Detection3DArray]
@@ -42,6 +44,7 @@
     <<: *vision_3d
     score: results[].score
     class: results[].id
+  hints: *box_size
 
 - name: vision_msgs  # Galactic and later
   types: &classifications
@@ -69,6 +72,7 @@
   fields: *vision_2d
 
 - name: depthai  # Spatial detections keep pixels in the 3D box, and metres in the first result.
+  optical: true
   fields:
     <<: *vision_2d
     width_px: bbox.size.x
@@ -133,7 +137,8 @@
     <<: *darknet
     class: Class
 
-- name: autoware  # classification[].probability is always 1.
+# Some detectors set every label's probability to 1; others fill only that, and no existence.
+- name: autoware
   types:
     - autoware_perception_msgs/msg/DetectedObjects
     - autoware_auto_perception_msgs/msg/DetectedObjects
@@ -144,3 +149,4 @@
     x_m: kinematics.pose_with_covariance.pose.position.x
     y_m: kinematics.pose_with_covariance.pose.position.y
     z_m: kinematics.pose_with_covariance.pose.position.z
+  hints: {spare_score: "classification[].probability"}

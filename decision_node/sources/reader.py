@@ -41,7 +41,7 @@ class Detection:
     box: tuple[float, float, float, float] | None
     """Left, top, right and bottom, in pixels."""
     position: tuple[float, float, float] | None
-    """In metres, in the message's frame."""
+    """In metres, in the message's frame; NaN where it is unknown."""
     counts: bool
     """It is of a listed class and in the zone."""
 

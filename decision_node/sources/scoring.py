@@ -12,13 +12,14 @@ from typing import Any
 
 from decision_node.core.policy import Reading, Scale
 from decision_node.sources import places
-from decision_node.sources.classes import ClassFilter
+from decision_node.sources.classes import ClassFilter, class_name
 from decision_node.sources.fields import as_text
 from decision_node.sources.paths import EVERY, Kind
 from decision_node.sources.presets import Selection
 from decision_node.sources.walk import InvalidMessage, Plan
 
 _CLASS_KEYS = ("class", "class_id")
+_PLACE_KEYS = (*places.BOX_KEYS, *places.POSITION_KEYS, *places.POSITION_HINTS)
 
 
 def _sigmoid(logit: float) -> float:
@@ -56,14 +57,12 @@ def score_plan(reading: Reading, selection: Selection) -> Plan:
 
 def detections_plan(reading: Reading, selection: Selection) -> Plan:
     """Returns a list of (score, class name, class id, box, position, whether it counts)."""
-    rules = _Rules(
-        reading, selection, ("score", *_CLASS_KEYS, *places.BOX_KEYS, *places.POSITION_KEYS)
-    )
+    rules = _Rules(reading, selection, ("score", *_CLASS_KEYS, *_PLACE_KEYS))
     plan, variables = rules.plan, rules.variables
     number = variables.get("class_id", "None")
     name = variables.get("class", number)
-    place = f"{places.box(variables)}, {places.position(variables)}"
-    hypothesis = f"to_unit({variables['score']}), text({name}), {number}, {rules.listed}"
+    place = f"{places.box(variables)}, {places.position(variables, rules.optical)}"
+    hypothesis = f"to_unit({variables['score']}), class_name({name}), {number}, {rules.listed}"
     plan.at_start((), "found = []", "hypotheses = []")
     rules.for_each(
         [f"hypotheses.append(({hypothesis}))"],
@@ -77,6 +76,22 @@ def detections_plan(reading: Reading, selection: Selection) -> Plan:
     return plan
 
 
+def habits_plan(selection: Selection) -> Plan:
+    """Returns what the detections do not show of a driver's habits.
+
+    That is (frame id, number of objects, any score in the score's own field, all boxes in pixels).
+    """
+    plan, score = Plan(names={"text": as_text}), selection.paths["score"]
+    keys = ("score", "z_m", *places.POSITION_HINTS)
+    variables = {key: plan.want(path.steps) for key, path in selection.paths.items() if key in keys}
+    frame = plan.want(selection.frame_id.steps) if selection.frame_id else "frame"
+    plan.at_start((), f"{frame} = {variables['score']} = None", "objects = scored = pixels = 0")
+    plan.at_end(score.scope, f"if {variables['score']}: scored = 1")
+    plan.at_end(selection.detection, "objects += 1", f"pixels += {places.in_pixels(variables)}")
+    plan.at_end((), f"return text({frame}), objects, bool(scored), pixels == objects")
+    return plan
+
+
 class _Rules:
     """A plan that loads some of a selection's keys, with the tests on their variables."""
 
@@ -87,12 +102,15 @@ class _Rules:
         self.plan = Plan()
         self.plan.names.update(places.zone_names(reading.zone))
         self.plan.names.update(lowest=lowest, highest=highest, to_unit=to_unit, nan=math.nan)
-        self.plan.names.update(rows=_rows, text=as_text, scale=selection.scale, refuse=_refuse)
+        self.plan.names.update(rows=_rows, class_name=class_name)
+        self.plan.names.update(scale=selection.scale, refuse=_refuse)
         self.variables = {key: self.plan.want(path.steps) for key, path in self._paths.items()}
         self._scopes = {key: path.scope for key, path in self._paths.items()}
         self._reset_optional_values()
         self._number_bare_scores(selection)
-        self.inside = places.inside(reading.zone, self.variables)
+        self._use_spare_score(selection)
+        self.optical = self._optical_test(selection)
+        self.inside = places.inside(reading.zone, self.variables, self.optical)
         self.listed = self._class_test(reading.classes) if reading.classes else "True"
 
     def for_each(self, hypothesis: list[str], place: list[str]) -> None:
@@ -134,6 +152,22 @@ class _Rules:
             self.variables["class_id"], self._scopes["class_id"] = "ordinal", score.scope
             self.plan.at_start(self._detection, "ordinal = -1")
             self.plan.at_start(score.scope, "ordinal += 1")
+
+    def _use_spare_score(self, selection: Selection) -> None:
+        """A detection whose score was left at 0 takes the highest of its spare scores."""
+        if path := selection.paths.get("spare_score"):
+            score, each = self.variables["score"], self.plan.want(path.steps)
+            self.plan.at_start(self._detection, "other = 0.0")
+            self.plan.at_end(path.scope, f"if {each} > other or {each} != {each}: other = {each}")
+            self.plan.at_end(self._detection, f"{score} = {score} or other")
+
+    def _optical_test(self, selection: Selection) -> str:
+        if selection.optical or "z_m" not in self.variables or not selection.frame_id:
+            return str(selection.optical)
+        frame = self.plan.want(selection.frame_id.steps)
+        self.plan.at_start((), f"{frame} = b''")
+        self.plan.names["is_optical"] = places.is_optical
+        return f"is_optical({frame})"
 
     def _class_test(self, classes: Sequence[str | int]) -> str:
         values = [self.variables[key] for key in _CLASS_KEYS if key in self.variables]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from decision_node.core.policy import Reading
 from decision_node.errors import InputError
 from decision_node.sources.layout import Layout
-from decision_node.sources.places import BOX_KEYS
+from decision_node.sources.places import BOX_KEYS, is_normalised
 from decision_node.sources.presets import select_fields
 from decision_node.sources.reader import Detection, compile_reader
 
@@ -41,6 +41,8 @@ def crops_of(detections: Iterable[Detection]) -> Crops:
         box = detection.box
         if not box or not math.isfinite(sum(box)) or box[0] >= box[2] or box[1] >= box[3]:
             return WHOLE  # It could be anywhere.
+        if is_normalised(box):
+            return WHOLE  # A crop of one pixel would clear anybody.
         if box not in boxes:
             boxes.append(box)
     if len(boxes) > MAX_CROPS:

@@ -1,3 +1,4 @@
+import math
 import re
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from decision_node.sources.presets import presets
 from decision_node.sources.reader import InvalidMessage, compile_reader
 from test.support import detectors
 from test.support.detectors import make_layout
+from test.support.drivers import OBJECTS, OPTICAL, autoware, depthai, objects, spatial, zed
 from test.support.messages import DETECTIONS, header, layout_of, serialise
 
 STAMP = 1_700_000_000_123_456_789
@@ -73,7 +75,7 @@ def test_depthai_takes_metres_from_the_first_result_and_pixels_from_the_box():
     def seen(score, x_m):
         result = {
             "hypothesis": {"class_id": "15", "score": score},
-            "pose": {"pose": {"position": {"x": x_m}}},
+            "pose": {"pose": {"position": {"x": x_m, "z": 4.0}}},
         }
         bbox = {"center": {"position": {"x": 320, "y": 240}}, "size": {"x": 50, "y": 200}}
         return {"results": [result], "bbox": bbox}
@@ -140,6 +142,58 @@ def test_autoware_scores_existence_for_any_listed_label():
     assert len(reader_for(layout).detections(serialise(layout, body))) == 4
     with pytest.raises(InputError, match="'pedestrian' can never match"):
         reader_for(layout, classes=("pedestrian",))
+
+
+@pytest.mark.parametrize(
+    ("frame_id", "seen", "preset", "unknown"),
+    [
+        ("base_link", spatial(0, 0, 0), None, True),
+        ("base_link", spatial(9, 0, 0), None, False),
+        ("base_link", spatial(9, 0, -0.8), None, False),
+        (OPTICAL, spatial(0.2, 0.1, 0), None, True),
+        (OPTICAL, spatial(0.2, 0.1, -1), None, True),
+        (OPTICAL, spatial(0, 0, 9), None, False),
+        ("oak", depthai(-0.0, 0, 0), "depthai", True),
+        ("oak", depthai(0.2, 0.1, -0.001), "depthai", True),
+        ("oak", depthai(0, 0, 9), "depthai", False),
+        ("oak", depthai(0, 0, 1), None, True),
+    ],
+)
+def test_no_depth_is_inside_and_a_real_place_is_not(frame_id, seen, preset, unknown):
+    zone = Zone(x_m=(-0.6, 0.6), z_m=(0.1, 2))
+    reader = reader_for(layout_of(OBJECTS), preset=preset, zone=zone)
+    data = objects(STAMP, frame_id, seen)
+    [found] = reader.detections(data)
+    assert reader.read(data)[1] == (0.9 if unknown else 0)
+    assert found.counts == math.isnan(found.position[0]) == unknown
+
+
+@pytest.mark.parametrize(("x_m", "expected"), [(0, 0.5), (9, 0)])
+def test_yolo_ros_positions_are_in_their_own_frame_and_not_the_headers(x_m, expected):
+    box = {"center": {"position": {"x": x_m}}, "frame_id": "base_link"}
+    body = {"header": header(STAMP, OPTICAL), "detections": [{"score": 0.5, "bbox3d": box}]}
+    layout = make_layout("yolo_msgs/DetectionArray", detectors.YOLO)
+    assert read(layout, body, preset="yolo_ros_3d", zone=Zone(x_m=(1, 3)))[1] == expected
+
+
+@pytest.mark.parametrize(
+    ("label", "listed", "expected"),
+    [("Body_7", "person", 0.75), ("Body_7", "Body_7", 0.75), ("Body_shop", "person", 0)],
+)
+def test_a_zed_skeleton_is_a_person(label, listed, expected):
+    assert read(*zed(label), classes=(listed,))[1] == expected
+
+
+@pytest.mark.parametrize("position", [[0, 0, 0], [math.nan] * 3, [-math.inf, 0, 0]])
+def test_a_zed_object_without_depth_is_inside(position):
+    assert read(*zed("Person", position=position), zone=Zone(x_m=(1, 3)))[1] == 0.75
+
+
+def test_autoware_without_an_existence_probability_scores_its_likeliest_label():
+    assert read(*autoware((0, 0.25, 0.75), (0.5, 1.0), (0,)), classes=(7,))[1] == 0.75
+    assert read(*autoware((0, 0.75), (0,), (0.5, 1.0)))[1] == 0.75
+    with pytest.raises(InvalidMessage, match="score is nan"):
+        read(*autoware((0, math.nan, 0.5)))
 
 
 def test_a_known_name_with_another_layout_is_refused():

@@ -85,6 +85,29 @@ def test_a_place_that_makes_no_sense_is_inside(place):
     assert score([Box(0.7, **place)], zone=Zone(x_px=(0, 1))) == 0.7
 
 
+@pytest.mark.parametrize("zone", [Zone(x_px=(300, 340)), Zone(min_height_px=80)])
+def test_a_box_that_was_never_filled_in_is_inside(zone):
+    assert score([Box(0.7, x=0, y=0, width=0, height=0)], zone=zone) == 0.7
+
+
+@pytest.mark.parametrize(
+    ("keys", "where", "counts"),
+    [
+        (["x_m"], [0.0], True),
+        (["z_m"], [0.0], True),
+        (["x_m", "y_m"], [0.0, -0.0], True),
+        (["x_m", "y_m"], [0.0, 4.0], False),
+        (["x_m", "y_m", "z_m"], [0.0, 0.0, 0.0], True),
+        (["x_m", "y_m", "z_m"], [9.0, 0.0, 0.0], False),
+    ],
+)
+def test_a_position_is_unknown_when_all_that_is_read_of_it_is_zero(keys, where, counts):
+    fields = {key: f"where[{index}]" for index, key in enumerate(keys)}
+    fields |= {"list": "things", "score": "certainty"}
+    read = custom(fields, scale=Scale.PERCENT, zone=Zone(**{keys[0]: (0.1, 2)})).read
+    assert read(serialise(CUSTOM, {"things": [{"certainty": 50, "where": where}]}))[1] == counts / 2
+
+
 @pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf, 1.01, -0.01])
 def test_a_bad_score_is_invalid_even_on_a_detection_that_would_not_count(bad):
     with pytest.raises(InvalidMessage, match="score"):

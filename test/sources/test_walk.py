@@ -119,9 +119,11 @@ def is_inside(bbox, zone):
     centre = bbox.center.position
     if zone.x_m:
         known = all(map(math.isfinite, (centre.x, centre.y, centre.z)))
+        known = known and (centre.x, centre.y, centre.z) != (0, 0, 0)
         return not known or zone.x_m[0] <= centre.x <= zone.x_m[1]
     if zone.x_px:
         known = all(map(math.isfinite, (centre.x, centre.y, bbox.size_x, bbox.size_y)))
+        known = known and bbox.size_x * bbox.size_y > 0
         left, right = centre.x - bbox.size_x / 2, centre.x + bbox.size_x / 2
         overlaps = left <= zone.x_px[1] and right >= zone.x_px[0]
         return not known or (overlaps and bbox.size_y >= zone.min_height_px)

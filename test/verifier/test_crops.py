@@ -32,6 +32,10 @@ def test_a_box_that_could_be_anywhere_means_the_whole_image(odd):
     assert crops(detections(1, [Box(0.5), odd])) == WHOLE
 
 
+def test_a_box_in_fractions_of_the_image_means_the_whole_image():
+    assert crops(detections(1, [Box(0.4, x=0.5, y=0.5, width=0.2, height=1.01)])) == WHOLE
+
+
 def test_a_type_without_boxes_cannot_be_cropped():
     kind = "vision_msgs/msg/Classification"
     with pytest.raises(InputError, match="no boxes to crop to"):
