@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 
 from decision_node.core.policy import Reading
 from decision_node.errors import InputError, suggest
 from decision_node.recording.bags.bag import Bag
 from decision_node.recording.streams import ClassCensus, Scores, Values
+from decision_node.sources.checks import SourceCheck
 from decision_node.sources.reader import compile_liveness, compile_reader
 
 # A fleet's recordings share their layouts, and compiling takes longer than reading a short one.
@@ -24,6 +25,7 @@ class Subscriptions:
         self._bag = bag
         self._collectors: dict[str, list[Callable[[int, bytes], None]]] = defaultdict(list)
         self._censuses: dict[Reading, ClassCensus] = {}
+        self._checks: dict[Reading, SourceCheck] = {}
         self.renamed = dict(renamed)
 
     def find(self, topic: str) -> str | None:
@@ -71,6 +73,14 @@ class Subscriptions:
             self._collectors[name].append(scores.add)
         return found
 
+    def check(self, reading: Reading) -> None:
+        """Collect a reading's ``warnings``, if its topic was recorded and can be decoded."""
+        if reading not in self._checks and (name := self.find(reading.topic)):
+            with suppress(InputError):  # A rollout's journal serves without its messages.
+                check = SourceCheck(reading, self._bag.layout(name), self._bag.topics[name].ros1)
+                self._checks[reading] = check
+                self._collectors[name].append(lambda _, data: check.sample(data))
+
     def values(self, name: str, paths: Sequence[str], period_ns: int = 0) -> Values:
         layout = self._bag.layout(name)
         with self._naming():
@@ -87,6 +97,9 @@ class Subscriptions:
     def classes(self, reading: Reading) -> tuple[str, ...]:
         census = self._censuses.get(reading)
         return tuple(sorted(census.seen)) if census else ()
+
+    def warnings(self, reading: Reading) -> list[str]:
+        return self._checks[reading].warnings() if reading in self._checks else []
 
     @contextmanager
     def _naming(self) -> Iterator[None]:

@@ -132,6 +132,7 @@ def _read_bags(
     )
     seen: dict[str, set[str]] = defaultdict(set)
     scored: set[str] = set()
+    warned: dict[str, list[str]] = defaultdict(list)
     skipped = []
     with closing(extract_all(paths, request, options)) as outcomes:
         for done, outcome in enumerate(outcomes, 1):
@@ -145,10 +146,14 @@ def _read_bags(
                 continue
             recording = outcome.recording
             notes += [f"{recording.path}: {note}" for note in outcome.notes]
+            for warning in dict.fromkeys(outcome.warnings):
+                warned[warning].append(recording.name)
             for name, classes in outcome.classes.items():
                 seen[name].update(classes)
             scored.update(name for name, each in recording.frames.items() if (each.score > 0).any())
             yield recording, given or _own_policy(recording)
+    for warning, (first, *others) in warned.items():
+        notes.append(f"{first}{f' and {len(others):,} more' if others else ''}: {warning}")
     if given:
         notes += consistency.check_classes(given, seen, scored)
 

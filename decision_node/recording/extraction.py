@@ -63,6 +63,8 @@ class Extraction:
     """Without the recording's path, so that they hold for a copy of it."""
     classes: Mapping[str, tuple[str, ...]]
     """For each source that lists classes, those that were seen."""
+    warnings: tuple[str, ...] = ()
+    """How a source does not suit its detector. A fleet's recordings share these, word for word."""
 
 
 def extract(path: Path, digest: str, request: Request) -> Extraction:
@@ -91,6 +93,9 @@ class _Extractor:
         bag, history = self._bag, self._history
         streams = self._subscribe()
         hazard, odometry = self._subscribe_labels(), self._subscribe_odometry()
+        readings = [r for s in self._sources for r in (s.reading, s.second_detector) if r]
+        for reading in readings:
+            self._topics.check(reading)
         self._topics.read()
 
         if history:
@@ -118,7 +123,8 @@ class _Extractor:
             recording = self._as_rollout(recording, history, duration_ns)
         lost = [note.removeprefix(f"{bag.path}: ") for note in bag.notes]
         classes = {s.name: self._topics.classes(s.reading) for s in self._sources}
-        return Extraction(recording, (*lost, *self._notes), classes)
+        warnings = tuple(words for reading in readings for words in self._topics.warnings(reading))
+        return Extraction(recording, (*lost, *self._notes), classes, warnings)
 
     def _subscribe(self) -> dict[Reading, dict[str, Scores]]:
         """The journal has the scores of a rollout's own policy, so those need no decoding."""

@@ -35,23 +35,44 @@ def survey_json(survey: Survey) -> dict[str, Any]:
 
 
 def survey_notes(survey: Survey) -> Iterator[str]:
-    """What was lost, and what would keep the node stopped."""
+    """What was lost, and what would keep the node stopped or keep it from stopping."""
     yield from survey.notes
     for name, topic in survey.topics.items():
-        if topic.detector and (offset_s := topic.detector.timing.clock_offset_s) is not None:
-            yield (
-                f"{name} is stamped {abs(offset_s):,.2f} s {'before' if offset_s > 0 else 'after'} "
-                "it arrives, so the node would stay stopped; synchronise the clocks, or in "
-                "simulation publish /clock and set use_sim_time"
-            )
+        if topic.detector:
+            yield from _warnings(name, topic.detector)
+
+
+def _warnings(name: str, detector: Detector) -> Iterator[str]:
+    yield from detector.warnings
+    timing = detector.timing
+    if timing.zero_stamps:
+        yield (
+            f"every stamp on {name} is 0, so the node would stay stopped; the detector must copy "
+            "its image's stamp"
+        )
+    if (offset_s := timing.clock_offset_s) is not None:
+        yield (
+            f"{name} is stamped {abs(offset_s):,.2f} s {'before' if offset_s > 0 else 'after'} "
+            "it arrives, so the node would stay stopped; synchronise the clocks, or in "
+            "simulation publish /clock and set use_sim_time"
+        )
+    if timing.repeats:
+        yield (
+            f"{timing.repeats:,} message(s) on {name} repeat a stamp or come out of order, so they "
+            "are not timed as frames; one that reaches the threshold bypasses the trigger and "
+            "stops the robot at once"
+        )
 
 
 def _facts(detector: Detector) -> Iterator[tuple[str, str]]:
     reading, timing = detector.reading, detector.timing
     guessed = ", ".join(f"{key}: {path}" for key, path in reading.fields)
     yield ("preset", detector.preset) if detector.preset else ("guessed", guessed)
+    if detector.frame_id is not None:
+        axes = f" ({detector.axes.value})" if detector.has_positions else ""
+        yield "frame_id", (detector.frame_id or "empty") + axes
     if reading.liveness:
-        yield "liveness", reading.liveness.topic
+        yield "liveness", ", with ".join([reading.liveness.topic, *reading.liveness.camera])
     yield "frame gap", _spread(timing.gap_ms)
     yield "latency", _spread(timing.latency_ms) + (" (sim time)" if timing.sim_time else "")
     classes = [f"{name} ({count:,})" for name, count in detector.classes.items()]
@@ -79,8 +100,12 @@ def _topic_json(topic: TopicSummary) -> dict[str, Any]:
         "preset": detector.preset,
         "fields": dict(reading.fields),
         "liveness": reading.liveness.topic if reading.liveness else None,
+        "camera_topic": reading.liveness.camera_topic if reading.liveness else None,
+        "frame_id": detector.frame_id,
+        "axes": detector.axes.name.lower() if detector.has_positions else None,
         **dataclasses.asdict(detector.timing),
         "classes": detector.classes,
         "lowest_score": detector.lowest_score,
         "invalid": detector.invalid,
+        "warnings": list(_warnings(reading.topic, detector)),
     }

@@ -109,7 +109,10 @@ class Diagnostics:
         }
         if health.latency:
             values |= {f"latency_{key}": ms for key, ms in asdict(health.latency).items()}
-        problems = [feed.watch.cut_off_warning() if self._settings.collect else None]
+        cut_off = feed.watch.cut_off_warning() if self._settings.collect else None
+        problems = [*feed.warnings(), cut_off]
+        values["frame_id"] = feed.checks[0].frame_id
+        values["classes_seen"] = ", ".join(feed.checks[0].classes)
         if health.drift:
             values |= {"drift_rank": health.drift.rank, "drift_p_value": health.drift.p_value}
             if health.drift.drifting:

@@ -13,6 +13,7 @@ from decision_node.core.policy import Policy, Reading
 from decision_node.monitoring.source_watch import SourceWatch
 from decision_node.ros.inbox import Keep, Listener
 from decision_node.ros.subscriptions import message_class
+from decision_node.sources.checks import SourceCheck
 from decision_node.sources.fields import compile_fields
 from decision_node.sources.layout import Layout, layout_of_class
 from decision_node.sources.reader import InvalidMessage, Scored, compile_liveness, compile_reader
@@ -57,10 +58,31 @@ class Feed:
         self._text = compile_fields(_layout(STRING), ["data"])
         self.listeners.append(Listener(f"{reading.topic}/detector_id", STRING, handle=self._on_id))
         self.second_opinion = self._second_opinion(policy) if self.source.band else None
+        self.checks: list[SourceCheck] = []
+        self._unchecked: dict[SourceCheck, bytes] = {}
+        self._check(reading)
+        if self.source.band and isinstance(self.source.verifier, Reading):
+            self._check(self.source.verifier)
+
+    def warnings(self) -> list[str]:
+        """Each call checks the latest message, so that no frame waits for a check."""
+        while self._unchecked:
+            check, data = self._unchecked.popitem()
+            check.look(data)
+        return [words for check in self.checks for words in check.warnings()]
 
     def close(self) -> None:
         if self.second_opinion:
             self.second_opinion.close()
+
+    def _check(self, reading: Reading) -> None:
+        check = SourceCheck(reading, _layout(reading.type))
+
+        def keep(topic: str, ros_ns: int, steady_ns: int, data: bytes) -> None:
+            self._unchecked[check] = data
+
+        self.checks.append(check)
+        self.listeners.append(Listener(reading.topic, reading.type, handle=keep))
 
     def _second_opinion(self, policy: Policy) -> SecondOpinion:
         from decision_node.ros.second_opinion import SecondOpinion

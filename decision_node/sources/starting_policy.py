@@ -9,10 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import yaml
 
-from decision_node.core.policy import DEFAULT_THRESHOLD, Policy
+from decision_node.core.policy import CAMERA_INFO, DEFAULT_THRESHOLD, Liveness, Policy
 from decision_node.core.policy_schema import FORMAT
 from decision_node.errors import InputError, printable, suggest
 from decision_node.policy_file import from_document
+from decision_node.sources.axes import Axes
 from decision_node.sources.survey import Detector, Survey
 
 _HEADROOM = 1.5
@@ -20,6 +21,11 @@ _LEAST_HEADROOM_MS = 50
 _MISSED_FRAMES = 2
 _LEAST_TIMEOUT_MS = 100
 _CLASSES_SHOWN = 10
+_ZONES = {
+    Axes.BODY: "x_m: [0, 3], y_m: [-1, 1]",
+    Axes.OPTICAL: "x_m: [-1, 1], z_m: [0, 3]",
+    Axes.UNKNOWN: "x_m: [-3, 3], y_m: [-3, 3], z_m: [null, 3]",  # Whichever of them is ahead.
+}
 
 
 def choose_detectors(survey: Survey, topics: Sequence[str]) -> tuple[list[Detector], list[str]]:
@@ -77,6 +83,8 @@ def _problem(survey: Survey, detector: Detector) -> str | None:
     topic = detector.reading.topic
     if 2 * detector.invalid > (survey.topics[topic].messages or 0):
         return f"most messages on {topic} are invalid: {detector.first_problem}"
+    if not detector.timing.gap_ms and detector.timing.repeats:
+        return f"the stamp on {topic} never advances; check that its camera is running"
     if not detector.timing.gap_ms:
         return f"{topic} gave fewer than two frames; listen or record for longer"
     return None
@@ -95,7 +103,7 @@ def _with_names(detectors: Sequence[Detector]) -> Mapping[str, Detector]:
 def _budget(detectors: Sequence[Detector]) -> Iterator[str]:
     measured = [latency.p99 for d in detectors if (latency := d.timing.latency_ms)]
     if measured:
-        p99_ms = max(0.0, *measured)
+        p99_ms = max(measured)
         budget_ms = _round_up(max(p99_ms * _HEADROOM, p99_ms + _LEAST_HEADROOM_MS))
         yield f"# From a frame's stamp to its decision. 99% of frames took {p99_ms:.0f} ms or less."
     else:
@@ -110,12 +118,14 @@ def _source(detector: Detector) -> Iterator[str]:
     assert gap_ms
     yield f"topic: {_quoted(reading.topic)}"
     yield f"type: {_quoted(reading.type)}"
+    if reading.preset:
+        yield f"preset: {reading.preset}"
+    yield from (f"# WARNING: {words}." for words in detector.warnings)
     if reading.fields:
         yield "# Guessed from the fields' names: check them."
         yield f"fields: {json.dumps(dict(reading.fields))}"
-    if alive := reading.liveness:
-        yield "# This detector is silent on empty scenes; a count of zero proves it alive."
-        yield f"liveness: {{topic: {_quoted(alive.topic)}, type: {_quoted(alive.type)}}}"
+    if reading.liveness:
+        yield from _liveness(reading.liveness, detector.cameras)
     if detector.classes:
         seen = ", ".join(map(_quoted, list(detector.classes)[:_CLASSES_SHOWN]))
         yield "# Every class counts until you list some. The commonest were:"
@@ -131,13 +141,31 @@ def _source(detector: Detector) -> Iterator[str]:
     yield f"threshold: {DEFAULT_THRESHOLD}"
 
 
+def _liveness(alive: Liveness, cameras: Mapping[str, str]) -> Iterator[str]:
+    yield "# This detector is silent on empty scenes; a count of zero proves it alive."
+    yield "liveness:"
+    yield f"  topic: {_quoted(alive.topic)}"
+    yield f"  type: {_quoted(alive.type)}"
+    yield "  # It counts on after its camera dies, so name that camera's topic too."
+    off = "" if alive.camera else "# "
+    for topic, kind in (alive.camera or cameras or {"/camera/camera_info": CAMERA_INFO}).items():
+        yield f"  {off}camera_topic: {_quoted(topic)}"
+        if kind != CAMERA_INFO:
+            yield f"  {off}camera_type: {kind}"
+
+
 def _zone(detector: Detector) -> Iterator[str]:
-    if detector.place_keys:
+    has_boxes = any(key.endswith("_px") for key in detector.place_keys)
+    example = "x_px: [200, 440], min_height_px: 80" if has_boxes else None
+    if detector.has_positions:
+        yield f"# Positions are in frame {json.dumps(detector.frame_id)}: {detector.axes.value}."
+        example = _ZONES.get(detector.axes, example)
+    if example:
         yield "# Every place counts until you give a zone, such as:"
-        metres = "x_m" in detector.place_keys
-        example = "x_m: [0, 3], y_m: [-1, 1]" if metres else "x_px: [200, 440], min_height_px: 80"
         yield f"# zone: {{{example}}}"
-    if detector.reading.type == "vision_msgs/msg/Detection3DArray":
+    elif detector.has_positions:
+        yield "# A zone would not move with the robot, so every place counts."
+    if detector.preset == "vision_msgs" and detector.has_positions and not detector.classes:
         yield "# depthai keeps its metres elsewhere. Before giving it a zone, add:"
         yield "# preset: depthai"
 

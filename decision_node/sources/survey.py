@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import statistics
+from array import array
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from decision_node.core.policy import Liveness, Reading
+from decision_node.core.policy import CAMERA_INFO, Liveness, Reading
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError
+from decision_node.sources.axes import Axes
+from decision_node.sources.cameras import CAMERA_TYPES, CameraLog, choose_camera
+from decision_node.sources.checks import SourceCheck, camera_warnings
 from decision_node.sources.fields import compile_fields
 from decision_node.sources.guess import guess_fields
 from decision_node.sources.layout import Layout
 from decision_node.sources.presets import presets, select_fields
 from decision_node.sources.reader import InvalidMessage, Scored, compile_liveness, compile_reader
-from decision_node.sources.timing import Arrivals, Timing, timing_of
+from decision_node.sources.timing import Arrival, Timing, timing_of
 
 MAX_CLASSES = 2000
 
@@ -34,6 +39,15 @@ class Detector:
     lowest_score: float | None
     invalid: int
     first_problem: str | None
+    frame_id: str | None
+    axes: Axes
+    warnings: tuple[str, ...]
+    cameras: Mapping[str, str]
+    """The type of each topic that could be its liveness's ``camera_topic``, best first."""
+
+    @property
+    def has_positions(self) -> bool:
+        return "x_m" in self.place_keys
 
 
 @dataclass(frozen=True)
@@ -66,14 +80,19 @@ class _Tally:
 
 class _DetectorLog:
     def __init__(self, reading: Reading, layout: Layout, ros1: bool) -> None:
-        self.reading = reading
-        self.selection = select_fields(reading, layout)
-        self._reader = compile_reader(reading, layout, ros1)
-        self._arrivals = Arrivals()
+        self._layout, self._ros1 = layout, ros1
+        self._read_as(reading)
+        self._arrivals: list[Arrival] = []
         self._classes: Counter[str] = Counter()
         self._lowest_score: float | None = None
         self._invalid = 0
         self._first_problem: str | None = None
+
+    def _read_as(self, reading: Reading) -> None:
+        self.selection = select_fields(reading, self._layout)
+        self.reading = reading
+        self.check = SourceCheck(reading, self._layout, self._ros1)
+        self._reader = compile_reader(reading, self._layout, self._ros1)
 
     def add(self, arrival_ns: int, clock_ns: int | None, data: bytes) -> None:
         try:
@@ -83,7 +102,12 @@ class _DetectorLog:
             self._invalid += 1
             self._first_problem = self._first_problem or str(problem)
             return
-        self._arrivals.add(arrival_ns, clock_ns, stamp_ns)
+        self._arrivals.append(Arrival(arrival_ns, clock_ns, stamp_ns))
+        self.check.sample(data)
+        if self.check.boxes_hold_pixels:
+            with suppress(InputError):  # The preset does not fit the oldest layouts.
+                self._read_as(replace(self.reading, preset="depthai"))
+                self.check.look(data)
         for found in detections:
             if self._lowest_score is None or found.score < self._lowest_score:
                 self._lowest_score = found.score
@@ -91,28 +115,41 @@ class _DetectorLog:
             if name is not None and (name in self._classes or len(self._classes) < MAX_CLASSES):
                 self._classes[name] += 1
 
-    def summary(self, liveness: Liveness | None, empty_frames: Arrivals | None) -> Detector:
+    def summary(
+        self,
+        clock_step_ns: float,
+        liveness: Liveness | None = None,
+        counts: Sequence[Arrival] = (),
+        camera: Sequence[Arrival] = (),
+    ) -> Detector:
+        reading = replace(self.reading, liveness=liveness)
         return Detector(
-            replace(self.reading, liveness=liveness),
+            reading,
             self.selection.preset.name if self.selection.preset else None,
             tuple(key for key in self.selection.paths if key.endswith(("_px", "_m"))),
-            timing_of(self._arrivals, empty_frames),
+            timing_of(self._arrivals, counts, camera, clock_step_ns),
             dict(self._classes.most_common()),
             self._lowest_score,
             self._invalid,
             self._first_problem,
+            self.check.frame_id,
+            self.check.axes,
+            (*self.check.warnings(), *camera_warnings(reading)),
+            cameras={},
         )
 
 
 class Surveyor:
-    """Counts every topic, and decodes only detectors, their liveness topics and the clock."""
+    """Counts every topic, and decodes only detectors, liveness, cameras' headers and the clock."""
 
     def __init__(self) -> None:
         self._tallies: dict[str, _Tally] = {}
         self._detectors: dict[str, _DetectorLog] = {}
-        self._liveness: dict[str, tuple[Callable[[bytes], Scored | None], Arrivals]] = {}
+        self._liveness: dict[str, tuple[Callable[[bytes], Scored | None], list[Arrival]]] = {}
+        self._cameras: dict[str, CameraLog] = {}
         self._read_clock: Callable[[bytes], tuple[int, ...]] | None = None
         self._clock_ns: int | None = None
+        self._clock_steps_ns = array("q")
         self._unknown_types: set[str] = set()
         self._notes: list[str] = []
 
@@ -126,7 +163,9 @@ class Surveyor:
                 self._read_clock = compile_fields(layout(), ["clock"], ros1)
             elif any(type_name == preset.liveness_type for preset in presets()):
                 read = compile_liveness(Liveness(topic, type_name), layout(), ros1)
-                self._liveness[topic] = read, Arrivals()
+                self._liveness[topic] = read, []
+            elif type_name in CAMERA_TYPES:
+                self._cameras[topic] = CameraLog(topic, type_name, layout(), ros1)
             elif has_preset:
                 self._detectors[topic] = _DetectorLog(Reading(topic, type_name), layout(), ros1)
             elif fields := guess_fields(layout()):
@@ -149,10 +188,15 @@ class Surveyor:
             read, empty_frames = self._liveness[topic]
             with suppress(InvalidMessage):
                 if frame := read(data):
-                    empty_frames.add(arrival_ns, self._clock_ns, frame[0])
+                    empty_frames.append(Arrival(arrival_ns, self._clock_ns, frame[0]))
+        elif topic in self._cameras:
+            self._cameras[topic].add(arrival_ns, self._clock_ns, data)
         elif topic == _CLOCK[0] and self._read_clock:
             with suppress(InvalidMessage):
-                (self._clock_ns,) = self._read_clock(data)
+                (clock_ns,) = self._read_clock(data)
+                if self._clock_ns is not None and clock_ns > self._clock_ns:
+                    self._clock_steps_ns.append(clock_ns - self._clock_ns)
+                self._clock_ns = clock_ns
 
     def finish(self) -> Survey:
         topics = {
@@ -170,9 +214,10 @@ class Surveyor:
         if topic not in self._detectors:
             return None
         log = self._detectors[topic]
+        step_ns = statistics.median(self._clock_steps_ns or [0])
         wanted = log.selection.preset.liveness_type if log.selection.preset else None
         if not wanted:
-            return log.summary(None, None)
+            return log.summary(step_ns)
         # Another detector's count must never vouch for this one.
         siblings = [
             other
@@ -184,8 +229,16 @@ class Surveyor:
                 f"{topic} is silent on empty scenes, which the node takes for a dead detector; "
                 f"name its {wanted} topic under liveness"
             )
-            return log.summary(None, None)
-        return log.summary(Liveness(siblings[0], wanted), self._liveness[siblings[0]][1])
+            return log.summary(step_ns)
+        alive, (_, counts) = Liveness(siblings[0], wanted), self._liveness[siblings[0]]
+        camera, candidates = choose_camera(
+            list(self._cameras.values()), log.check.frame_id, len(self._liveness) == 1
+        )
+        if camera:
+            camera_type = None if camera.type == CAMERA_INFO else camera.type
+            alive = replace(alive, camera_topic=camera.topic, camera_type=camera_type)
+        detector = log.summary(step_ns, alive, counts, camera.arrivals if camera else ())
+        return replace(detector, cameras={each.topic: each.type for each in candidates})
 
 
 def _namespace(topic: str) -> str:

@@ -2,16 +2,19 @@ import shutil
 
 import pytest
 
-from decision_node.core.policy import Liveness
+from decision_node.core.policy import CAMERA_INFO, Liveness
 from decision_node.core.units import NS_PER_MS
 from decision_node.policy_file import load_policy
 from test.support import messages
 from test.support.bags import START_NS, scene, write_bag
 from test.support.cli import refusal, run
 from test.support.detectors import DARKNET, make_layout
+from test.support.drivers import OBJECTS, OPTICAL, depthai, objects, spatial
 from test.support.messages import DETECTIONS, Box
 
 FLOAT = "std_msgs/msg/Float32"
+IMAGE = "sensor_msgs/msg/Image"
+BOXES, COUNT = "darknet_ros_msgs/msg/BoundingBoxes", "darknet_ros_msgs/msg/ObjectCount"
 
 
 def written_policy(tmp_path, records, *options, **bag_options):
@@ -142,6 +145,154 @@ def test_a_silent_detector_gets_its_count_topic_as_liveness(tmp_path):
     definitions = embedded(boxes, DARKNET) | embedded(count, DARKNET)
     source = written_policy(tmp_path, records, definitions=definitions)[0].sources["darknet_boxes"]
     assert (source.reading.liveness, source.timeout_s) == (Liveness("/darknet/found", count), 0.3)
+
+
+def stop_reasons(recording, policy_path):
+    policy_path.write_text(policy_path.read_text().replace("# zone:", "zone:"))
+    result = run("replay", recording, "--policy", policy_path, "--json")
+    assert "zone" not in result.err
+    return {stop["reason"] for stop in result.json["stops"]} - {"startup"}
+
+
+@pytest.mark.parametrize(
+    ("frame_id", "near", "far", "axes"),
+    [
+        (OPTICAL, spatial(-0.1, 0, 0.8), spatial(0, 0, 9), "optical"),
+        ("camera_link", spatial(-0.1, 0, 0.8), spatial(0, 0, 9), "optical"),
+        ("oak", depthai(-0.1, 0, 0.8), depthai(0, 0, 9), "optical"),
+        ("base_link", spatial(0.5, 0.1, 0.9), spatial(9, 0, 0.9), "body"),
+        ("", spatial(2, -0.1, 0), spatial(9, 0, 0), "body"),
+    ],
+)
+def test_the_suggested_zone_stops_for_a_near_person_only(tmp_path, frame_id, near, far, axes):
+    def records(seen):
+        return [
+            ("/people", OBJECTS, ns, objects(ns, frame_id, *[seen] * (index > 9)))
+            for index, (_, _, ns, _) in enumerate(frames())
+        ]
+
+    _, result = written_policy(tmp_path, records(near))
+    found = run("inspect", tmp_path / "bag", "--json").json["topics"]["/people"]
+    assert (found["frame_id"], found["axes"], found["warnings"]) == (frame_id, axes, [])
+    assert f"frame_id      {frame_id or 'empty'} (x " in result.out
+    distant = write_bag(tmp_path / "distant", records(far))
+    assert stop_reasons(tmp_path / "bag", tmp_path / "policy.yaml") == {"hazard"}
+    assert not stop_reasons(distant, tmp_path / "policy.yaml")
+
+
+def test_no_zone_is_suggested_in_a_frame_that_is_fixed_to_the_world(tmp_path):
+    records = [("/people", OBJECTS, ns, objects(ns, "map")) for _, _, ns, _ in frames()]
+    written_policy(tmp_path, records)
+    assert "# zone:" not in (tmp_path / "policy.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "reasons"),
+    [
+        ("no_depth", "", {"hazard"}),
+        ("optical_frame", "", {"hazard"}),
+        ("unscored", "can never stop the robot, so classification[].probability", {"hazard"}),
+        ("no_results", "this source can never stop the robot", set()),
+        ("dead_camera", "cannot show a dead camera", {"hazard"}),
+        ("repeated_stamps", "bypasses the trigger", set()),
+    ],
+)
+def test_real_drivers_habits_are_named_and_handled(real_data, tmp_path, name, words, reasons):
+    recording, policy = real_data / "faults" / f"{name}.mcap", tmp_path / "policy.yaml"
+    assert words in run("inspect", recording, "--write-policy", policy).err
+    assert stop_reasons(recording, policy) == reasons
+
+
+def darknet(tmp_path, seen, cameras=(), image_frame="camera"):
+    """A 5 Hz camera whose last image darknet_ros runs at 50 Hz; ``seen`` lists those cycles."""
+    records = []
+    for cycle in range(1000):
+        now_ns = START_NS + cycle * 20 * NS_PER_MS
+        taken_ns = START_NS + (cycle // 10 * 200 - 100) * NS_PER_MS
+        for topic, kind, frame_id in cameras if cycle % 10 == 0 else ():
+            data = messages.serialise(kind, {"header": messages.header(taken_ns, frame_id)})
+            records.append((topic, kind, now_ns, data))
+        values = {
+            "header": messages.header(now_ns),
+            "image_header": messages.header(taken_ns, image_frame),
+            "count": cycle in seen,
+            "bounding_boxes": [{"probability": 0.3}],
+        }
+        for topic, kind in [("/dn/found", COUNT), ("/dn/boxes", BOXES)][: 1 + (cycle in seen)]:
+            data = messages.serialise(make_layout(kind, DARKNET), values)
+            records.append((topic, kind, now_ns + 1, data))
+    definitions = embedded(BOXES, DARKNET) | embedded(COUNT, DARKNET)
+    return written_policy(tmp_path, records, definitions=definitions)
+
+
+@pytest.mark.parametrize("seen", [range(1000), range(950, 1000)])
+def test_repeated_stamps_are_not_timed_as_frames(tmp_path, seen):
+    policy, result = darknet(tmp_path, seen)
+    assert policy.sources["dn_boxes"].timeout_s == 0.6
+    assert "bypasses the trigger" in result.err
+    assert not stop_reasons(tmp_path / "bag", tmp_path / "policy.yaml")
+
+
+INFO, RAW = ("/cam/camera_info", CAMERA_INFO, "camera"), ("/cam/image_raw", IMAGE, "camera")
+REAR = ("/rear/camera_info", CAMERA_INFO, "rear")
+DRAWN = ("/dn/detection_image", IMAGE, "camera")
+
+
+@pytest.mark.parametrize(
+    ("cameras", "frame_id", "topic", "kind"),
+    [
+        ([RAW, INFO, DRAWN], "", INFO[0], None),
+        ([RAW, DRAWN], "camera", RAW[0], IMAGE),
+        ([REAR, RAW], "camera", RAW[0], IMAGE),
+    ],
+)
+def test_the_one_camera_is_watched_and_sets_the_pace(tmp_path, cameras, frame_id, topic, kind):
+    policy, result = darknet(tmp_path, [0], cameras, frame_id)
+    source = policy.sources["dn_boxes"]
+    assert source.reading.liveness == Liveness("/dn/found", COUNT, None, None, topic, kind)
+    assert (policy.latency_budget_ms, source.timeout_s) == (150, 0.6)
+    assert "dead camera" not in result.err
+
+
+@pytest.mark.parametrize(
+    ("cameras", "frame_id", "offered"),
+    [
+        ([DRAWN], "camera", "/camera/camera_info"),
+        ([REAR, RAW], "", RAW[0]),
+        ([REAR], "camera", REAR[0]),
+    ],
+)
+def test_a_doubtful_camera_is_only_a_comment(tmp_path, cameras, frame_id, offered):
+    policy, result = darknet(tmp_path, [0], cameras, frame_id)
+    assert policy.sources["dn_boxes"].reading.liveness == Liveness("/dn/found", COUNT)
+    assert f"# camera_topic: {offered}" in (tmp_path / "policy.yaml").read_text()
+    assert "cannot show a dead camera" in result.err
+
+
+def test_stamps_of_zero_are_not_blamed_on_the_clocks(tmp_path):
+    records = [(*record[:3], messages.detections(0)) for record in frames()]
+    _, result = written_policy(tmp_path, records)
+    assert "every stamp on /detections is 0" in result.err
+    assert "synchronise" not in result.err
+
+
+def test_a_frozen_camera_gives_no_policy(tmp_path):
+    records = [(*record[:3], messages.detections(START_NS)) for record in frames()]
+    bag = write_bag(tmp_path / "bag", records)
+    assert "never advances" in refusal("inspect", bag, "--write-policy", tmp_path / "policy.yaml")
+
+
+def test_stamps_between_the_ticks_of_a_coarse_clock_are_sim_time(tmp_path):
+    records = []
+    for index in range(20):
+        wall_ns, sim_ns = START_NS + index * 100 * NS_PER_MS, (index + 1) * 100 * NS_PER_MS
+        records += [
+            ("/clock", "rosgraph_msgs/msg/Clock", wall_ns, messages.clock(sim_ns)),
+            ("/boxes", DETECTIONS, wall_ns + 1, messages.detections(sim_ns + 90 * NS_PER_MS)),
+        ]
+    _, result = written_policy(tmp_path, records)
+    assert "-p use_sim_time:=true" in result.out
+    assert not result.err
 
 
 def test_an_unknown_type_gets_fields_guessed_from_their_names(tmp_path):

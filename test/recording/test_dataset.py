@@ -9,7 +9,7 @@ from decision_node.policy_file import load_policy, save_policy
 from decision_node.recording.dataset import iter_recordings, load_dataset
 from decision_node.recording.model import DataOptions
 from test.support.bags import START_NS, scene, write_bag
-from test.support.messages import DETECTIONS, Box
+from test.support.messages import DETECTIONS, Box, detections
 from test.support.policies import make_policy, make_source
 from test.support.rollouts import ScriptedRollout
 
@@ -38,7 +38,7 @@ def classes(*names):
         ({"label_topic": "/truth"}, "no topic /truth; use one of /hazard"),
         ({"label_topic": "/detections"}, "not std_msgs/msg/Bool; use /hazard"),
         ({"policy": classes("pedestrian")}, "'pedestrian' .* never occurs .*: car, person"),
-        ({"policy": classes("car", "Person")}, "'Person' .* never occurs"),
+        ({"policy": classes("car", "persons")}, "'persons' .* never occurs"),
         ({"score_column": ("camera",)}, "--score-column is for tables"),
     ],
 )
@@ -50,6 +50,33 @@ def test_bad_input_is_refused_with_cause_and_fix(bag, load, options, words):
 def test_a_class_need_occur_only_once_in_one_recording(bag, load):
     write_bag(bag.parent / "other", scene([0.1]))
     assert not load(bag.parent, policy=classes("cyclist")).notes
+
+
+@pytest.mark.parametrize(
+    ("listed", "sent"),
+    [("person", "Person"), ("PERSON", "person"), ("ärztin", "Ärztin"), ("person", "Body_7")],
+)
+def test_a_class_that_matches_live_is_found_offline(tmp_path, load, listed, sent):
+    frames = [[Box(0.9, "car")]] * 3 + [[Box(0.9, "car"), Box(0.4, sent)]]
+    bag = write_bag(tmp_path / "run", scene(frames))
+    assert not load(bag, policy=classes("car", listed)).notes
+    assert load(bag, policy=classes(listed)).recordings[0].frames["front"].score[-1] == 0.4
+
+
+def test_a_source_that_never_scores_is_named_once_also_from_the_cache(tmp_path, load):
+    for name, count in (("a", 40), ("b", 50)):
+        write_bag(tmp_path / "data" / name, scene([0] * count + [[0.0]] * 3))
+    for _ in range(2):
+        [note] = load(tmp_path / "data").notes
+        assert note.startswith("a and 1 more: /detections: its detections all score 0")
+
+
+def test_a_rollout_that_is_read_by_its_own_policy_is_checked_too(tmp_path, load):
+    with ScriptedRollout(tmp_path, make_policy(make_source("/boxes", DETECTIONS))) as rollout:
+        for time_s in (0.1, 0.2, 0.3):
+            rollout.frame(time_s, 0.0, data=detections(rollout.ns(time_s), [0.0]))
+    [note] = load(rollout.folder, policy=None).notes
+    assert "can never stop the robot" in note
 
 
 def test_a_further_class_that_this_data_lacks_is_only_reported(bag, load):
