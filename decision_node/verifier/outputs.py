@@ -87,7 +87,7 @@ def _needs(outputs: str) -> str:
     if outputs == "detr":
         return f"logits [1, queries, classes] and pred_boxes [1, queries, 4]; {other}"
     shapes = dict.fromkeys(each.shape for each in LAYOUTS if outputs in ("yolo", each.outputs))
-    fix = "name its layout in outputs, or export it again" if outputs == "yolo" else other
+    fix = "name its layout, or export it again with its metadata" if outputs == "yolo" else other
     return f"{' or '.join(shapes)}, and its values are not such boxes and scores; {fix}"
 
 
