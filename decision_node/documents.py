@@ -13,8 +13,15 @@ import yaml
 from decision_node.errors import InputError, suggest
 
 MAX_BYTES = 1 << 20
+MAX_GENERATED_BYTES = 16 << 20
 MAX_DEPTH = 32
 MAX_VALUES = 200_000
+MAX_DIGITS = 200
+"""A longer whole number may not fit a float, and takes quadratic time to convert."""
+
+_NUMBER_TAGS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
+# PyYAML converts scalars and escapes unchecked: `!!bool x` is a KeyError, `!!int ""` an IndexError.
+_UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
 _KINDS = {
     "object": "a mapping of keys to values",
@@ -38,34 +45,83 @@ _BOUNDS = {
     "const": "this release reads only {!r}, without quotes",
     "enum": "use one of {}",
 }
+_QuickParser: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
-class _Loader(yaml.SafeLoader):
-    """Refuses duplicate keys and deep nesting, and leaves dates as text."""
+class PastLimit(yaml.MarkedYAMLError):
+    """YAML that may be well formed, but is too large or too deep to read."""
 
-    _depth = 0
+
+class _Limits(yaml.composer.Composer):
+    """Measures a document as if its aliases were written out, before anything expands them."""
+
+    max_bytes = MAX_BYTES
+    _depth = _values = _characters = 0
+
+    def compose_document(self) -> Any:
+        self.anchors = {}
+        self._sizes: dict[str, tuple[int, int]] = {}
+        return super().compose_document()
 
     def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.peek_event()  # type: ignore[attr-defined]
+        before = self._values, self._characters
         self._depth += 1
         if self._depth > MAX_DEPTH:
-            raise yaml.YAMLError(f"nested more than {MAX_DEPTH} deep")
-        node = super().compose_node(parent, index)
+            problem = f"nested more than {MAX_DEPTH} deep; flatten it"
+            raise PastLimit(problem=problem, problem_mark=event.start_mark)
+        node: Any = super().compose_node(parent, index)
         self._depth -= 1
+        if isinstance(event, yaml.AliasEvent):
+            # An anchor with no size yet contains this alias, and so has no end.
+            self._count(event, *self._sizes.get(str(event.anchor), (MAX_VALUES, 0)))
+        else:
+            self._count(event, 1, len(getattr(event, "value", "")))
+            if event.anchor:
+                self._sizes[event.anchor] = self._values - before[0], self._characters - before[1]
+        if node.tag in _NUMBER_TAGS and len(node.value) > MAX_DIGITS:
+            problem = f"a number has over {MAX_DIGITS} characters; shorten it, or put it in quotes"
+            raise PastLimit(problem=problem, problem_mark=event.start_mark)
         return node
 
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                problem = f"the key {key.value!r} appears twice; keep one"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+    def _count(self, event: Any, values: int, characters: int) -> None:
+        self._values += values
+        self._characters += characters
+        if self._values > MAX_VALUES or self._characters > self.max_bytes:
+            problem = (
+                f"it expands past {MAX_VALUES:,} values or {self.max_bytes >> 20} MiB; "
+                "shorten it, or remove its aliases"
+            )
+            raise PastLimit(problem=problem, problem_mark=event.start_mark)
 
-    def flatten_mapping(self, node: Any) -> None:
-        super().flatten_mapping(node)
-        if len(node.value) > MAX_VALUES:
-            raise yaml.YAMLError(f"merges more than {MAX_VALUES} values")
+
+class _Loader(_Limits, yaml.SafeLoader):
+    """Refuses duplicate keys, and leaves dates as text."""
+
+    def compose_mapping_node(self, anchor: Any) -> Any:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _problem(key, "a list or mapping is used as a key; use a name")
+            if key.value in seen:
+                raise _problem(key, f"the key {key.value!r:.60} appears twice; keep one")
+            seen.add(key.value)
+        return node
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except _UNREADABLE as error:
+            found = f"{node.value!r:.60}" if isinstance(node, yaml.ScalarNode) else "this"
+            problem = f"{found} is no {node.tag.rpartition(':')[2]}; remove its tag, or quote it"
+            raise _problem(node, problem) from error
+
+
+class _FastLoader(_Limits, _QuickParser):  # type: ignore[misc]
+    """Only the parser is libyaml's: its composer overflows the stack on deep nesting."""
+
+    __init__ = _QuickParser.__init__
+    max_bytes = MAX_GENERATED_BYTES
 
 
 class _Dumper(yaml.SafeDumper):
@@ -73,10 +129,14 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, date: date.value)
+_Loader.add_constructor(
+    "tag:yaml.org,2002:timestamp", _Loader.yaml_constructors["tag:yaml.org,2002:str"]
+)
 for _dialect in (_Loader, _Dumper):  # YAML 1.1 reads 1e-3 as text; people mean a number.
     _dialect.add_implicit_resolver(
-        "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+        "tag:yaml.org,2002:float",
+        re.compile(r"^[-+]?\d+(\.\d*)?[eE][-+]?\d+$"),
+        list("-+0123456789"),
     )
 
 
@@ -93,11 +153,27 @@ def read_yaml(path: Path, what: str) -> Any:
         return yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}, line {line}: {error.problem}{_hint(content)}") from error
+        raise InputError(f"{path}, line {line}: {error.problem!s:.200}{_hint(content)}") from error
     except yaml.reader.ReaderError as error:
         raise InputError(f"{path} is not text ({error.reason}); save it as UTF-8") from error
-    except (yaml.YAMLError, ValueError, TypeError) as error:
-        raise InputError(f"{path}: {error}; is it really a {what}?") from error
+    except _UNREADABLE as error:
+        raise InputError(f"{path}: {error!s:.200}; is it really a {what}?") from error
+
+
+def read_generated_yaml(path: Path) -> Any:
+    """What another program wrote. Raises ``PastLimit``, or another ``YAMLError`` for damage."""
+    with path.open("rb") as file:
+        content = file.read(MAX_GENERATED_BYTES + 1)
+    if len(content) > MAX_GENERATED_BYTES:
+        raise PastLimit(problem=f"it is over {MAX_GENERATED_BYTES >> 20} MiB; shorten it")
+    try:
+        return yaml.load(content, _FastLoader)
+    except _UNREADABLE as error:
+        raise yaml.YAMLError from error
+
+
+def _problem(node: Any, words: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=words, problem_mark=node.start_mark)
 
 
 def _hint(content: bytes) -> str:

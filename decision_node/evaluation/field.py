@@ -24,6 +24,7 @@ from decision_node.recording.extraction import readings_of
 from decision_node.recording.labels.attach import label_files
 from decision_node.recording.labels.votes import Agreement
 from decision_node.recording.tables.scores import is_table
+from decision_node.sources.definitions import definition_files
 from decision_node.verifier.model_file import load_model
 
 
@@ -134,7 +135,7 @@ def _hashes(spec: Specification, entries: Sequence[Entry]) -> dict[str, str]:
                 digests |= dict.fromkeys(label_files(recording, sample.options))
         digests |= dict.fromkeys(_own_files(entry))
     for folder in spec.data.msg_path:
-        digests |= dict.fromkeys(sorted(folder.rglob("*.msg")))
+        digests |= dict.fromkeys(definition_files(folder))
     return {
         os.path.relpath(path, spec.path.parent): digest or sha256_of(path)
         for path, digest in digests.items()

@@ -9,10 +9,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from decision_node.errors import InputError
+from decision_node.sources.idl import texts_of_idl
 from decision_node.sources.layout import build_layout, full_name
 
 BUNDLED = Path(__file__).with_name("interfaces")
 
+_SUFFIXES = (".msg", ".idl")
 _SEPARATOR = "=" * 80
 
 
@@ -20,6 +22,7 @@ def definition_of(type_name: str, search: Sequence[Path] = ()) -> str:
     """A type's text followed by that of every type it uses, as rosbag2 embeds it.
 
     Each file comes from ``search``, else from an installed package, else from this one.
+    A type that has only IDL is given as ``.msg`` text too.
     """
     check_folders(search)
     texts: dict[str, str] = {}
@@ -39,18 +42,32 @@ def definition_of(type_name: str, search: Sequence[Path] = ()) -> str:
 def check_folders(search: Sequence[Path]) -> None:
     for folder in search:
         if not folder.is_dir():
-            raise InputError(f"--msg-path {folder} is not a folder; give the one with .msg files")
+            raise InputError(
+                f"--msg-path {folder} is not a folder; give the one with .msg or .idl files"
+            )
+
+
+def definition_files(folder: Path) -> list[Path]:
+    """Every file of a searched folder that a definition could come from."""
+    only_idl = (path for path in folder.rglob("*.idl") if not path.with_suffix(".msg").exists())
+    return sorted([*folder.rglob("*.msg"), *only_idl])
 
 
 def _read(name: str, root: str, search: Sequence[Path]) -> str:
     if re.fullmatch(r"\w+/msg/\w+", name):
-        for path in _candidates(name, root, search):
-            if path.is_file():
-                # Only comments can hold anything but ASCII.
-                return path.read_text("utf-8-sig", errors="replace").rstrip() + "\n"
+        for path in filter(Path.is_file, _candidates(name, root, search)):
+            # Only comments can hold anything but ASCII.
+            text = path.read_text("utf-8-sig", errors="replace").rstrip() + "\n"
+            if path.suffix == ".msg":
+                return text
+            try:
+                if found := texts_of_idl(text).get(name):
+                    return found
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from error
     raise InputError(
         f"there is no definition of {name}; source its workspace, "
-        "or give the folder of its .msg files with --msg-path"
+        "or give the folder of its .msg or .idl files with --msg-path"
     )
 
 
@@ -58,13 +75,17 @@ def _candidates(name: str, root: str, search: Sequence[Path]) -> Iterator[Path]:
     package, _, short = name.split("/")
     root_package, _, root_short = root.split("/")
     for folder in search:
+        loose = (folder, folder / "msg")
         yield from sorted(folder.glob(f"**/{name}.msg"))
-        for loose in (folder, folder / "msg"):
-            # Loose files do not name their package: they belong to the type that is among them.
-            if package == root_package and (loose / f"{root_short}.msg").is_file():
-                yield loose / f"{short}.msg"
+        for each in loose:
+            # Loose .msg files do not name their package: they belong to the type among them.
+            roots = (each / f"{root_short}{suffix}" for suffix in _SUFFIXES)
+            if package == root_package and any(map(Path.is_file, roots)):
+                yield each / f"{short}.msg"
+        yield from sorted(folder.glob(f"**/{name}.idl"))
+        yield from (each / f"{short}.idl" for each in loose)
     # The ROS wheels install under sys.prefix and set no variable.
     for prefix in (*os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep), sys.prefix):
         if prefix:
-            yield Path(prefix, "share", f"{name}.msg")
+            yield from (Path(prefix, "share", name + suffix) for suffix in _SUFFIXES)
     yield BUNDLED / f"{name}.msg"

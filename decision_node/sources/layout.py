@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from decision_node.errors import InputError
+from decision_node.sources.idl import texts_of_idl
 
 MAX_DEPTH = 16
 MAX_FIELDS = 10_000
@@ -84,11 +85,14 @@ def layout_of_class(cls: Any) -> Layout:
     return Layout("/".join([*cls.__module__.split(".")[:2], cls.__name__]), tuple(fields))
 
 
-def layout_from_definition(type_name: str, text: str) -> Layout:
-    """The layout from the concatenated ``.msg`` text that ROS 1 and ROS 2 bags embed."""
-    root, *rest = _SECTION.split(text)
-    texts = dict(zip(map(full_name, rest[::2]), rest[1::2], strict=True))
-    texts[full_name(type_name)] = root
+def layout_from_definition(type_name: str, text: str, idl: bool = False) -> Layout:
+    """The layout from the concatenated ``.msg`` or IDL text that ROS 1 and ROS 2 bags embed."""
+    if idl:
+        texts = texts_of_idl(text)
+    else:
+        root, *rest = _SECTION.split(text)
+        used = dict(zip(map(full_name, rest[::2]), rest[1::2], strict=True))
+        texts = {**used, full_name(type_name): root}
 
     def text_of(name: str) -> str:
         if name not in texts:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -18,12 +17,15 @@ from decision_node.recording.bags import mcap_file, ros1_file, sqlite_file
 from decision_node.recording.bags.files import contents_of, find_recordings, name_of
 from decision_node.recording.bags.storage import (
     ALL_TIME_NS,
+    SPARE_BYTES,
     ZSTD_MAGIC,
     Damage,
     Message,
     Storage,
+    TooLarge,
     Topic,
     decompress,
+    unpack_file,
     unpacked_pieces,
 )
 from decision_node.sources.definitions import definition_of
@@ -54,6 +56,7 @@ class Bag:
         self.notes: list[str] = []
         self._msg_path = msg_path
         self._cleanup = cleanup
+        self._spare_bytes = SPARE_BYTES
         with self._reading():
             contents = contents_of(path)
             for note in contents.notes:
@@ -93,8 +96,7 @@ class Bag:
             raise InputError(f"{where} holds more than one type; record each on its own topic")
         if about.definition:
             with suppress(InputError):  # Recorders also embed incomplete definitions.
-                text = _idl_as_msg(about) if about.idl else about.definition
-                return layout_from_definition(about.type, text)
+                return layout_from_definition(about.type, about.definition, about.idl)
         try:
             return layout_from_definition(about.type, definition_of(about.type, self._msg_path))
         except InputError as error:
@@ -134,6 +136,12 @@ class Bag:
             raise InputError(
                 f"cannot read {error.filename or self.path}: {error.strerror}"
             ) from error
+        except TooLarge as error:
+            raise InputError(f"{self.path}: {error}") from error
+        except MemoryError as error:
+            raise InputError(
+                f"{self.path} has a chunk or message too large for the memory left; free some"
+            ) from error
         except Damage as error:
             raise InputError(f"{self.path} holds a message over 1 GB; copy it again") from error
 
@@ -141,7 +149,7 @@ class Bag:
         storages, problems = [], []
         for file in files:
             try:
-                storages.append(self._open(file, file.name))
+                storages.append(self._open(file))
             except Damage as error:
                 problems.append(f"{file.name} cannot be read ({error})")
         if not storages:
@@ -153,8 +161,9 @@ class Bag:
             self._note(f"{problem}, so its messages are lost")
         return storages
 
-    def _open(self, file: Path, name: str, packed: bool = False) -> Storage:
+    def _open(self, file: Path) -> Storage:
         """Open a file by what its first bytes say it is."""
+        name = file.name
 
         def note(words: str) -> None:
             self._note(f"{name} {words}")
@@ -163,17 +172,20 @@ class Bag:
             raise Damage("it is not a regular file")
         with file.open("rb") as stream:
             magic = stream.read(16)
+            if packed := magic.startswith(ZSTD_MAGIC):
+                stream.seek(0)
+                magic = next(unpacked_pieces("zstd", stream), b"")[:16]
+        if not magic.startswith((mcap_file.MAGIC, sqlite_file.MAGIC, ros1_file.MAGIC)):
+            raise Damage("it is not MCAP, sqlite3 or a ROS 1 bag" if any(magic) else "it is empty")
+        if packed:
+            plain = self._scratch()
+            self._spare_bytes = unpack_file(file, plain, self._spare_bytes)
+            file = plain
         if magic.startswith(mcap_file.MAGIC):
             return mcap_file.McapStorage(file, note)
         if magic.startswith(sqlite_file.MAGIC):
             return sqlite_file.SqliteStorage(file, note, self._scratch)
-        if magic.startswith(ros1_file.MAGIC):
-            return ros1_file.Ros1Storage(file, note)
-        if magic.startswith(ZSTD_MAGIC) and not packed:
-            with file.open("rb") as stream, (plain := self._scratch()).open("wb") as target:
-                target.writelines(unpacked_pieces("zstd", stream))
-            return self._open(plain, name, packed=True)
-        raise Damage("it is not MCAP, sqlite3 or a ROS 1 bag" if any(magic) else "it is empty")
+        return ros1_file.Ros1Storage(file, note)
 
     def _scratch(self) -> Path:
         """A path for a working copy, removed when the bag is closed."""
@@ -189,18 +201,3 @@ class Bag:
                 if topics.setdefault(name, topic).type != topic.type:
                     self._mixed.add(name)
         return topics
-
-
-def _idl_as_msg(topic: Topic) -> str:
-    """rosbag2 embeds IDL for a type that has no .msg file."""
-    from rosbags.typesys import Stores, TypesysError, get_types_from_idl, get_typestore
-
-    store = get_typestore(Stores.EMPTY)
-    try:
-        # Its parser takes one file at a time, and trips over #include.
-        for text in re.split(r"(?m)^(?:={80}\nIDL: |#include).*\n", topic.definition):
-            if re.search(r"(?m)^\s*module\b", text):
-                store.register(get_types_from_idl(text))
-        return store.generate_msgdef(topic.type, ros_version=2)[0]
-    except (TypesysError, KeyError) as error:
-        raise InputError(f"cannot read the IDL of {topic.type}") from error

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import yaml
 
+from decision_node.documents import PastLimit, read_generated_yaml
 from decision_node.errors import InputError
 
 METADATA = "metadata.yaml"
@@ -68,7 +69,11 @@ def contents_of(recording: Path) -> Contents:
         listed, counts = _read_metadata(recording / METADATA)
     except FileNotFoundError:
         return Contents(_one_form_each(present, ()))
-    except (yaml.YAMLError, ValueError, LookupError, TypeError, RecursionError):
+    except PastLimit as error:
+        raise InputError(
+            f"{recording / METADATA}: {error.problem}, or delete it to read the files alone"
+        ) from error
+    except (yaml.YAMLError, ValueError, LookupError, TypeError, OverflowError):
         note = f"{METADATA} is damaged, so the files were read without it"
         return Contents(_one_form_each(present, ()), notes=(note,))
     present = list(_one_form_each(present, listed))
@@ -143,8 +148,7 @@ def _series(name: str) -> str:
 
 
 def _read_metadata(path: Path) -> tuple[list[str], dict[str, int]]:
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    about = yaml.load(path.read_bytes(), loader)["rosbag2_bagfile_information"]
+    about = read_generated_yaml(path)["rosbag2_bagfile_information"]
     counts: dict[str, int] = {}
     for topic in about["topics_with_message_count"] or ():
         name = topic["topic_metadata"]["name"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bz2
 import io
 import os
+import shutil
 import struct
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -20,6 +21,10 @@ from mcap.exceptions import McapError
 
 MAX_RECORD_BYTES = 1 << 30
 """No chunk or message is unpacked beyond this, whatever its header claims."""
+MAX_UNMEASURED_BYTES = 1 << 26
+"""Anything larger is measured before it is kept, so that refusing it takes little memory."""
+SPARE_BYTES, MAX_RATIO = 4 << 30, 1000
+"""A file may unpack to this many times its size. Blank images do better, out of the spare bytes."""
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 BLOCK_BYTES = 1 << 20
 SECTOR_BYTES = 512
@@ -38,6 +43,10 @@ _UNPACKERS: dict[str, Callable[[BinaryIO], Any]] = {
 
 class Damage(Exception):
     """Bytes that are not what the format says they should be."""
+
+
+class TooLarge(Exception):
+    """Sound or not, it unpacks past a limit. The text says which, and what to do."""
 
 
 @dataclass(frozen=True)
@@ -200,13 +209,43 @@ def decompress(compression: str, data: bytes) -> bytes:
     """As much as can be recovered; the caller knows how much there should be."""
     if compression in ("", "none"):
         return data
-    pieces = unpacked_pieces(compression, io.BytesIO(data))
-    unpacked = io.BytesIO()
-    for piece in pieces:
-        unpacked.write(piece)
-        if unpacked.tell() > MAX_RECORD_BYTES:
-            raise Damage
+    unpacked, size = io.BytesIO(), 0
+    for piece in unpacked_pieces(compression, io.BytesIO(data)):
+        size += len(piece)
+        if size > MAX_RECORD_BYTES:
+            raise TooLarge(
+                f"a chunk or message unpacks to over {MAX_RECORD_BYTES >> 30} GiB; "
+                "copy the recording again, or record it without that topic"
+            )
+        if size <= MAX_UNMEASURED_BYTES:
+            unpacked.write(piece)
+    if size > MAX_UNMEASURED_BYTES:
+        unpacked.seek(0)
+        unpacked.writelines(unpacked_pieces(compression, io.BytesIO(data)))
     return unpacked.getvalue()
+
+
+def unpack_file(path: Path, target: Path, spare_bytes: int) -> int:
+    """Unpack a zstd file, once it is known to fit. Returns the spare bytes that are left."""
+    size, free_bytes = 0, shutil.disk_usage(target.parent).free
+    with path.open("rb") as packed:
+        for piece in unpacked_pieces("zstd", packed):
+            size += len(piece)
+            if size > MAX_RATIO * packed.tell() + spare_bytes:
+                raise TooLarge(
+                    f"{path.name} unpacks to over {SPARE_BYTES >> 30} GiB plus {MAX_RATIO:,} times "
+                    "its size; if it really is a recording, unpack it with zstd -d --rm"
+                )
+            if size > free_bytes:
+                raise TooLarge(
+                    f"{path.name} unpacks to more than the {free_bytes >> 20:,} MiB that are free "
+                    "for temporary files; set TMPDIR to a folder with room"
+                )
+        excess = max(size - MAX_RATIO * packed.tell(), 0)
+        packed.seek(0)
+        with target.open("wb") as plain:
+            plain.writelines(unpacked_pieces("zstd", packed))
+    return spare_bytes - excess
 
 
 def _joined(extents: Iterator[tuple[int, int]]) -> Iterator[tuple[int, int]]:
