@@ -136,9 +136,9 @@ class Sitting:
         """Put these rows in place of this person's for a case, and return those."""
         case = self.cases[index]
         recording = self.recordings[case.recording]
-        key = recording.name, case.id
         with editing(label_path(recording)) as saved:
-            before = [row for row in self._mine(saved) if (row.recording, row.case) == key]
+            mine = self._mine(saved)
+            before = [row for row in mine if row.case == case.id and row.is_about(recording.name)]
             saved[:] = [*(row for row in saved if row not in before), *rows]
         if rows:
             self.answers[index] = answer_of(rows)

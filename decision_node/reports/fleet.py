@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -15,7 +13,7 @@ from decision_node.errors import printable
 from decision_node.monitoring.fleet import Budget, Fleet
 from decision_node.monitoring.hotspots import Cell
 from decision_node.monitoring.tally import Episodes, Tally
-from decision_node.recording.labels.label_file import spreadsheet_text
+from decision_node.recording.tables.cells import csv_text, spreadsheet_text
 from decision_node.reports.terminal import figure, say, table
 from decision_node.tuning.rates import Rate
 
@@ -55,14 +53,11 @@ def fleet_csv(fleet: Fleet) -> str:
     groups = [("fleet", "all", fleet.total)]
     groups += [(by, name, tally) for by, named in fleet.by.items() for name, tally in named.items()]
     rows = [
-        {"by": by, "name": spreadsheet_text(printable(name)), **dict(_flat(_figures(tally)))}
+        {"by": spreadsheet_text(by), "name": spreadsheet_text(printable(name))}
+        | dict(_flat(_figures(tally)))
         for by, name, tally in groups
     ]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]))
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
+    return csv_text([list(rows[0]), *(list(row.values()) for row in rows)], newline="\r\n")
 
 
 def print_fleet(fleet: Fleet, limit_per_hour: float | None) -> None:

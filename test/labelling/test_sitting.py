@@ -12,6 +12,8 @@ from decision_node.labelling.answers import Answer
 from decision_node.labelling.cases import find_cases
 from decision_node.recording.labels.label_file import Sampling, label_path, read_intervals
 from decision_node.recording.model import Frames, Label, Recording, Stop
+from decision_node.recording.tables.cells import spreadsheet_text
+from test.support.cli import run
 from test.support.policies import make_policy
 from test.support.reviews import sit, write_walk
 
@@ -168,3 +170,20 @@ def test_an_answer_against_ones_own_undated_row_is_refused_unwritten(walk):
     with pytest.raises(InputError, match="row 2 overlaps this answer"):
         sitting.answer(index_of(sitting, Sampling.RANDOM, 11), CLEAR)
     assert path.read_text() == typed
+
+
+@pytest.mark.parametrize("name", ["walk ", " =walk"])
+def test_a_name_with_blanks_keeps_its_answers_for_every_command(walk, name):
+    walk = walk.rename(walk.with_name(name))
+    first = sit(walk, by=" @ann")
+    first.answer(index_of(first, Sampling.STOP, 11), hazard(10, 12))
+    file = label_path(first.recordings[0])
+    # As the first release wrote it.
+    file.write_text(file.read_text().replace(spreadsheet_text(name), name))
+    second = sit(walk, by=" @ann")
+    second.answer(0, CLEAR)
+    second.answer(index_of(second, Sampling.STAGED, 34), hazard(33, 35))
+    assert [answer.label for answer in sit(walk, by=" @ann").answers.values()] == [0, 1]
+    monitored = run("monitor", walk.parent, "--json").json
+    assert (monitored["false_stops"], monitored["unlabelled_stops"]) == (1, 0)
+    assert run("replay", walk, "--labels", file, "--json").json["counts"]["tp"] == 20

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -13,7 +12,13 @@ from pathlib import Path
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError, suggest
 from decision_node.recording.labels.findings import Findings
-from decision_node.recording.labels.label_file import SUFFIX, Interval, label_path, read_intervals
+from decision_node.recording.labels.label_file import (
+    SUFFIX,
+    Interval,
+    label_path,
+    read_intervals,
+    spelling,
+)
 from decision_node.recording.labels.marks import with_shared_marks
 from decision_node.recording.labels.merge import merge_labels
 from decision_node.recording.labels.votes import Agreement
@@ -55,7 +60,9 @@ class LabelReader:
         self.findings = Findings()
         self._options = options
         self._given = {path.resolve(): _by_recording(path) for path in options.labels}
-        self._names: dict[str, Path] = {}
+        self._names: set[str] = set()
+        self._owners: dict[Path, dict[str, Path]] = {path: {} for path in self._given}
+        """For each given file, the recording that took the rows of each name."""
         self._notes: list[str] = []
 
     def apply(self, recordings: Sequence[Recording]) -> tuple[list[Recording], list[str]]:
@@ -67,23 +74,29 @@ class LabelReader:
         return merge_labels(recordings, rows, self._options.min_kappa, self.findings.add)
 
     def rows(self, recording: Recording) -> list[Interval]:
-        name = _spelling(recording.name)
-        rows = [row for file in self._given.values() for row in file.get(name, ())]
-        if self._names.setdefault(name, recording.path) != recording.path and rows:
-            raise InputError(
-                f"{rows[0].origin}: both {self._names[name]} and {recording.path} are called "
-                f"{name!r}; rename one"
-            )
-        beside = label_path(recording)
-        if os.path.isfile(beside) and beside.resolve() not in self._given:
+        name, beside, rows = spelling(recording.name), label_path(recording), []
+        self._names.add(name)
+        own = beside.resolve() if os.path.isfile(beside) else None
+        for path, file in self._given.items():
+            for key in _names_for(name, file, path == own):
+                if (first := self._owners[path].setdefault(key, recording.path)) != recording.path:
+                    raise InputError(
+                        f"{file[key][0].origin}: both {first} and {recording.path} are called "
+                        f"{key!r}; rename one"
+                    )
+                rows += file[key]
+        if own and own not in self._given:
             file = _by_recording(beside)
-            self._notes += _unmatched(file, [name])
-            rows += file.get(name, ())
+            keys = _names_for(name, file, own=True)
+            self._notes += _unmatched(file, keys, [name])
+            rows += (row for key in keys for row in file[key])
         self._notes += _passed_over(recording, beside)
         return self._inside(recording, rows) if rows else []
 
     def finish(self) -> list[str]:
-        unmatched = (_unmatched(file, self._names) for file in self._given.values())
+        unmatched = (
+            _unmatched(file, self._owners[path], self._names) for path, file in self._given.items()
+        )
         return [*self._notes, *chain(*unmatched), *self.findings.notes()]
 
     def _inside(self, recording: Recording, rows: Sequence[Interval]) -> list[Interval]:
@@ -122,18 +135,24 @@ def _passed_over(recording: Recording, beside: Path) -> Iterator[str]:
 def _by_recording(path: Path) -> dict[str, list[Interval]]:
     rows = defaultdict(list)
     for row in read_intervals(path):
-        rows[_spelling(row.recording)].append(row)
+        rows[spelling(row.recording)].append(row)
     return rows
 
 
-def _spelling(name: str) -> str:
-    """macOS names a folder with an accent as two characters, where a keyboard types one."""
-    return unicodedata.normalize("NFC", name)
+def _names_for(name: str, file: Container[str], own: bool) -> list[str]:
+    """A name that was typed, or saved by a spreadsheet, has lost the blanks around it.
+
+    In a shared file that also has the exact name, those rows are another recording's.
+    """
+    found = [key for key in dict.fromkeys((name, name.strip())) if key in file]
+    return found if own else found[:1]
 
 
-def _unmatched(file: dict[str, list[Interval]], names: Iterable[str]) -> Iterator[str]:
+def _unmatched(
+    file: dict[str, list[Interval]], used: Container[str], names: Iterable[str]
+) -> Iterator[str]:
     """A file may cover more recordings than were given, but one that covers none is a mistake."""
-    if strangers := [name for name in file if name not in names]:
+    if strangers := [name for name in file if name not in used]:
         first = file[strangers[0]][0]
         problem = f"{first.origin}: no given recording is called {first.recording!r:.80}"
         if len(strangers) == len(file):

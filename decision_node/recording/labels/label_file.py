@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import csv
 import fcntl
-import io
 import os
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -20,15 +19,16 @@ from decision_node.core.units import NS_PER_S, to_ns
 from decision_node.errors import suggest
 from decision_node.files import write_atomically
 from decision_node.recording.model import Ints, Label, Recording
+from decision_node.recording.tables.cells import csv_text, from_cell
+from decision_node.recording.tables.cells import spreadsheet_text as spreadsheet_text
 from decision_node.recording.tables.columns import Table, read_table
+from decision_node.recording.tables.layout import check_path
 from decision_node.recording.tables.scores import MAX_TIME_S, label_stretches, read_labels
 
 FORMAT = 1
 SUFFIX = ".labels.csv"
 MODEL = "model:"
 COLUMNS = ("recording", "start", "end", "label", "by", "at", "sampling", "chance", "case", "format")
-
-_FORMULA_STARTS = tuple("=+-@'")
 
 
 class Sampling(str, Enum):
@@ -68,6 +68,10 @@ class Interval:
     """The title and cell of the columns that users added, so that a rewrite keeps them."""
     origin: str = field(default="", compare=False)
 
+    def is_about(self, name: str) -> bool:
+        """Blanks around a name are lost unless ``spreadsheet_text`` wrote it."""
+        return spelling(self.recording) in (spelling(name), spelling(name).strip())
+
     @property
     def by_model(self) -> bool:
         return self.labeller.startswith(MODEL)
@@ -91,6 +95,11 @@ def label_path(recording: Recording) -> Path:
     return path.with_name(recording.name.replace("/", "_").replace("\0", "_") + SUFFIX)
 
 
+def spelling(name: str) -> str:
+    """macOS names a folder with an accent as two characters, where a keyboard types one."""
+    return unicodedata.normalize("NFC", name)
+
+
 def label_word(label: Label) -> str:
     return "unsure" if label is Label.UNLABELLED else label.name.lower()
 
@@ -110,7 +119,7 @@ def read_intervals(path: Path) -> list[Interval]:
     chance = table.numbers.get("chance", np.full(len(table), np.nan))
 
     def text(column: str, index: int) -> str:
-        return _from_cell(table.words[column][index]) if column in table.words else ""
+        return table.words[column][index] if column in table.words else ""
 
     return [
         Interval(
@@ -123,7 +132,7 @@ def read_intervals(path: Path) -> list[Interval]:
             _sampling(table, i, text("sampling", i)),
             None if np.isnan(chance[i]) else float(chance[i]),
             text("case", i),
-            tuple((title, text(title, i)) for title in others if text(title, i)),
+            tuple((from_cell(title), text(title, i)) for title in others if text(title, i)),
             where,
         )
         for i, where in enumerate(table.places())
@@ -131,17 +140,16 @@ def read_intervals(path: Path) -> list[Interval]:
 
 
 def write_intervals(path: Path, intervals: Sequence[Interval]) -> None:
+    check_path(path)
     titles = list(dict.fromkeys(title for row in intervals for title, _ in row.others))
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*COLUMNS, *titles])
+    lines: list[Sequence[object]] = [(*COLUMNS, *map(spreadsheet_text, titles))]
     for row in intervals:
         what = _seconds(row.start_ns), _seconds(row.end_ns), label_word(row.label)
         who = spreadsheet_text(row.by), spreadsheet_text(row.at)
         how = row.sampling.value, row.chance, spreadsheet_text(row.case), FORMAT
         others = (spreadsheet_text(dict(row.others).get(title, "")) for title in titles)
-        writer.writerow((spreadsheet_text(row.recording), *what, *who, *how, *others))
-    write_atomically(path, text.getvalue())
+        lines.append((spreadsheet_text(row.recording), *what, *who, *how, *others))
+    write_atomically(path, csv_text(lines))
 
 
 @contextmanager
@@ -168,7 +176,7 @@ def write_model_labels(
     stretches, _ = label_stretches(stamp_ns if len(stamp_ns) else None, label[first])
     path, by, at = label_path(recording), MODEL + sha256, now()
     with editing(path) as rows:
-        rows[:] = [row for row in rows if (row.recording, row.by) != (recording.name, by)]
+        rows[:] = [row for row in rows if row.by != by or not row.is_about(recording.name)]
         rows += [
             Interval(recording.name, int(start), int(end), Label(int(hazard)), by, at)
             for start, end, hazard in zip(
@@ -206,12 +214,3 @@ def _sampling(table: Table, index: int, word: str) -> Sampling:
 
 def _seconds(time_ns: int) -> str:
     return f"{time_ns / NS_PER_S:.9f}".rstrip("0").rstrip(".")
-
-
-def spreadsheet_text(text: str) -> str:
-    """A spreadsheet would run text that starts like a formula; an apostrophe keeps it text."""
-    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
-
-
-def _from_cell(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from decision_node.errors import InputError, suggest
 from decision_node.recording.model import Flags, Floats, Ints
+from decision_node.recording.tables.cells import from_cell
 from decision_node.recording.tables.layout import (
     SMALL_BYTES,
     TableLayout,
@@ -113,7 +114,7 @@ def read_table(
         cells = fetch(database, _cells_query(layout, numbers, words))
     table = Table(
         {name: cells[f"number{i}"] for i, name in enumerate(numbers)},
-        {name: cells[f"word{i}"] for i, name in enumerate(words)},
+        {name: _as_meant(cells[f"word{i}"]) for i, name in enumerate(words)},
         layout,
         cells["record"],
     )
@@ -127,6 +128,15 @@ def read_table(
         table.refuse(np.isinf(table.numbers[name]), name, "write a plain number, such as 0.5")
         _check_marks(table, name, cells[f"mark{i}"])
     return table
+
+
+def _as_meant(words: Words) -> Words:
+    """Without the padding, and the apostrophes that keep text from a spreadsheet."""
+    meant = [from_cell(value) for value in words.values]
+    if meant == words.values:
+        return words
+    values, codes = np.unique(np.array(meant, object), return_inverse=True)
+    return Words(values.tolist(), codes.astype(np.uint32)[words.codes])
 
 
 def _cells_query(layout: TableLayout, numbers: Sequence[str], words: Sequence[str]) -> str:

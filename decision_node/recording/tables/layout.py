@@ -78,11 +78,20 @@ def title_key(title: str) -> str:
     return title.strip().casefold()
 
 
+def check_path(path: Path) -> None:
+    """DuckDB takes a path as text."""
+    try:
+        str(path.absolute()).encode()
+    except UnicodeError as error:
+        raise InputError(f"a name in {path.absolute()} is not UTF-8; rename it") from error
+
+
 @contextmanager
 def database_for(path: Path) -> Iterator[Database]:
     """A connection with its own temporary tables, whose errors are blamed on this file."""
     import duckdb
 
+    check_path(path)
     if not path.is_file():
         raise InputError(f"there is no file {path}; check the path")
     if not (size := path.stat().st_size):

@@ -1,4 +1,6 @@
+import csv
 import math
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -96,13 +98,59 @@ def test_a_later_format_is_refused(tmp_path):
         read_intervals(tmp_path / "new.csv")
 
 
-@pytest.mark.parametrize("text", ["=1+1", "@a", "-2", "+x", "'quoted", "'=", 'a,"b"\nc', "é"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("=1+1", "@a", "-2", "+x", "'quoted", "'=", 'a,"b"\nc', "é", "run ", " run", " ", "=a '"),
+        *(" =1", "\t+1", "\r-1", "\n@a", "\xa0=1", "\u200b=1", "\u3000=1 ", "a\r=1", "a;=1"),
+    ],
+)
 def test_text_is_safe_in_a_spreadsheet_and_reads_back_unchanged(tmp_path, text):
-    row = Interval(text, 1, 1_234_567_891, HAZARD, text, "", Sampling.RANDOM, 0.25)
+    others = ((f"{text}note", text),)
+    row = Interval(text, 1, 1_234_567_891, HAZARD, text, text, Sampling.RANDOM, 0.25, text, others)
     write_intervals(tmp_path / "l.csv", [row])
     assert read_intervals(tmp_path / "l.csv") == [row]
-    cells = (tmp_path / "l.csv").read_text().splitlines()[1].split(",")
-    assert not any(cell.lstrip('"').startswith(tuple("=+-@")) for cell in cells)
+    with (tmp_path / "l.csv").open(newline="", encoding="utf-8") as file:
+        lines = list(csv.reader(file))
+    assert len(lines) == 2
+    assert not any(re.match(r"[\s\u200b]*[-=+@]", cell) for line in lines for cell in line)
+
+
+@pytest.mark.parametrize("name", ["run ", " run", "run\t", "run\xa0", " =run "])
+@pytest.mark.parametrize("file", ["{}.labels.csv", "given.csv"])
+def test_a_name_typed_with_its_blanks_keeps_its_labels(tmp_path, name, file):
+    path = tmp_path / file.format(name)
+    path.write_text(f"{HEADER}{name},0,5,hazard\n", "utf-8")
+    options = DataOptions(labels=(path,) if file == "given.csv" else ())
+    [recording], notes = apply_labels([make_recording(tmp_path, name)], options)
+    assert (labels_at(recording, 1, 6), notes) == ([HAZARD, NONE], [])
+
+
+def test_names_that_differ_only_in_a_blank_never_share_labels(tmp_path):
+    twins = [make_recording(tmp_path, name) for name in ("run", "run ")]
+    options = DataOptions(labels=(tmp_path / "all.csv",))
+    rows = [Interval("run", 0, to_ns(5), CLEAR), Interval("run ", 0, to_ns(2), HAZARD)]
+    write_intervals(tmp_path / "all.csv", rows)
+    found, _ = apply_labels(twins, options)
+    assert [labels_at(each, 1, 3) for each in found] == [[CLEAR, CLEAR], [HAZARD, NONE]]
+    [alone], [note] = apply_labels(twins[1:], options)
+    assert labels_at(alone, 1, 3) == [HAZARD, NONE] and "called 'run'" in note
+    write_intervals(tmp_path / "all.csv", rows[:1])
+    with pytest.raises(InputError, match="rename one"):
+        apply_labels(twins, options)
+
+
+def test_labels_that_could_not_be_read_back_are_not_written(tmp_path):
+    with pytest.raises(InputError, match="not UTF-8; rename it"):
+        write_intervals(tmp_path / "caf\udce9.labels.csv", [Interval("caf\udce9", 0, 1, CLEAR)])
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_model_replaces_its_own_rows_under_a_name_with_a_blank(tmp_path):
+    recording, stamp_ns = make_recording(tmp_path, "run "), np.arange(3) * 10**9
+    for label in (CLEAR, HAZARD):
+        write_model_labels(recording, "abc", stamp_ns, np.full(3, label, np.int8))
+    assert [row.label for row in LabelReader(DataOptions()).rows(recording)] == [HAZARD]
 
 
 def test_a_rewrite_keeps_the_columns_that_users_added(tmp_path):
