@@ -37,7 +37,8 @@ _NUMBER: Schema = {"type": "number"}
 _AMOUNT = between(0, 1e15)
 _FACT: Schema = {"type": ["string", "number", "boolean"]}
 _DATE = matching(r"\d{4}-\d\d-\d\d", "write a date as 2026-12-31")
-_PATH = matching(r"[^\x00]+", "write a path")
+# The surrogates that are left stand for the bytes of a name that is not UTF-8.
+_PATH = matching(r"[^\x00\ud800-\udc7f\udd00-\udfff]+", "write a path")
 _PATHS = listing(_PATH)
 _LIMIT = _if_it_is("number", _AMOUNT, matching(LIMIT, 'write a limit such as ">= 0.8" or "<= 5"'))
 _OVER = {"enum": [over.value for over in Over]}

@@ -18,6 +18,7 @@ NO_LICENCE = {"disqualifiers": [{"fact": "licence", "one_of": ["AGPL-3.0"]}]}
     ("sections", "words"),
     [
         ({"format": 2}, "reads only 1"),
+        ({"data": {"test": ["\ud800"]}}, "write a path"),
         ({"budgets": {}}, "unknown key 'budgets'; did you mean 'budget'"),
         ({"bars": {"recal": ">= 0.8"}}, "did you mean 'recall'"),
         ({"bars": {"recall": {"limit": 0.8, "weigthed": True}}}, "did you mean 'weighted'"),
