@@ -26,12 +26,13 @@ class SourceWatch:
         self.problem: str | None = None
         """Why the last invalid frame was invalid."""
         self._recent: deque[Frame] = deque(maxlen=RECENT_FRAMES)
+        self._foreign: Frame | None = None
         self._frames = self._overruns = self._detections = 0
         self._lowest_score = math.inf
         self.adopt(policy)
 
     def adopt(self, policy: Policy) -> None:
-        self._budget_ns = policy.latency_budget_ns
+        self._budget_ns, self._hold_ns = policy.latency_budget_ns, policy.hold_ns
         self._timeout_s = policy.sources[self.name].timeout_s
         self._drift = DriftWatcher(policy.provenance, self.name)
 
@@ -39,6 +40,8 @@ class SourceWatch:
         self._recent.append(frame)
         self._frames += 1
         self._overruns += age_ns(frame) > self._budget_ns
+        if _is_foreign(frame):
+            self._foreign = frame
         self._drift.add(frame.score)
         if frame.score > 0:
             self._detections += 1
@@ -69,11 +72,14 @@ class SourceWatch:
         )
 
     @property
-    def stamps_are_foreign(self) -> bool:
-        age = age_ns(self.last) if self.last else 0
-        return not -FUTURE_TOLERANCE_NS <= age <= OTHER_TIME_BASE_NS
+    def foreign(self) -> Frame | None:
+        """The latest frame whose stamp is on another clock, while that still holds the robot."""
+        last, earlier = self.last, self._foreign
+        if last is None or _is_foreign(last):
+            return last
+        return earlier if earlier and 0 <= last.ros_ns - earlier.ros_ns <= self._hold_ns else None
 
-    def explain(self, ros_ns: int, sim_time: bool) -> str | None:
+    def explain(self, ros_ns: int, sim_time: bool, clock_fault: bool) -> str | None:
         """What is wrong with the timing of the latest frames, if anything is."""
         if self.last is None:
             return "no frame has arrived"
@@ -85,7 +91,8 @@ class SourceWatch:
             return "stamps are 0; the detector must copy its image's stamp"
         if stamp_ns and len(self._recent) > 1 and stamp_ns == self._recent[-2].stamp_ns:
             return "frames repeat one stamp; is the camera frozen?"
-        if self.stamps_are_foreign:
+        if clock_fault and (foreign := self.foreign):
+            age = age_ns(foreign)
             return (
                 f"stamps are {abs(age) / NS_PER_S:,.2f} s {'behind' if age > 0 else 'ahead of'} "
                 f"this node's clock; use_sim_time is {str(sim_time).lower()} here: make it the "
@@ -95,6 +102,10 @@ class SourceWatch:
             budget_ms = self._budget_ns / NS_PER_MS
             return f"frames are {age / NS_PER_MS:.0f} ms old and the budget is {budget_ms:g}"
         return None
+
+
+def _is_foreign(frame: Frame) -> bool:
+    return not -FUTURE_TOLERANCE_NS <= age_ns(frame) <= OTHER_TIME_BASE_NS
 
 
 def age_ns(frame: Frame) -> int:

@@ -12,7 +12,8 @@ from decision_node.errors import InputError, suggest
 from decision_node.recording.bags.bag import Bag
 from decision_node.recording.streams import ClassCensus, Scores, Values
 from decision_node.sources.checks import SourceCheck
-from decision_node.sources.reader import compile_liveness, compile_reader
+from decision_node.sources.reader import Camera, compile_liveness, compile_reader, count_of
+from decision_node.sources.sharing import Senders
 
 # A fleet's recordings share their layouts, and compiling takes longer than reading a short one.
 _compile_reader = lru_cache(maxsize=16)(compile_reader)
@@ -63,12 +64,17 @@ class Subscriptions:
             with self._naming():
                 reader = _compile_reader(reading, layout, ros1)
             census = self._censuses[reading] = ClassCensus(reader, reading)
-            found[name] = Scores(census.read if reading.classes else reader.read)
+            found[name] = Scores(
+                census.read if reading.classes else reader.read, Senders(layout, ros1)
+            )
         if (alive := reading.liveness) and (self.find(alive.topic) or not may_be_silent):
             name = self.require(alive.topic, alive.type)
             layout, ros1 = self._bag.layout(name), self._bag.topics[name].ros1
             with self._naming():
-                found[name] = Scores(compile_liveness(alive, layout, ros1))
+                read = compile_liveness(alive, layout, ros1)
+            for topic, type_name in alive.camera.items():
+                read = self._camera(topic, type_name).dating(read)
+            found[name] = Scores(read, Senders(layout, ros1), bool(count_of(alive, layout)))
         for name, scores in found.items():
             self._collectors[name].append(scores.add)
         return found
@@ -100,6 +106,14 @@ class Subscriptions:
 
     def warnings(self, reading: Reading) -> list[str]:
         return self._checks[reading].warnings() if reading in self._checks else []
+
+    def _camera(self, topic: str, type_name: str) -> Camera:
+        name = self.require(topic, type_name)
+        layout = self._bag.layout(name)
+        with self._naming():
+            camera = Camera(topic, layout, self._bag.topics[name].ros1)
+        self._collectors[name].append(lambda _, data: camera.hear(data))
+        return camera
 
     @contextmanager
     def _naming(self) -> Iterator[None]:

@@ -20,6 +20,7 @@ from decision_node.recording.rollouts.journal import LABEL_TYPE
 from decision_node.recording.rollouts.reader import History, JournalFrame, read_entries, read_header
 from decision_node.recording.streams import Scores, Values
 from decision_node.recording.timeline import Timeline, align
+from decision_node.sources.sharing import SHARED_WARNING
 
 ODOMETRY_TYPE = "nav_msgs/msg/Odometry"
 ODOMETRY_PERIOD_NS = 200 * NS_PER_MS
@@ -123,7 +124,11 @@ class _Extractor:
             recording = self._as_rollout(recording, history, duration_ns)
         lost = [note.removeprefix(f"{bag.path}: ") for note in bag.notes]
         classes = {s.name: self._topics.classes(s.reading) for s in self._sources}
-        warnings = tuple(words for reading in readings for words in self._topics.warnings(reading))
+        shared = [s.reading.topic for s in self._sources if frames[s.name].shared is not None]
+        warnings = (
+            *(words for reading in readings for words in self._topics.warnings(reading)),
+            *(f"{topic}: {SHARED_WARNING}" for topic in shared),
+        )
         return Extraction(recording, (*lost, *self._notes), classes, warnings)
 
     def _subscribe(self) -> dict[Reading, dict[str, Scores]]:

@@ -84,6 +84,8 @@ class Frames:
     includes this."""
     counted: Flags | None = None
     """The frames that are a liveness topic's count of no detection."""
+    shared: Flags | None = None
+    """The frames whose score is the highest recent one, because several senders took turns."""
 
 
 @dataclass(frozen=True)

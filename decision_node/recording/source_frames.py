@@ -7,31 +7,47 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from decision_node.recording.model import Frames, Ints, Label
+from decision_node.recording.model import Flags, Frames, Ints, Label
 from decision_node.recording.rollouts.reader import JournalFrame
 from decision_node.recording.streams import NO_STAMP, Scores
 from decision_node.recording.timeline import Timeline
+from decision_node.sources.sharing import SHARED_NS, Pool
 
 
 def from_messages(streams: Collection[Scores], timeline: Timeline) -> Frames:
     """A frame arrives when its message was logged."""
     nothing = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
-    log_ns, stamp_ns, score = map(
-        np.concatenate, zip(nothing, *(stream.frames() for stream in streams), strict=True)
-    )
+    parts = [stream.frames() for stream in streams]
+    log_ns, stamp_ns, score = map(np.concatenate, zip(nothing, *parts, strict=True))
     order = np.argsort(log_ns, kind="stable")
-    arrival_ns, stamp_ns = timeline.since_start(log_ns[order]), stamp_ns[order]
+    # A rollout opens with latched messages, logged before its start. They did not arrive in it.
+    order = order[timeline.since_start(log_ns[order]) >= 0]
+    log_ns, stamp_ns, score = log_ns[order], stamp_ns[order], score[order]
+    arrival_ns = timeline.arrivals(log_ns, stamp_ns)
     stamp_ns = np.where(stamp_ns == NO_STAMP, arrival_ns, stamp_ns - timeline.start_ns)
-    return Frames(score[order], _unlabelled(len(score)), arrival_ns, stamp_ns)
+    counted = np.repeat([s.counted for s in streams], [len(part[0]) for part in parts])[order]
+    shared = np.zeros(len(score), bool)
+    if turns_ns := sorted(time_ns for stream in streams for time_ns in stream.turns_ns):
+        last = np.searchsorted(turns_ns, log_ns, side="right") - 1
+        shared = (last >= 0) & (log_ns - np.take(turns_ns, last) < SHARED_NS)
+        highest = list(map(Pool().add, arrival_ns.tolist(), score.tolist()))
+        score = np.where(shared, highest, score)
+    return Frames(
+        score,
+        _unlabelled(len(score)),
+        arrival_ns,
+        stamp_ns,
+        counted=_if_any(counted),
+        shared=_if_any(shared),
+    )
 
 
 def from_journal(frames: Sequence[JournalFrame], start_ns: int) -> Frames:
     def times_ns(values: Iterable[int]) -> Ints:
         return np.fromiter(values, np.int64, len(frames))
 
-    interrupted = np.array([frame.interrupted for frame in frames], bool)
     verifier_score = np.array([frame.verifier_score for frame in frames], float)
     verified = not np.isnan(verifier_score).all()
     return Frames(
@@ -39,7 +55,9 @@ def from_journal(frames: Sequence[JournalFrame], start_ns: int) -> Frames:
         _unlabelled(len(frames)),
         times_ns(frame.arrival_ns - start_ns for frame in frames),
         times_ns(frame.stamp_ns - start_ns for frame in frames),
-        interrupted=interrupted if interrupted.any() else None,
+        interrupted=_if_any([frame.interrupted for frame in frames]),
+        counted=_if_any([frame.counted for frame in frames]),
+        shared=_if_any([frame.shared for frame in frames]),
         verifier_score=verifier_score if verified else None,
         verdict_delay_ns=times_ns(frame.verdict_delay_ns for frame in frames) if verified else None,
     )
@@ -47,17 +65,19 @@ def from_journal(frames: Sequence[JournalFrame], start_ns: int) -> Frames:
 
 def read_again(frames: Iterable[JournalFrame], streams: Mapping[str, Scores]) -> list[JournalFrame]:
     """The journal's frames with the scores of another reading. One without bytes is invalid."""
-    again = []
+    again, pool = [], Pool()
     for frame in frames:
-        found = None
+        found, counted = None, frame.counted
         if frame.message:
             topic, index = frame.message
             if topic not in streams:
                 continue
-            found = streams[topic].message(index, frame.arrival_ns)
+            found, counted = streams[topic].message(index, frame.arrival_ns), streams[topic].counted
         stamp_ns, score = found or (NO_STAMP, math.nan)
         stamp_ns = frame.stamp_ns if stamp_ns == NO_STAMP else stamp_ns
-        again.append(replace(frame, stamp_ns=stamp_ns, score=score))
+        highest = pool.add(frame.arrival_ns, score)
+        score = highest if frame.shared else score
+        again.append(replace(frame, stamp_ns=stamp_ns, score=score, counted=counted))
     return again
 
 
@@ -76,6 +96,10 @@ def with_second_detector(frames: Frames, second: Frames) -> Frames:
         verifier_score=np.where(found, second.score[match], np.nan),
         verdict_delay_ns=np.where(found, delay_ns, 0),
     )
+
+
+def _if_any(flags: ArrayLike) -> Flags | None:
+    return np.asarray(flags, bool) if np.any(flags) else None
 
 
 def _unlabelled(count: int) -> NDArray[np.int8]:

@@ -17,6 +17,7 @@ from decision_node.sources.classes import class_key, spellings
 from decision_node.sources.fields import compile_fields
 from decision_node.sources.layout import Layout
 from decision_node.sources.reader import InvalidMessage, Reader
+from decision_node.sources.sharing import Senders
 
 NO_STAMP = -(1 << 63)
 MAX_CLASSES = 200
@@ -25,13 +26,22 @@ MAX_CLASSES = 200
 class Scores:
     """Every message of one topic as a frame: NaN when it is invalid."""
 
-    def __init__(self, read: Callable[[bytes], tuple[int | None, float] | None]) -> None:
-        self._read = read
+    def __init__(
+        self,
+        read: Callable[[bytes], tuple[int | None, float] | None],
+        senders: Senders,
+        counted: bool = False,
+    ) -> None:
+        self._read, self._senders, self.counted = read, senders, counted
+        self.turns_ns = array("q")
+        """The log times at which several senders were seen to take turns."""
         self._log_ns, self._stamp_ns, self._score = array("q"), array("q"), array("d")
         self._no_frames: list[int] = []
         self.first_problem = ""
 
     def add(self, log_ns: int, data: bytes) -> None:
+        if self._senders.took_turns(data):
+            self.turns_ns.append(log_ns)
         try:
             frame = self._read(data)
         except InvalidMessage as error:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decision_node.core.machine import OTHER_TIME_BASE_NS
+from decision_node.core.machine import FUTURE_TOLERANCE_NS, OTHER_TIME_BASE_NS, STANDSTILL_NS
+from decision_node.core.sim_time import reach_ns
 from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.errors import InputError
 from decision_node.recording.bag_topics import Subscriptions
@@ -24,6 +25,18 @@ CLOCK_PERIOD_NS = 10 * NS_PER_MS
 class Timeline:
     start_ns: int
     clock: Clock | None = None
+    clock_step_ns: int = 0
+    """Set where the log times are those of a ``/clock`` that the stamps run ahead of."""
+
+    def arrivals(self, log_ns: Ints, stamp_ns: Ints) -> Ints:
+        """When the node would have had these frames, by the rule of ``core.sim_time``."""
+        arrival_ns = self.since_start(log_ns)
+        if not self.clock_step_ns:
+            return arrival_ns
+        near = (stamp_ns > log_ns + FUTURE_TOLERANCE_NS) & (
+            stamp_ns <= log_ns + reach_ns(self.clock_step_ns)
+        )
+        return np.maximum.accumulate(np.where(near, stamp_ns - self.start_ns, arrival_ns))
 
     def since_start(self, log_ns: Ints) -> Ints:
         return (self.clock.to_sim(log_ns) if self.clock else log_ns) - self.start_ns
@@ -34,6 +47,12 @@ def align(bag: Bag, streams: Iterable[tuple[str, Scores]]) -> Timeline:
     frames = [(topic, *scores.frames()[:2]) for topic, scores in streams]
     timeline = Timeline(bag.span_ns[0])
     if not (problem := _mismatch(timeline, frames)):
+        ahead = any(
+            (stamp_ns > log_ns + FUTURE_TOLERANCE_NS).any() for _, log_ns, stamp_ns in frames
+        )
+        if ahead and CLOCK_TOPIC in bag.topics and (clock := _read_clock(bag)):
+            step_ns = int(np.median(np.diff(clock.sim_ns[1:-1])))
+            return Timeline(timeline.start_ns, clock_step_ns=min(step_ns, STANDSTILL_NS))
         return timeline
     for topic, _, stamp_ns in frames:
         if len(stamp_ns) and not stamp_ns.any():

@@ -1,13 +1,15 @@
-"""What a node leaves for its next start, so that a respawn cannot quietly undo a swap."""
+"""What a node leaves for its next start, so that a respawn ends no latch, hold or swap."""
 
 from __future__ import annotations
 
+import fcntl
 import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from decision_node.core.policy import Policy
 from decision_node.errors import InputError
@@ -22,6 +24,7 @@ class _LastRun:
     policy_id: str
     ended: bool
     latched: bool
+    hold_ns: int = 0
     format: int = 1
 
 
@@ -29,34 +32,80 @@ class Memory:
     """After a crash the node takes up the policy it was swapped to; otherwise it says it did not.
 
     ``path`` and ``policy`` are what to start with. ``notice`` says why, when that needs saying.
-    ``check`` raises ``InputError`` for a policy that could not run now.
+    A last run of which nothing can be known counts as one that crashed.
     """
 
-    def __init__(self, node_name: str, launched_path: str, check: Callable[[Policy], None]) -> None:
-        home = Path(os.environ.get("ROS_HOME") or Path.home() / ".ros")
-        self._file = home / "decision_node" / f"{node_name.strip('/').replace('/', '.')}.json"
-        self.path, self.policy = launched_path, load_policy(launched_path)
+    def __init__(self, domain_id: int, node_name: str, path: str, launched: Policy) -> None:
+        folder = Path(os.path.expanduser(os.environ.get("ROS_HOME") or "~/.ros"), "decision_node")
+        name = f"{node_name.strip('/').replace('/', '.')}.json"
+        self._file = folder / f"domain_{domain_id}" / name
+        self._file_of_every_domain = folder / name  # Where earlier releases wrote.
+        self._lock: BinaryIO | None = None
+        self.path, self.policy = path, launched
         self._launched_id = policy_id(self.policy)
         self.notice: str | None = None
         self.maybe_latched = False
-        with suppress(OSError, ValueError, TypeError):
-            self._recall(_LastRun(**json.loads(self._file.read_bytes())), check)
+        self.hold_ns = 0
+        """How long the next start holds the robot; until ``start``, how long this one does."""
 
-    def adopt(self, path: str, policy: Policy) -> None:
-        self.path, self.policy, self.notice = path, policy, None
-        self.save()
-
-    def save(self, ended: bool = False, latched: bool = False) -> None:
-        path = str(Path(self.path).expanduser().absolute())
-        run = _LastRun(self._launched_id, path, policy_id(self.policy), ended, latched)
+    def recall(self, check: Callable[[Policy], None]) -> None:
+        """``check`` raises ``InputError`` for a policy that could not run now."""
+        file = next(filter(os.path.lexists, (self._file, self._file_of_every_domain)), None)
         try:
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(self._file, json.dumps(asdict(run)))
-        except (OSError, InputError) as error:
-            self.notice = f"a respawn would not know of a swapped policy: {error}"
+            if file:
+                self._resume(_LastRun(**json.loads(file.read_bytes())), check)
+        except (OSError, ValueError, TypeError, RecursionError) as error:
+            self._assume_a_crash()
+            self.notice = f"{file} cannot be read ({error}), so this start counts as a respawn"
 
-    def _recall(self, last: _LastRun, check: Callable[[Policy], None]) -> None:
-        self.maybe_latched = last.latched or not last.ended
+    def start(self) -> int:
+        """Note that the node runs, and return how long it must hold the robot first."""
+        owed_ns = self.hold_ns
+        # Where this run cannot write, the last one could not either, and the file is out of date.
+        if not self.save(owed_ns):
+            self._assume_a_crash()
+            return self.hold_ns
+        return owed_ns
+
+    def adopt(self, path: str, policy: Policy, hold_left_ns: int) -> None:
+        self.path, self.policy, self.notice = path, policy, None
+        self.save(hold_left_ns)
+
+    def save(self, hold_left_ns: int, ended: bool = False, latched: bool = False) -> bool:
+        # No decision waits for the disk, so a crash is taken to have come as a hold began.
+        self.hold_ns = hold_left_ns if ended else max(hold_left_ns, self.policy.hold_ns)
+        path = os.path.abspath(os.path.expanduser(self.path))
+        run = _LastRun(
+            self._launched_id, path, policy_id(self.policy), ended, latched, self.hold_ns
+        )
+        try:
+            self._claim()
+            write_atomically(self._file, json.dumps(asdict(run)))
+            return True
+        except BlockingIOError:
+            problem = f"a node of the same name is using {self._file}; rename one"
+        except (OSError, InputError) as error:
+            problem = f"{error}; set ROS_HOME to a folder that can be written"
+            with suppress(OSError):  # Even a full disk lets an outdated note be emptied.
+                os.truncate(self._file, 0)
+        self.notice = f"each start counts as a respawn, and would not know of a swap: {problem}"
+        return False
+
+    def _claim(self) -> None:
+        """Keep the file from any namesake, for as long as this process lives."""
+        if self._lock is None:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            lock = self._file.with_suffix(".lock").open("ab")
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._lock = lock
+
+    def _assume_a_crash(self) -> None:
+        self.maybe_latched, self.hold_ns = True, max(self.hold_ns, self.policy.hold_ns)
+
+    def _resume(self, last: _LastRun, check: Callable[[Policy], None]) -> None:
+        self.maybe_latched, self.hold_ns = last.latched, int(last.hold_ns)
+        if not last.ended:
+            self.maybe_latched, self.hold_ns = True, self.hold_ns or self.policy.hold_ns
         if last.launched_id != self._launched_id or last.policy_id == self._launched_id:
             return
         swap = f"{last.policy_path} ({last.policy_id}), which the last run had swapped to"

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import gc
 import math
+import os
 import random
 import time
 import traceback
@@ -23,14 +24,16 @@ from decision_node.core.inputs import Action, Command, Fault, Frame, Input, Swap
 from decision_node.core.machine import Machine
 from decision_node.core.output import Output, OutputStage
 from decision_node.core.policy import Policy
+from decision_node.core.sim_time import SimTime
 from decision_node.core.units import NS_PER_HOUR, NS_PER_MS, NS_PER_S, to_ns
-from decision_node.errors import InputError, suggest
+from decision_node.errors import InputError
 from decision_node.policy_file import load_policy
 from decision_node.recording.rollouts.journal import Entry
+from decision_node.ros.detector_ids import DetectorIds
 from decision_node.ros.diagnostics import Diagnostics, Moment
-from decision_node.ros.explain import explain
+from decision_node.ros.explain import Now, explain
 from decision_node.ros.feeds import Feed
-from decision_node.ros.inbox import Inbox, Topic
+from decision_node.ros.inbox import Inbox, Listener, Topic
 from decision_node.ros.loop import Loop, make_loop
 from decision_node.ros.memory import Memory
 from decision_node.ros.outputs import Outputs
@@ -79,21 +82,20 @@ class DecisionNode:
     def __init__(self, node: Any, loop: Loop, settings: Settings, cleanup: ExitStack) -> None:
         self._node, self._loop, self._settings = node, loop, settings
         self._sim_time: bool = node.get_parameter("use_sim_time").value
-        clock = node.get_clock()
+        clock, self._sim = node.get_clock(), SimTime()
         self._ros_now: Callable[[], int] = (
-            (lambda: clock.now().nanoseconds) if self._sim_time else time.time_ns
+            (lambda: self._sim.tick(clock.now().nanoseconds)) if self._sim_time else time.time_ns
         )
+        launched = load_policy(settings.policy)
+        self._ids = DetectorIds(node, pairs("detector_ids", settings.detector_ids), launched)
+        self.detector_ids = self._ids.running
         identity = node.get_fully_qualified_name() + "/shadow" * settings.shadow
-        self._memory = Memory(identity, settings.policy, self._try_policy)
+        self._memory = Memory(node.context.get_domain_id(), identity, settings.policy, launched)
+        self._memory.recall(self._try_policy)
         policy = self._memory.policy
-        self.detector_ids = _detector_ids(settings, policy)
 
         self._machine = Machine(policy)
-        # A restart must not do the work of ~/reset.
-        latched = settings.latch and self._memory.maybe_latched
-        self._stage = OutputStage(
-            settings.latch, to_ns(settings.bypass_s), settings.shadow, latched
-        )
+        self._stage = OutputStage(settings.latch, to_ns(settings.bypass_s), settings.shadow)
         started = Tick(self._ros_now(), time.monotonic_ns())
         self._last = Entry(-1, started, self._machine.decision, Output(True))
         self._frame: Frame | None = None
@@ -115,12 +117,14 @@ class DecisionNode:
             cleanup.callback(self._rollouts.close)
         self._feeds: dict[str, Feed] = {}
         cleanup.callback(lambda: self._replace_feeds({}))
-        self._install(policy, self._build_feeds(policy))
+        self._install(policy, self._connect(policy))
 
         Services(node, settings, self._command, self._rollouts)
         node.set_parameters([Parameter("policy", value=self._memory.path)])
         node.add_on_set_parameters_callback(self._on_parameters)
-        self._memory.save()
+        self._owed_hold_ns = self._memory.start()
+        # A restart must not do the work of ~/reset.
+        self._stage.latched = settings.latch and self._memory.maybe_latched
 
     def run_once(self) -> None:
         try:
@@ -136,7 +140,7 @@ class DecisionNode:
         self.on_fault(Cause.SHUTDOWN)
         self._explain_changes()
         self._outputs.flush()
-        self._memory.save(ended=True, latched=latched)
+        self._memory.save(self._hold_left_ns(), ended=True, latched=latched)
 
     # Inputs
 
@@ -145,11 +149,23 @@ class DecisionNode:
         if frame.stamp_ns is None and frame.steady_ns < backlog_until_ns:
             # It may have waited in the queue since the stall began, so that is its stamp.
             frame = frame._replace(stamp_ns=stalled_ros_ns)
+        # The last run's hold starts with the frames: before them, sim time has yet to jump from 0.
+        if self._owed_hold_ns and frame.ros_ns:
+            self._step(
+                Fault(frame.ros_ns, frame.steady_ns, Cause.STARTUP, None, self._owed_hold_ns)
+            )
+            self._owed_hold_ns = 0
+        if self._ids.on_frame(frame.source, frame.steady_ns):
+            # The shortest hold that this frame itself cannot end.
+            self._step(Fault(frame.ros_ns, frame.steady_ns, Cause.STARTUP, frame.source, 1))
         self._frame = frame
         self._step(frame, topic)
         self._outputs.probability(frame)
         stamp_ns = frame.ros_ns if frame.stamp_ns is None else frame.stamp_ns
         return self._machine.awaits(frame.source, stamp_ns)
+
+    def sender(self, topic: str) -> tuple[int | None, int]:
+        return self._loop.sequence, self._inbox.publishers(topic)
 
     def on_verdict(self, source: str, stamp_ns: int, score: float, failure: str | None) -> None:
         self._verdicts.append((source, stamp_ns, score, failure))
@@ -168,6 +184,11 @@ class DecisionNode:
             self._step(Verdict._make((*self._now(), *self._verdicts.popleft())))
 
     def _receive(self, topic: Topic, data: bytes) -> None:
+        if self._sim.is_coarse:
+            self._ros_now()
+            for listener in topic.listeners:
+                if listener.stamp_of and (stamp_ns := listener.stamp_of(data)):
+                    self._sim.witness(stamp_ns)
         ros_ns, steady_ns = self._now()
         if self._rollouts and topic.keep:
             self._rollouts.message(topic, ros_ns, self._loop.sent_ns, data)
@@ -211,6 +232,8 @@ class DecisionNode:
     def _keep_time(self) -> int:
         """Do what is due, and say how long the loop may wait for messages."""
         steady_ns = time.monotonic_ns()
+        if self._sim_time:
+            self._ros_now()  # Sees each tick of /clock, and so learns its step.
         if self._heartbeat.due(steady_ns):
             self._step(Tick(*self._now()), heartbeat=True)
         if self._upkeep.due(steady_ns):
@@ -233,13 +256,20 @@ class DecisionNode:
 
     def _keep_up(self) -> None:
         self._inbox.follow_publishers()
+        self._ids.follow_publishers(time.monotonic_ns())
+        if self._memory.hold_ns > self._machine.policy.hold_ns >= self._hold_left_ns():
+            self._memory.save(0)  # An earlier policy's longer hold has run out.
         if self._rollouts:
             self._rollouts.maintain()
             if self._rollouts.discover():
-                self._listen()
+                self._listen(self._machine.policy, self._feeds)
+                self._rollouts.declare_topics()
             clips = self._settings.random_clips_per_hour * UPKEEP_NS / NS_PER_HOUR
             if self._settings.clip_topics and random.random() < -math.expm1(-clips):
                 self._command(Action.RANDOM_CLIP)
+
+    def _hold_left_ns(self) -> int:
+        return max(self._owed_hold_ns, self._machine.hold_left_ns())
 
     # Telling
 
@@ -256,7 +286,9 @@ class DecisionNode:
         feed = self._feeds.get(decision.source or "")
         if feed and not (frame and frame.source == feed.name):
             frame = feed.watch.last
-        why = explain(decision, output, feed, self._inbox, item.ros_ns, self._sim_time)
+        awaits_id = feed is not None and self._ids.awaited(feed.name, item.steady_ns)
+        now = Now(item.ros_ns, self._sim_time, self._machine.hold_left_ns(), awaits_id)
+        why = explain(decision, output, feed, self._inbox, now)
         self._outputs.decision(item.ros_ns, decision, output, frame, why)
         return why
 
@@ -291,27 +323,38 @@ class DecisionNode:
         return SetParametersResult(successful=True)
 
     def _swap(self, path: str) -> None:
+        if not os.path.isfile(os.path.expanduser(path)):  # Reading a pipe could wait for ever.
+            raise InputError(f"cannot read policy {path!r:.300}: it is not a file")
         policy = load_policy(path)
-        _detector_ids(self._settings, policy)
-        feeds = self._build_feeds(policy)
-        self._step(Swap(*self._now(), policy))
         self._explain_changes()
+        try:
+            feeds = self._connect(policy)
+        except InputError:
+            raise
+        except Exception as error:  # Raised from here, it would leave the caller with no reply.
+            raise InputError(f"ROS cannot run {path}: {' '.join(str(error).split())}") from error
+        self._step(Swap(*self._now(), policy))
         self._install(policy, feeds)
         self._publish_decision()
-        self._memory.adopt(path, policy)
+        self._memory.adopt(path, policy, self._hold_left_ns())
 
     def _try_policy(self, policy: Policy) -> None:
-        _detector_ids(self._settings, policy)
+        self._ids.check(policy)
         for name in policy.sources:
             Feed(name, policy, self).close()
 
-    def _build_feeds(self, policy: Policy) -> dict[str, Feed]:
+    def _connect(self, policy: Policy) -> dict[str, Feed]:
+        """Subscribe to a policy's topics and create its publishers, or leave all as it was."""
+        self._ids.check(policy)
         with ExitStack() as undo:
             feeds = {n: undo.enter_context(closing(Feed(n, policy, self))) for n in policy.sources}
-            listeners = [listener for feed in feeds.values() for listener in feed.listeners]
-            self._inbox.check(listeners)
+            listeners = self._listeners(policy, feeds)
+            self._inbox.check(listeners, list(self._outputs.probability_topics(policy).values()))
             if self._rollouts:
                 self._rollouts.check(listeners)
+            if self._feeds:
+                undo.callback(self._listen, self._machine.policy, self._feeds)
+            self._listen(policy, feeds)
             undo.pop_all()
         return feeds
 
@@ -320,8 +363,9 @@ class DecisionNode:
             feeds[name].watch = self._feeds[name].watch
             feeds[name].watch.adopt(policy)
         self._replace_feeds(feeds)
-        self._outputs.adopt(policy)
-        self._listen()
+        self._ids.adopt(policy)
+        if self._rollouts:
+            self._rollouts.declare_topics()
         self._node.get_logger().info(f"policy {self._outputs.policy_id} is in force")
 
     def _replace_feeds(self, feeds: dict[str, Feed]) -> None:
@@ -329,15 +373,11 @@ class DecisionNode:
             feed.close()
         self._feeds = feeds
 
-    def _listen(self) -> None:
-        listeners = [listener for feed in self._feeds.values() for listener in feed.listeners]
-        self._inbox.listen(listeners + (self._rollouts.extra_listeners if self._rollouts else []))
-        if self._rollouts:
-            self._rollouts.declare_topics()
+    def _listeners(self, policy: Policy, feeds: dict[str, Feed]) -> list[Listener]:
+        listeners = [listener for feed in feeds.values() for listener in feed.listeners]
+        extras = self._rollouts.extra_listeners if self._rollouts else []
+        return listeners + self._ids.listeners(policy) + extras
 
-
-def _detector_ids(settings: Settings, policy: Policy) -> dict[str, str]:
-    ids = pairs("detector_ids", settings.detector_ids)
-    for name in ids.keys() - policy.sources.keys():
-        raise InputError(f"detector_ids names no source {name!r}; {suggest(name, policy.sources)}")
-    return ids
+    def _listen(self, policy: Policy, feeds: dict[str, Feed]) -> None:
+        self._inbox.listen(self._listeners(policy, feeds))
+        self._outputs.adopt(policy)

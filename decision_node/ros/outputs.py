@@ -35,14 +35,17 @@ class Outputs:
         self._prepared = [serialize_message(Bool(data=stop)) for stop in (False, True)]
         self._probabilities: dict[str, Any] = {}
 
+    def probability_topics(self, policy: Policy) -> dict[str, str]:
+        names = [n for n, s in policy.sources.items() if s.calibration and not self._shadow]
+        return {name: f"~/probability/{name}" for name in names}
+
     def adopt(self, policy: Policy) -> None:
         self._policy, self.policy_id = policy, policy_id(policy)
-        wanted = {n for n, s in policy.sources.items() if s.calibration and not self._shadow}
+        wanted = self.probability_topics(policy)
         for name in self._probabilities.keys() - wanted:
             self._node.destroy_publisher(self._probabilities.pop(name))
-        for name in wanted - self._probabilities.keys():
-            topic = f"~/probability/{name}"
-            self._probabilities[name] = self._node.create_publisher(Float32, topic, DEPTH)
+        for name in wanted.keys() - self._probabilities.keys():
+            self._probabilities[name] = self._node.create_publisher(Float32, wanted[name], DEPTH)
 
     def stop(self, stop: bool) -> None:
         self._stop.publish(self._prepared[stop])

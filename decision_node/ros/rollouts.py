@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import os
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -85,7 +86,7 @@ class Rollouts:
         quota_bytes = round(settings.quota_gb * 1e9)
         # Room for a whole rollout is made before each begins, so one must be a part of the quota.
         rotate_bytes = min(round(settings.rotate_mb * 1e6), quota_bytes // 4)
-        folder = Path(settings.rollout_dir).expanduser().absolute()
+        folder = Path(os.path.expanduser(settings.rollout_dir)).absolute()
         self._storage = Storage(folder, rotate_bytes, quota_bytes)
         self._recorder = Recorder(self._storage)
 
@@ -251,6 +252,7 @@ class Rollouts:
         policy, settings = self._machine.policy, self._settings
         given = [*settings.record_topics, *settings.clip_topics]
         for source in policy.sources.values():
+            given += source.reading.liveness.camera if source.reading.liveness else ()
             given += [*source.reading.topics, *(source.verifier.topics if source.verifier else ())]
         resolved = {topic: self._node.resolve_topic_name(topic) for topic in given}
         self._header = Header(

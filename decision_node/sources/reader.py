@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from decision_node.core.policy import Liveness, Reading
@@ -17,12 +17,14 @@ from decision_node.sources.walk import MAX_MESSAGE_BYTES, Bytes, InvalidMessage,
 
 __all__ = [
     "MAX_MESSAGE_BYTES",
+    "Camera",
     "Detection",
     "InvalidMessage",
     "Reader",
     "Scored",
     "compile_liveness",
     "compile_reader",
+    "count_of",
 ]
 
 Scored = tuple[int | None, float]
@@ -72,7 +74,7 @@ def compile_liveness(
     """
     with _naming(liveness.topic):
         stamp = liveness.stamp or header_stamp(layout)
-        count = liveness.count or _usual_count(layout)
+        count = count_of(liveness, layout)
         stamps = [resolve(layout, stamp, Kind.TIME).text] if stamp else []
         counts = [resolve(layout, count, Kind.WHOLE, Kind.LIST).text] if count else []
         values_of = compile_fields(layout, [*stamps, *counts], ros1)
@@ -88,7 +90,33 @@ def compile_liveness(
     return read
 
 
-def _usual_count(layout: Layout) -> str | None:
+class Camera:
+    """Dates a liveness topic's frames by the camera, so that they end when its images do."""
+
+    def __init__(self, topic: str, layout: Layout, ros1: bool = False) -> None:
+        if not (stamp := header_stamp(layout)):
+            raise InputError(f"{topic}: {layout.name} has no stamp; watch the camera's camera_info")
+        self._read = compile_fields(layout, [stamp], ros1)
+        self._stamp_ns: int | None = None
+
+    def hear(self, data: Bytes) -> None:
+        with suppress(InvalidMessage):
+            (self._stamp_ns,) = self._read(data)
+
+    def dating(self, read: Callable[[Bytes], Scored | None]) -> Callable[[Bytes], Scored | None]:
+        def dated(data: Bytes) -> Scored | None:
+            if (frame := read(data)) is None or self._stamp_ns is None:
+                return None
+            # The earlier of the two, or a live camera would make a late count look fresh.
+            return min(self._stamp_ns, frame[0] or self._stamp_ns), frame[1]
+
+        return dated
+
+
+def count_of(liveness: Liveness, layout: Layout) -> str | None:
+    """The path of a liveness message's number of detections, if it has one."""
+    if liveness.count:
+        return liveness.count
     for field in layout.fields:
         # The data of an image or of a Bool heartbeat counts nothing.
         whole = field.type in NUMBERS and "int" in str(field.type) and not field.is_array

@@ -106,7 +106,7 @@ class _Auditor:
         counts = {topic: 0 for topic, _ in self.claims if topic in self.bag.topics}
         for topic, _, data in self.bag.messages(list(counts)):
             for number, frame, reading in self.claims.pop((topic, counts[topic]), ()):
-                if words := _disagreement(frame, reader_for(reading, topic), data):
+                if words := _disagreement(frame, reading, reader_for(reading, topic), data):
                     self.mismatches.append(self._finding(number, frame.ros_ns, f"{topic} {words}"))
             counts[topic] += 1
         for (topic, _), [(number, frame, _), *_] in islice(self.claims.items(), 1):
@@ -129,7 +129,9 @@ class _Auditor:
         return Finding(number, (ros_ns - self.header.start_ns) / NS_PER_S, words)
 
 
-def _disagreement(frame: Frame, read: Callable[[bytes], Scored | None], data: bytes) -> str | None:
+def _disagreement(
+    frame: Frame, reading: Reading, read: Callable[[bytes], Scored | None], data: bytes
+) -> str | None:
     """The node also refuses readable frames (another detector's), so invalid always passes."""
     if math.isnan(frame.score):
         return None
@@ -141,8 +143,11 @@ def _disagreement(frame: Frame, read: Callable[[bytes], Scored | None], data: by
         return f"holds no frame, and the journal has the score {frame.score}"
     stamp_ns, score = found
     # A logit goes through exp(), whose last bit differs between a robot's libm and a laptop's.
-    if not math.isclose(score, frame.score, rel_tol=1e-12):
+    pooled = frame.shared and frame.score > score
+    if not (pooled or math.isclose(score, frame.score, rel_tol=1e-12)):
         return f"gives the score {score}, and the journal has {frame.score}"
+    if stamp_ns is not None and reading.liveness and reading.liveness.camera_topic and not score:
+        stamp_ns = min(stamp_ns, frame.stamp_ns or 0)  # The camera's, where that is earlier.
     if stamp_ns not in (None, frame.stamp_ns):
         return f"gives the stamp {stamp_ns}, and the journal has {frame.stamp_ns}"
     return None

@@ -109,7 +109,9 @@ def test_respawn_resumes_a_swapped_policy_and_a_restart_says_that_it_does_not(ro
 
 def test_respawn_starts_even_if_the_swapped_policy_no_longer_can(ros):
     robot = Robot(ros)
-    renamed = dataclasses.replace(POLICY, sources={"nose": SOURCE})
+    renamed = dataclasses.replace(
+        POLICY, sources={"nose": with_reading(topic="b").sources["front"]}
+    )
     assert ros.set_parameter("decision_node", "policy", robot.write(renamed, "new")).successful
     robot.node.kill()
     robot.restart(detector_ids=["front=small"])

@@ -73,7 +73,7 @@ def header(stamp_ns, frame_id="camera"):
     return {"stamp": time(stamp_ns), "frame_id": frame_id}
 
 
-def detections(stamp_ns, boxes=(), big_endian=False):
+def detections(stamp_ns, boxes=(), big_endian=False, frame_id="camera"):
     """A Detection2DArray. A bare number stands for a person with that score."""
     items = [
         {
@@ -87,7 +87,8 @@ def detections(stamp_ns, boxes=(), big_endian=False):
         }
         for box in (box if isinstance(box, Box) else Box(box) for box in boxes)
     ]
-    return serialise(DETECTIONS, {"header": header(stamp_ns), "detections": items}, big_endian)
+    values = {"header": header(stamp_ns, frame_id), "detections": items}
+    return serialise(DETECTIONS, values, big_endian)
 
 
 def float32(value):

@@ -133,6 +133,14 @@ def test_a_topic_that_was_only_recorded_can_be_tuned_on(tmp_path, load):
     assert (frames.score, frames.stamp_ns, frames.arrival_ns) == ([0.7], [100 * MS], [200 * MS])
 
 
+def test_a_message_carried_over_from_the_last_rollout_is_no_frame(tmp_path, load):
+    with ScriptedRollout(tmp_path) as rollout:
+        for at_s, score in [(-1e-9, 0.9), (0.0, 0.2)]:
+            data = messages.detections(rollout.ns(at_s), [score])
+            rollout.message(at_s, "/detections", DETECTIONS, data)
+    assert_array_equal(load(rollout.folder).recordings[0].frames["front"].score, [0.2])
+
+
 def test_a_source_that_never_published_has_no_frames(tmp_path, load):
     with ScriptedRollout(tmp_path) as rollout:
         rollout.tick(1.0)
