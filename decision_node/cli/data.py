@@ -46,7 +46,7 @@ msg_path_option = click.option(
     "--msg-path",
     type=PATH,
     multiple=True,
-    help="A folder of .msg files, for types that a recording does not define. Repeatable.",
+    help="A folder of .msg or .idl files, for types that a recording does not define. Repeatable.",
 )
 
 recording_options = stacked(

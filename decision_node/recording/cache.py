@@ -22,6 +22,7 @@ from decision_node.recording import cache_entry
 from decision_node.recording.bags.files import contents_of, name_of
 from decision_node.recording.bags.sqlite_file import side_files
 from decision_node.recording.extraction import Extraction, Request
+from decision_node.sources.definitions import definition_files
 
 
 def cache_root() -> Path:
@@ -76,7 +77,7 @@ class Cache:
         definitions = [
             (file.parts[-3:], sha256_of(file))
             for folder in request.msg_path
-            for file in sorted(folder.rglob("*.msg"))
+            for file in definition_files(folder)
             if os.access(file, os.R_OK)
         ]
         # Types that a bag does not define come from the ROS installation.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -64,7 +65,7 @@ def run(arguments: Sequence[str]) -> None:
             raise InputError("no model is given; add --ros-args -p model:=FILE.yaml")
         if not 0 <= min_score <= 1:
             raise InputError(f"parameter min_score is {min_score}; use 0 to 1")
-        model = load_model(Path(description).expanduser())
+        model = load_model(Path(os.path.expanduser(description)))
         with closing(make_loop(node)) as loop:
             detector = Detector(node, loop, model, class_name, min_score)
             while not ending.is_set():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -56,7 +57,7 @@ def find_policy(name: str, model: Path | None) -> Path | None:
     """The file that ``none``, ``default`` or a path means, checked before any run starts."""
     if name == "none":
         return None
-    path = default_policy(model) if name == "default" else Path(name).expanduser()
+    path = default_policy(model) if name == "default" else Path(os.path.expanduser(name))
     for source_name, source in load_policy(path).sources.items():
         if (topic := source.reading.topic).lstrip("/") != DETECTIONS_TOPIC.lstrip("/"):
             raise InputError(

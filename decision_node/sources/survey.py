@@ -206,7 +206,7 @@ class Surveyor:
         if self._unknown_types:
             self._notes.append(
                 f"only counted, not decoded: {', '.join(sorted(self._unknown_types))}; "
-                "if one is a detector's, give its .msg files with --msg-path"
+                "if one is a detector's, give its .msg or .idl files with --msg-path"
             )
         return Survey(topics, tuple(self._notes))
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,8 +11,9 @@ import numpy as np
 from decision_node.core.policy import Zone
 from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.files import write_atomically
-from decision_node.recording.labels.label_file import spreadsheet_text, write_model_labels
+from decision_node.recording.labels.label_file import write_model_labels
 from decision_node.recording.model import Floats, Ints, Label, Recording
+from decision_node.recording.tables.cells import csv_text, spreadsheet_text
 from decision_node.sources.places import inside, zone_names
 from decision_node.verifier.offline import by_stamp
 from decision_node.verifier.score_cache import ScoredImage
@@ -52,9 +51,7 @@ class Sightings:
 
 def write_table(path: Path, all_sightings: Iterable[Sightings]) -> list[str]:
     """Write a score table, and return what the user must be told about it."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(("recording", "time", "score", "label", "latency_ms"))
+    rows: list[Sequence[object]] = [("recording", "time", "score", "label", "latency_ms")]
     withheld = 0
     for each in all_sightings:
         labels = each.recording.labels
@@ -64,13 +61,13 @@ def write_table(path: Path, all_sightings: Iterable[Sightings]) -> list[str]:
         label[unbiased == 0] = Label.UNLABELLED
         withheld += int((unbiased == 0).sum())
         name = spreadsheet_text(each.recording.name)
-        writer.writerows(
+        rows.extend(
             (name, f"{at_ns / NS_PER_S:.6f}", score, _WORDS[word], f"{took_ns / NS_PER_MS:.1f}")
             for at_ns, score, word, took_ns in zip(
                 each.stamp_ns, each.score.tolist(), label, each.latency_ns, strict=True
             )
         )
-    write_atomically(path, text.getvalue())
+    write_atomically(path, csv_text(rows))
     why = "their labels are a model's, or were chosen by scores or stops"
     return [f"{withheld:,} rows of {path} are left unlabelled: {why}"] if withheld else []
 

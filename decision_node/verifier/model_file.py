@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def load_model(path: Path) -> Model:
     document = read_yaml(path, "model description")
     validate(document, _DESCRIPTION, str(path))
     keys = document["verifier"]["model"]
-    keys["path"] = str(path.absolute().parent / Path(keys["path"]).expanduser())
+    keys["path"] = str(path.absolute().parent / os.path.expanduser(keys["path"]))
     keys |= {key: tuple(value) for key, value in keys.items() if isinstance(value, list)}
     return Model(**keys)
 

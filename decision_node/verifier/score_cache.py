@@ -51,7 +51,10 @@ class ScoreFile:
     def of(cls, recording: Recording, reading: Reading, model: Model) -> ScoreFile:
         """Keyed by the recording's content, the model's ``sha256`` and its preprocessing."""
         key = {name: value for name, value in asdict(model).items() if name not in _NOT_IN_THE_KEY}
-        parts = [recording.digest, key, asdict(reading) if model.crop else None]
+        crops = asdict(reading) if model.crop else None
+        if crops and (alive := crops["liveness"]):  # Watching the camera changes no crop.
+            del alive["camera_topic"], alive["camera_type"]
+        parts = [recording.digest, key, crops]
         same_numbers = json.loads(json.dumps(parts), parse_int=float)
         name = hashlib.sha256(json.dumps(same_numbers).encode()).hexdigest()
         return cls(cache_root() / f"verifier-{FORMAT}" / f"{name}.jsonl", model)

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from decision_node.core.policy import Model
+from decision_node.core.policy import Liveness, Model, Reading
+from decision_node.recording.model import Recording
 from decision_node.verifier.score_cache import ScoredImage, ScoreFile
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "verifier_scores_1.jsonl"
@@ -14,6 +15,13 @@ def test_format_1_opens():
     seen, failed = ScoreFile(SAMPLE).read()
     assert (seen.score, seen.latency_ns, seen.objects) == (0.8, 41_000_000, [[0.8, 4, 2, 12, 22]])
     assert "0x0" in failed.failure
+
+
+def test_stored_scores_are_found_under_the_name_that_they_were_given():
+    reading = Reading("/boxes", "a/msg/B", liveness=Liveness("/count", "a/msg/C"))
+    model = Model("m.onnx", "/image", (64, 64), "yolo", 0, crop=True)
+    found = ScoreFile.of(Recording("r", Path("r"), "digest", {}), reading, model)
+    assert found.path.stem == "6e8caa31797e863b70fc3aa8b97d9fa9c7b0a17b52f01731aed758cf201184c2"
 
 
 PERSON, SPECK = [[0.9, 100, 50, 300, 600]], [[0.9, 0.2, 0.1, 0.7, 0.9]]

@@ -19,8 +19,7 @@ from decision_node.core.units import NS_PER_S, to_ns
 from decision_node.errors import suggest
 from decision_node.files import write_atomically
 from decision_node.recording.model import Ints, Label, Recording
-from decision_node.recording.tables.cells import csv_text, from_cell
-from decision_node.recording.tables.cells import spreadsheet_text as spreadsheet_text
+from decision_node.recording.tables.cells import csv_text, from_cell, spreadsheet_text
 from decision_node.recording.tables.columns import Table, read_table
 from decision_node.recording.tables.layout import check_path
 from decision_node.recording.tables.scores import MAX_TIME_S, label_stretches, read_labels
