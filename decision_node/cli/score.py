@@ -54,14 +54,15 @@ def command(data: tuple[Path, ...], output: Path | None, as_json: bool, **argume
     if len(scorers) > 1 and (output or arguments["write_labels"]):
         raise InputError(f"{' and '.join(scorers)} each have a model; choose one with --source")
 
-    results, label_files = {}, []
+    results, label_files, said = {}, [], set[str]()
     for name, scorer in scorers.items():
         scored = []
         for number, recording in enumerate(dataset.recordings, 1):
             with progress(f"Scoring {number} of {len(dataset.recordings)}") as advance:
                 scored.append(scorer.images_of(recording, advance, afresh=not options.cache))
         results[name], notes = summarise(scorer, dataset, scored)
-        print_notes(notes)
+        print_notes(note for note in notes if note not in said)
+        said.update(notes)
         sightings = [
             Sightings.of(recording, images, scorer.reading.zone)
             for recording, images in zip(dataset.recordings, scored, strict=True)

@@ -14,7 +14,7 @@ from decision_node.recording.model import Dataset, Floats, Ints, Recording
 from decision_node.recording.tables.scores import is_table
 from decision_node.recording.timeline import Timeline
 from decision_node.verifier.model_file import checked_sha256
-from decision_node.verifier.score_cache import ScoredImage, ScoreFile
+from decision_node.verifier.score_cache import UNCHECKED, ScoredImage, ScoreFile, Stored
 
 
 def with_verifier_scores(dataset: Dataset) -> Dataset:
@@ -31,7 +31,10 @@ def with_verifier_scores(dataset: Dataset) -> Dataset:
             if is_table(recording.path):
                 continue
             model = replace(model, sha256=model.sha256 or checked_sha256(model))
-            score, delay_ns = _verdicts(recording, name, _cached(recording, source.reading, model))
+            stored = _stored(recording, source.reading, model)
+            if stored.unchecked and UNCHECKED not in notes:
+                notes.append(UNCHECKED)
+            score, delay_ns = _verdicts(recording, name, stored.images)
             frames = replace(
                 recording.frames[name], verifier_score=score, verdict_delay_ns=delay_ns
             )
@@ -54,14 +57,19 @@ def by_stamp(recording: Recording, images: Iterable[ScoredImage]) -> dict[int, S
     return found
 
 
-def _cached(recording: Recording, reading: Reading, model: Model) -> list[ScoredImage]:
-    images = ScoreFile.of(recording, reading, model).read()
-    if images is None:
-        raise InputError(
-            f"{recording.path} has not been scored with this model and preprocessing; run:"
-            f" decision-node score {shlex.quote(str(recording.path))} --policy POLICY"
-        )
-    return images
+def _stored(recording: Recording, reading: Reading, model: Model) -> Stored:
+    stored = ScoreFile.of(recording, reading, model).stored()
+    if stored.complete and not stored.misread:
+        return stored
+    problem = (
+        "has only scores of 0 from an earlier release, a sign that it misread this model"
+        if stored.misread
+        else "has not been scored with this model and preprocessing"
+    )
+    raise InputError(
+        f"{recording.path} {problem}; run:"
+        f" decision-node score {shlex.quote(str(recording.path))} --policy POLICY"
+    )
 
 
 def _verdicts(recording: Recording, source: str, images: list[ScoredImage]) -> tuple[Floats, Ints]:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import json
-import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -19,9 +18,13 @@ from typing import NamedTuple
 from decision_node.core.policy import Model, Reading
 from decision_node.recording.cache import cache_root
 from decision_node.recording.model import Recording
-from decision_node.verifier.outputs import MIN_SCORE
 
 FORMAT = 1
+UNCHECKED = (
+    "some verifier scores were stored by an earlier release, which misread exports with NMS, "
+    "RT-DETR and classifiers that give probabilities, and whose crops missed unknown places and "
+    "fractional boxes; if that applies here, run `decision-node score --no-cache`"
+)
 
 _UNCHECKED_HEADER = {"decision_node": "verifier scores", "format": FORMAT}
 """Written before a model's layout was checked, so its scores may come from a wrong reading."""
@@ -42,6 +45,18 @@ class ScoredImage(NamedTuple):
     failure: str | None = None
 
 
+class Stored(NamedTuple):
+    """What a file holds before any damage."""
+
+    images: list[ScoredImage]
+    sound_bytes: int = 0
+    complete: bool = False
+    unchecked: bool = False
+    """An earlier release may have got them wrong. Only running the model again can tell."""
+    misread: bool = False
+    """An earlier release scored every image exactly 0, as it did when it misread a layout."""
+
+
 @dataclass(frozen=True)
 class ScoreFile:
     path: Path
@@ -59,12 +74,10 @@ class ScoreFile:
         name = hashlib.sha256(json.dumps(same_numbers).encode()).hexdigest()
         return cls(cache_root() / f"verifier-{FORMAT}" / f"{name}.jsonl", model)
 
-    def read(self) -> list[ScoredImage] | None:
-        """Every image, or None while some are missing."""
+    def stored(self) -> Stored:
         with suppress(FileNotFoundError), self.path.open("rb") as file:
-            images, _, complete = self._parse(file)
-            return images if complete else None
-        return None
+            return self._parse(file)
+        return Stored([])
 
     def fill(self, score_from: Callable[[int], Iterable[ScoredImage]], afresh: bool) -> None:
         """Complete the file. ``score_from(n)`` gives the images that follow the first n."""
@@ -72,64 +85,45 @@ class ScoreFile:
         with self.path.open("a+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)  # A second run waits, and finds the work done.
             file.seek(0)
-            images, sound_bytes, complete = self._parse(() if afresh else file)
-            if complete:
+            stored = self._parse(() if afresh else file)
+            if stored.misread:
+                stored = Stored([])
+            if stored.complete:
                 return
-            file.truncate(sound_bytes)
-            if not sound_bytes:
+            file.truncate(stored.sound_bytes if stored.images else 0)
+            if not stored.images:
                 file.write(_line(_HEADER))
-            for image in score_from(len(images)):
+            for image in score_from(len(stored.images)):
                 file.write(_line(image._asdict()))
                 file.flush()
             file.write(_line(_COMPLETE))
 
-    def _parse(self, lines: Iterable[bytes]) -> tuple[list[ScoredImage], int, bool]:
-        """The images before any damage, the bytes up to there, and whether that is all of them."""
-        lines = iter(lines)
+    def _parse(self, lines: Iterable[bytes]) -> Stored:
+        lines, model = iter(lines), self.model
         header = next(lines, b"")
-        if header == _line(_HEADER):
-            return _images(lines, len(header))
-        if header == _line(_UNCHECKED_HEADER):
-            images, sound_bytes, complete = _images(lines, len(header))
-            if complete and not (self.model and _may_be_misread(images, self.model)):
-                return images, sound_bytes, True
-        return [], 0, False
+        if header not in (_line(_HEADER), _line(_UNCHECKED_HEADER)):
+            return Stored([])
+        stored = _images(lines, len(header))
+        scores = [image.score for image in stored.images if not image.failure]
+        if header == _line(_HEADER) or not (model and scores):
+            return stored
+        return stored._replace(
+            unchecked=model.crop or model.outputs != "detr",  # DETR was always read rightly.
+            misread=model.outputs.startswith("yolo") and not any(scores),
+        )
 
 
-def _images(lines: Iterable[bytes], sound_bytes: int) -> tuple[list[ScoredImage], int, bool]:
+def _images(lines: Iterable[bytes], sound_bytes: int) -> Stored:
     images: list[ScoredImage] = []
     with suppress(ValueError, TypeError):
         for line in lines:
             if line == _line(_COMPLETE):
-                return images, sound_bytes, True
+                return Stored(images, sound_bytes, complete=True)
             if not line.endswith(b"\n"):
                 break
             images.append(ScoredImage(**json.loads(line)))
             sound_bytes += len(line)
-    return images, sound_bytes, False
-
-
-def _may_be_misread(images: list[ScoredImage], model: Model) -> bool:
-    """Whether scores bear the marks of a wrong layout. The model may not be here to ask."""
-    scores = [image.score for image in images if not image.failure]
-    if not scores or model.outputs == "detr":
-        return False
-    low, high = min(scores), max(scores)
-    if model.outputs == "classifier":
-        # A softmax of probabilities spans a factor of e, and ends at e / (e + 1).
-        return not model.activation and high <= min(math.e * low, math.e / (math.e + 1)) + 1e-6
-    # A list of boxes scored 0. Under yolov5, a score was multiplied by a class number or by
-    # another class's score.
-    if high == 0 or (model.outputs == "yolov5" and (low == 0 or high < 0.5)):
-        return True
-    # Shares were taken for pixels, so boxes are specks. RT-DETR's were also taken for scores,
-    # which are then never low: with crops, that is the only mark.
-    sides_px = [
-        max(right - left, bottom - top)
-        for image in images
-        for _, left, top, right, bottom in image.objects or ()
-    ]
-    return max(sides_px) < max(model.size_px) / 8 if sides_px else low >= MIN_SCORE
+    return Stored(images, sound_bytes)
 
 
 def _line(values: object) -> bytes:

@@ -24,7 +24,7 @@ from decision_node.sources.reader import InvalidMessage, compile_reader
 from decision_node.verifier.crops import WHOLE, Crops, compile_crops
 from decision_node.verifier.images import ImageReader, Rgb
 from decision_node.verifier.model_file import checked_sha256
-from decision_node.verifier.score_cache import ScoredImage, ScoreFile
+from decision_node.verifier.score_cache import UNCHECKED, ScoredImage, ScoreFile
 from decision_node.verifier.session import Session
 from decision_node.verifier.yolo import WrongOutputs
 
@@ -48,6 +48,7 @@ class Scorer:
         self.sha256 = checked_sha256(model)
         self.model = replace(model, sha256=self.sha256)
         self.newly_scored = 0
+        self.used_unchecked = False
         self._msg_path = msg_path
 
     def images_of(
@@ -55,7 +56,9 @@ class Scorer:
     ) -> list[ScoredImage]:
         file = ScoreFile.of(recording, self.reading, self.model)
         file.fill(lambda done: self._score_from(recording, done, progress), afresh)
-        images = file.read() or []
+        stored = file.stored()
+        images = stored.images
+        self.used_unchecked |= stored.unchecked
         if images and all(image.failure for image in images):
             file.path.unlink()  # Tuning must not take this for a scored recording.
             raise InputError(f"{recording.path}: no image can be scored: {images[0].failure}")
@@ -148,6 +151,8 @@ def summarise(
     latencies_ns = [i.latency_ns for images in scored for i in images if not i.failure]
     if not latencies_ns:
         raise InputError(f"no recording has images on {topic}; record them, or correct image_topic")
+    if scorer.used_unchecked:
+        notes.append(UNCHECKED)
     zone = scorer.reading.zone
     if not scorer.model.crop and (zone.x_m or zone.y_m or zone.z_m):
         notes.append("an image has no metres, so these scores also count objects outside the zone")

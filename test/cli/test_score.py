@@ -113,18 +113,32 @@ def test_other_weights_under_the_same_name_are_scored_again(tmp_path):
 
 def store_as_first_released(score, objects):
     """Put these in place of every cached image's, under the first release's header."""
-    (file,) = Path(os.environ["DECISION_NODE_CACHE"]).glob("verifier-1/*")
-    _, *images, last = map(json.loads, file.read_text().splitlines())
-    images = [{**image, "score": score, "objects": objects} for image in images]
-    lines = {"decision_node": "verifier scores", "format": 1}, *images, last
-    file.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    for file in Path(os.environ["DECISION_NODE_CACHE"]).glob("verifier-1/*"):
+        _, *images, last = map(json.loads, file.read_text().splitlines())
+        images = [{**image, "score": score, "objects": objects} for image in images]
+        lines = {"decision_node": "verifier scores", "format": 1}, *images, last
+        file.write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+
+def test_the_first_releases_scores_are_used_with_one_note_until_scored_again(tmp_path):
+    bags = [record(tmp_path, frames=[each] * 6, name=f"at_{each}") for each in (0.3, 0.4)]
+    policy = policy_with(tmp_path, redness_model(tmp_path))
+    command = ("score", *bags, "--policy", policy)
+    run(*command)
+    store_as_first_released(0.018, [])
+    dataset = with_verifier_scores(load_dataset(bags, DataOptions(policy)))
+    assert dataset.recordings[1].frames["front"].verifier_score.tolist() == [0.018] * 6
+    assert str(dataset.notes).count("score --no-cache") == 1
+    assert run(*command).err.count("score --no-cache") == 1
+    assert "score --no-cache" not in run(*command, "--no-cache").err
+    assert "score --no-cache" not in str(verified(bags[0], policy).notes)
 
 
 def test_stored_zeros_of_a_misread_export_are_never_served(tmp_path):
     bag, policy = record(tmp_path), policy_with(tmp_path, nms_model(tmp_path))
     score(bag, policy)
     store_as_first_released(0.0, [])
-    with pytest.raises(InputError, match="run: decision-node score"):
+    with pytest.raises(InputError, match=r"only scores of 0 .* run: decision-node score"):
         verified(bag, policy)
     assert score(bag, policy)["newly_scored"] == 6
     frames = verified(bag, policy).recordings[0].frames["front"]

@@ -12,7 +12,7 @@ IMAGES = [ScoredImage(index, index, 0.5, 9) for index in range(3)]
 
 
 def test_format_1_opens():
-    seen, failed = ScoreFile(SAMPLE).read()
+    seen, failed = ScoreFile(SAMPLE).stored().images
     assert (seen.score, seen.latency_ns, seen.objects) == (0.8, 41_000_000, [[0.8, 4, 2, 12, 22]])
     assert "0x0" in failed.failure
 
@@ -24,37 +24,48 @@ def test_stored_scores_are_found_under_the_name_that_they_were_given():
     assert found.path.stem == "6e8caa31797e863b70fc3aa8b97d9fa9c7b0a17b52f01731aed758cf201184c2"
 
 
-PERSON, SPECK = [[0.9, 100, 50, 300, 600]], [[0.9, 0.2, 0.1, 0.7, 0.9]]
+def first_released(folder, scores, outputs, crop=False, complete=True):
+    images = [ScoredImage(1, 1, score, 9, [[score, 0, 0, 25, 70]]) for score in scores]
+    header, *_, last = SAMPLE.read_text().splitlines()
+    lines = [header, *(json.dumps(image._asdict()) for image in images), *[last] * complete]
+    file = ScoreFile(folder / "scores.jsonl", Model("m", "i", (640, 640), outputs, 0, crop=crop))
+    file.path.write_text("".join(f"{line}\n" for line in lines))
+    return file, images
 
 
 @pytest.mark.parametrize(
-    ("outputs", "scores", "objects", "served"),
+    ("outputs", "crop", "scores", "noted"),
     [
-        ("yolo", [0, 0], [], False),
-        ("yolo", [0, 0], None, False),
-        ("yolo", [0.9, 0.7], SPECK, False),
-        ("yolo", [0.9, 0.7], None, False),
-        ("yolo", [0.9, 0], PERSON, True),
-        ("yolo", [0.002, 0.001], [], True),
-        ("yolo", [0.9, 0.001], None, True),
-        ("yolov5", [0.9, 0], PERSON, False),
-        ("yolov5", [0.002, 0.001], [], False),
-        ("yolov5", [0.9, 0.001], PERSON, True),
-        ("classifier", [0.27, 0.73], None, False),
-        ("classifier", [0.1, 0.73], None, True),
-        ("detr", [0, 0], [], True),
+        ("yolo", False, [0.8, 0.8], True),
+        ("yolo", True, [0.9, 0], True),
+        ("yolov5", False, [0.002, 0.002], True),
+        ("classifier", False, [0.018, 0.018], True),
+        ("classifier", False, [0, 0], True),
+        ("detr", False, [0, 0], False),
+        ("detr", True, [0.9, 0.1], True),
     ],
 )
-def test_scores_from_before_layouts_were_checked_are_served_unless_they_look_misread(
-    tmp_path, outputs, scores, objects, served
-):
-    images = [ScoredImage(1, 1, score, 9, objects) for score in scores]
-    header, *_, last = SAMPLE.read_text().splitlines()
-    file = ScoreFile(tmp_path / "scores.jsonl", Model("m", "image", (640, 640), outputs, 0))
-    file.path.write_text("\n".join([header, *(json.dumps(i._asdict()) for i in images), last, ""]))
-    assert file.read() == (images if served else None)
+def test_the_first_releases_scores_open_whole(tmp_path, outputs, crop, scores, noted):
+    file, images = first_released(tmp_path, scores, outputs, crop)
     file.fill(lambda done: IMAGES[done:], afresh=False)
-    assert file.read() == (images if served else IMAGES)
+    stored = file.stored()
+    assert (stored.images, stored.complete, stored.misread) == (images, True, False)
+    assert stored.unchecked is noted
+
+
+@pytest.mark.parametrize("complete", [True, False])
+@pytest.mark.parametrize("outputs", ["yolo", "yolov5"])
+def test_the_first_releases_zeros_from_a_detector_are_replaced(tmp_path, outputs, complete):
+    file, _ = first_released(tmp_path, [0, 0], outputs, complete=complete)
+    assert file.stored().misread
+    file.fill(lambda done: IMAGES[done:], afresh=False)
+    assert file.stored().images == IMAGES and not file.stored().unchecked
+
+
+def test_the_first_releases_interrupted_run_resumes_and_stays_unchecked(tmp_path):
+    file, images = first_released(tmp_path, [0.8], "yolo", complete=False)
+    file.fill(lambda done: IMAGES[done:], afresh=False)
+    assert file.stored().images == images + IMAGES[1:] and file.stored().unchecked
 
 
 def test_a_file_cut_at_any_byte_is_incomplete_and_resumes_to_the_same_content(tmp_path):
@@ -63,7 +74,7 @@ def test_a_file_cut_at_any_byte_is_incomplete_and_resumes_to_the_same_content(tm
     whole = file.path.read_bytes()
     for size in range(len(whole)):
         file.path.write_bytes(whole[:size] + b"\0" * (size % 2))
-        assert file.read() is None
+        assert not file.stored().complete
         file.fill(lambda done: IMAGES[done:], afresh=False)
         assert file.path.read_bytes() == whole
-    assert file.read() == IMAGES
+    assert file.stored().images == IMAGES
