@@ -93,6 +93,11 @@ def find_boxes(tensors: Sequence[Tensor], metadata: Metadata, model: Model) -> B
         return None
     # A segmentation export's other tensor is its mask prototypes; each box has a weight for each.
     masks = others[0].shape[1] if [tensor.ndim for tensor in others] == [4] else 0
+    if _has_class_before_score(first[0][:, : first.shape[2] - masks]):
+        raise WrongOutputs(
+            f"{model.path} gives {list(first.shape)} with each box's class before its score, which"
+            " no setting of outputs reads; export it with the score first"
+        )
     readings = []
     for layout in LAYOUTS:
         if model.outputs in ("yolo", layout.outputs):
@@ -127,7 +132,9 @@ def _has_shape(boxes: Boxes, classes: int | None, model: Model) -> bool:
         # A graph that was cut down to the classes of interest keeps all its names.
         found = boxes.values.shape[1]
         return bool(found == classes or (found < classes and layout is RAW))
-    return bool(count >= width or model.outputs != "yolo" or layout not in (TRANSPOSED, YOLOV5))
+    # More classes than boxes means the wrong way round. Under yolo, _likely judges RAW.
+    upright = (TRANSPOSED, YOLOV5) if model.outputs == "yolo" else (RAW,)
+    return bool(count >= width or layout not in upright)
 
 
 def _has_values(boxes: Boxes, model: Model) -> bool:
@@ -136,6 +143,8 @@ def _has_values(boxes: Boxes, model: Model) -> bool:
         return False
     if boxes.listed:
         return _is_list(rows)
+    if layout is RAW and len(rows) >= 6 and _is_list(rows.T) and rows[4].any():
+        return False  # Read by columns, a list's zero padding looks like an empty scene.
     if model.activation not in (None, "none"):
         return layout is not YOLOV5 or _in_unit_range(rows[:, 4])
     if layout is YOLOV5:
@@ -161,10 +170,16 @@ def _likely(readings: list[Boxes], matrix: Tensor) -> list[Boxes]:
     readings = list(filter(real, readings))
     if seeing := [each for each in readings if each.values.any()]:
         return seeing
-    # Read by columns, a list's zero padding looks like an empty scene.
     count, width = matrix.shape
-    padded = count > width or (width >= 6 and _is_list(matrix) and matrix[:, 4].any())
-    return [each for each in readings if not (padded and each.layout is RAW)][:1]
+    return [each for each in readings if not (count > width and each.layout is RAW)][:1]
+
+
+def _has_class_before_score(rows: Tensor) -> bool:
+    """Read as two classes, or as objectness and a class, such a list scores class 0 as 0."""
+    if rows.shape[1] != 6 or len(rows) > MAX_LISTED or _is_list(rows):
+        return False
+    # YOLOv6 has the layout of yolov5, with an objectness that is always 1.
+    return _is_list(rows[:, [0, 1, 2, 3, 5, 4]]) and bool((rows[:, 4] != 1).any())
 
 
 def _is_list(rows: Tensor) -> bool:

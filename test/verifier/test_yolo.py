@@ -8,6 +8,7 @@ from scipy.special import logit
 
 from decision_node.errors import InputError
 from decision_node.verifier.session import Session
+from decision_node.verifier.yolo import LAYOUTS
 from test.support.onnx_models import constant_model, describe, padded, painted
 
 SIZE_PX = (640, 320)
@@ -74,11 +75,11 @@ def test_an_export_gives_each_class_its_own_score_and_box(tmp_path, export):
         assert session(tmp_path, tensors, outputs, metadata, class_index=1).score(SCENE) < 0.01
 
 
-@pytest.mark.parametrize("outputs", ["yolo", "yolov5", "detr", "classifier"])
+@pytest.mark.parametrize("outputs", ["yolo", "yolo_raw", "yolov5", "detr", "classifier"])
 @pytest.mark.parametrize("export", EXPORTS)
 def test_without_metadata_a_person_is_seen_or_the_model_is_refused(tmp_path, export, outputs):
     tensors, layout, needed = EXPORTS[export]
-    if outputs == layout or (outputs == "yolo" and not needed):
+    if (outputs == layout and export != "raw pose") or (outputs == "yolo" and not needed):
         assert session(tmp_path, tensors, outputs).score(SCENE) == pytest.approx(0.95)
     else:
         with pytest.raises(InputError, match="outputs"):
@@ -90,6 +91,14 @@ def test_a_class_that_the_model_lacks_is_refused(tmp_path, export):
     tensors, _, needed = EXPORTS[export]
     with pytest.raises(InputError, match="has 3 classes, counted from 0, but class_index is 3"):
         session(tmp_path, tensors, metadata=needed or NAMES, class_index=3)
+
+
+@pytest.mark.parametrize("outputs", ["yolo", *dict.fromkeys(each.outputs for each in LAYOUTS)])
+@pytest.mark.parametrize(("found", "count"), [(1, 300), (2, 300), (1, 1)])
+def test_a_list_with_the_class_before_the_score_is_refused(tmp_path, outputs, found, count):
+    tensor = listed(CORNERS[:found], np.fliplr(BEST)[:found], count=count)
+    with pytest.raises(InputError, match="class before its score"):
+        session(tmp_path, [tensor], outputs)
 
 
 def test_an_ambiguous_shape_is_refused_with_the_names_that_settle_it(tmp_path):
@@ -111,7 +120,7 @@ def test_an_empty_scene_scores_0(tmp_path, shape):
     [
         ([raw(CENTRES, CLASSES, [[0.3], [0.3]])], {"metadata": {"task": "obb"}}, "rotated boxes"),
         ([listed(CORNERS), np.ones((1, 300))], {}, "`outputs: yolo` needs"),
-        ([listed(CORNERS, np.fliplr(BEST))], {}, "`outputs: yolo` needs"),
+        ([np.zeros((1, 300, 6))], {"outputs": "yolo_raw"}, "`outputs: yolo_raw` needs"),
         ([listed(CORNERS, BEST)], {"outputs": "yolo_nms", "activation": "sigmoid"}, "remove act"),
         ([[[0.95, 0.03, 0.02]]], {"outputs": "classifier"}, "set activation: none"),
     ],
@@ -128,9 +137,17 @@ def test_what_would_be_misread_is_refused(tmp_path, tensors, settings, words):
         ([raw(CENTRES, logit(CLASSES))], {"activation": "sigmoid"}),
         ([raw(CENTRES, [[0.95], [0.002]])], {"metadata": NAMES}),
         ([dense(CENTRES, [[1, 0.95], [1, 0.002]])], {"outputs": "yolov5"}),
+        ([listed(CENTRES, [[1, 0.95], [1, 0.002]], count=2)], {"outputs": "yolov5"}),
         ([listed(CORNERS, BEST)], {"metadata": {"names": "person, (car", "kpt_shape": "x"}}),
     ],
-    ids=["rt-detr logits", "raw logits", "cut to one class", "v5 cut to one", "foreign metadata"],
+    ids=[
+        "rt-detr logits",
+        "raw logits",
+        "cut to one class",
+        "v5 cut to one",
+        "v6",
+        "foreign metadata",
+    ],
 )
 def test_an_unusual_export_is_read(tmp_path, tensors, settings):
     scores = session(tmp_path, tensors, **settings).look(SCENE).scores
