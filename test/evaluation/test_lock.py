@@ -7,7 +7,10 @@ import pytest
 from decision_node.evaluation import confirmation
 from decision_node.evaluation.lock import read_lock
 from decision_node.policy_file import load_policy
+from decision_node.recording.rollouts.folder import MARKS_FILE
 from test.support.cli import refusal, run
+from test.support.policies import make_policy
+from test.support.rollouts import START_NS, ScriptedRollout
 from test.support.scenes import write_table
 from test.support.specifications import drives, write_drives, write_spec
 
@@ -53,6 +56,29 @@ def test_a_label_file_that_appears_later_is_a_change(folder):
     spec = frozen(folder)
     (folder / "drive_1_00.labels.csv").write_text(LABELS.format("drive_1_00"))
     assert "drive_1_00.labels.csv was added" in refusal("evaluate", spec)
+
+
+def test_a_rollouts_marks_are_locked_once_it_has_any(tmp_path):
+    folders, rows = [], ["recording,start,end,label"]
+    for index in range(2):
+        start_ns = START_NS + index * 100 * 10**9
+        with ScriptedRollout(tmp_path / "rollouts", make_policy(), start_ns=start_ns) as rollout:
+            for step in range(80):
+                rollout.frame(step / 10, 0.9 if step >= 60 else 0.1 + index / 10)
+        folders.append(rollout.folder)
+        rows += [f"{rollout.folder.name},0,6,clear", f"{rollout.folder.name},6,8,hazard"]
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    data = {"test": ["rollouts"], "labels": ["labels.csv"]}
+    spec = write_spec(tmp_path, data=data, candidates={"camera": {"source": "front"}})
+    result = run("evaluate", spec, "--freeze")
+    assert result.code == 0, result
+    assert MARKS_FILE not in str(read_lock(spec).hashes)  # So earlier releases' locks hold.
+
+    append(folders[0] / MARKS_FILE)
+    assert f"{MARKS_FILE} was added" in refusal("evaluate", spec)
+    run("evaluate", spec, "--freeze")
+    append(folders[0] / MARKS_FILE)
+    assert f"{MARKS_FILE} changed" in refusal("evaluate", spec)
 
 
 def test_the_test_data_and_the_holdout_may_have_their_own_label_files(folder):

@@ -23,15 +23,19 @@ from decision_node.recording.labels.marks import with_shared_marks
 from decision_node.recording.labels.merge import merge_labels
 from decision_node.recording.labels.votes import Agreement
 from decision_node.recording.model import DataOptions, Recording
+from decision_node.recording.rollouts.folder import MARKS_FILE
 
 SLACK_NS = NS_PER_S
 """People round a recording's length, and its first stamps precede its first message."""
 
 
 def label_files(recording: Recording, options: DataOptions) -> list[Path]:
-    """The files that may label this recording: those given, and the one beside it."""
-    beside = label_path(recording)
-    paths = [*options.labels, *([beside] if os.path.isfile(beside) else [])]
+    """The files that may label this recording: those given, the one beside it, and its marks."""
+    own = [label_path(recording)]
+    if recording.rollout:
+        folder = recording.path if recording.path.is_dir() else recording.path.parent
+        own.append(folder / MARKS_FILE)
+    paths = [*options.labels, *filter(os.path.isfile, own)]
     return list({path.resolve(): path for path in paths}.values())
 
 
