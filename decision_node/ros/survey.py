@@ -58,6 +58,9 @@ class _Listener:
                     self._subscribe(topic, others[0].topic_type)
 
     def finish(self) -> Survey:
+        for topic, subscription in self._subscriptions.items():
+            if subscription.publisher_types.count(subscription.type_name) > 1:
+                self._surveyor.mark_shared(topic)
         survey = self._surveyor.finish()
         topics = dict(sorted({**survey.topics, **self._unread}.items()))
         return Survey(topics, (*self._notes, *survey.notes))

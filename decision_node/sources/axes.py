@@ -62,7 +62,9 @@ def zone_problem(zone: Zone, frame_id: str | None, axes: Axes) -> str | None:
             "straight ahead; give the width as x_m and the distance as z_m, as in "
             "{x_m: [-1, 1], z_m: [0, 3]}"
         )
-    if axes is Axes.BODY and zone.x_m and not (zone.y_m or one_sided) and z_from >= 0:
+    # A box around the robot that starts on the floor is as likely to be meant for these axes.
+    surrounds = zone.x_m and zone.y_m and z_from == 0
+    if axes is Axes.BODY and z_from >= 0 and not (one_sided or surrounds):
         return (
             f"positions in {frame} have {axes.value}, but the zone looks written for an optical "
             "frame; give the distance as x_m and the width as y_m, as in "

@@ -20,6 +20,7 @@ from decision_node.sources.guess import guess_fields
 from decision_node.sources.layout import Layout
 from decision_node.sources.presets import presets, select_fields
 from decision_node.sources.reader import InvalidMessage, Scored, compile_liveness, compile_reader
+from decision_node.sources.sharing import SHARED_WARNING, Senders
 from decision_node.sources.timing import Arrival, Timing, timing_of
 
 MAX_CLASSES = 2000
@@ -87,6 +88,8 @@ class _DetectorLog:
         self._lowest_score: float | None = None
         self._invalid = 0
         self._first_problem: str | None = None
+        self._senders = Senders(layout, ros1)
+        self.shared = False
 
     def _read_as(self, reading: Reading) -> None:
         self.selection = select_fields(reading, self._layout)
@@ -95,6 +98,7 @@ class _DetectorLog:
         self._reader = compile_reader(reading, self._layout, self._ros1)
 
     def add(self, arrival_ns: int, clock_ns: int | None, data: bytes) -> None:
+        self.shared |= self._senders.took_turns(data)
         try:
             stamp_ns, _ = self._reader.read(data)
             detections = self._reader.detections(data)
@@ -123,6 +127,7 @@ class _DetectorLog:
         camera: Sequence[Arrival] = (),
     ) -> Detector:
         reading = replace(self.reading, liveness=liveness)
+        shared = [f"{reading.topic}: {SHARED_WARNING}"] if self.shared else []
         return Detector(
             reading,
             self.selection.preset.name if self.selection.preset else None,
@@ -134,7 +139,7 @@ class _DetectorLog:
             self._first_problem,
             self.check.frame_id,
             self.check.axes,
-            (*self.check.warnings(), *camera_warnings(reading)),
+            (*self.check.warnings(), *camera_warnings(reading), *shared),
             cameras={},
         )
 
@@ -197,6 +202,11 @@ class Surveyor:
                 if self._clock_ns is not None and clock_ns > self._clock_ns:
                     self._clock_steps_ns.append(clock_ns - self._clock_ns)
                 self._clock_ns = clock_ns
+
+    def mark_shared(self, topic: str) -> None:
+        """The graph can show several publishers whose messages look alike."""
+        if topic in self._detectors:
+            self._detectors[topic].shared = True
 
     def finish(self) -> Survey:
         topics = {

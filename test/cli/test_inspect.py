@@ -340,3 +340,13 @@ def test_a_type_that_a_humble_bag_does_not_define_is_counted_until_msg_path_does
     (folder / "Risk.msg").write_text("float32 score\n")
     topics = run("inspect", bag, "--json", "--msg-path", folder).json["topics"]
     assert topics["/risk"]["lowest_score"] == 0.25
+
+
+@pytest.mark.parametrize(("cameras", "shared"), [("ababab", True), ("aaabbb", False)])
+def test_cameras_that_take_turns_on_one_topic_are_warned_of(tmp_path, cameras, shared):
+    records = [
+        (topic, kind, log_ns, messages.detections(log_ns, [0.7], frame_id=camera))
+        for (topic, kind, log_ns, _), camera in zip(frames(6), cameras, strict=True)
+    ]
+    result = run("inspect", write_bag(tmp_path / "bag", records))
+    assert ("/detections: several publishers or cameras" in result.out + result.err) is shared

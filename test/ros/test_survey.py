@@ -34,3 +34,17 @@ def test_two_commands_lead_from_a_running_detector_to_a_running_node(ros, tmp_pa
     ros.until(lambda: False in stops, "continue")
     scores[0] = 0.9
     ros.until(lambda: stops[-5:] == [True] * 5, "a stop")
+
+
+def test_a_detectors_topic_with_two_publishers_is_warned_of(ros):
+    vision = pytest.importorskip("vision_msgs.msg", reason="run tools/build_interfaces.py")
+    from rclpy.qos import qos_profile_sensor_data
+
+    for name in ("shared", "shared", "own"):
+        ros.publisher(vision.Detection2DArray, name, qos_profile_sensor_data)
+    options = ("--json", "--duration-s", 3)
+    inspect = ros.spawn(sys.executable, "-m", "decision_node", "inspect", *options)
+    ros.until(lambda: inspect.popen.poll() is not None, "inspect to end")
+    topics = json.loads(inspect.log[inspect.log.index("{") :])["topics"]
+    assert "several publishers" in str(topics[f"{ros.namespace}/shared"]["warnings"])
+    assert "several publishers" not in str(topics[f"{ros.namespace}/own"]["warnings"])
