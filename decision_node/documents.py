@@ -206,15 +206,15 @@ def validate(document: Any, schema: Mapping[str, Any], origin: str) -> None:
 
 
 def _check_plain(document: Any, origin: str) -> None:
-    """Refuse what a schema cannot see: NaN passes every bound, and aliases expand without end."""
+    """Refuse what a schema cannot see: NaN passes every bound, and aliases add to the depth."""
     unvisited: list[tuple[tuple[str, ...], Any]] = [((), document)]
-    count = 0
     while unvisited:
         path, value = unvisited.pop()
         where = f"{origin}: {'.'.join(path)}"
-        count += 1
-        if count > MAX_VALUES or len(path) > MAX_DEPTH:
-            raise InputError(f"{origin} expands past {MAX_VALUES} values; remove its aliases")
+        if len(path) > MAX_DEPTH:
+            raise InputError(
+                f"{origin}: {path[0]:.60}: nested more than {MAX_DEPTH} deep; flatten it"
+            )
         if isinstance(value, dict):
             for key, item in value.items():
                 if not isinstance(key, str):

@@ -69,6 +69,11 @@ def test_id_follows_behaviour_and_not_spelling(tmp_path):
         ("hold_s: 0.4", "hold_s: !!python/name:os.system", "line 4"),
         ("hold_s: 0.4", "hold_s: " + "[" * 500, "nested more than"),
         ("hold_s: 0.4", "hold_s: &a [*a]", "expands past"),
+        (
+            "hold_s: 0.4",
+            f"hold_s: [&a {'[' * 20}{']' * 20}, {'[' * 20}*a{']' * 20}]",
+            "hold_s: nested more than 32 deep",
+        ),
     ],
     ids=lambda text: text[:20],
 )
