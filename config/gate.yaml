@@ -12,9 +12,12 @@
     timeout_s: 0.2
 
     # With several publishers on the stop topic, a stop lasts this long after it was last heard.
-    # Keep it above the period of the slowest publisher, and at least timeout_s. A gate that has
-    # just started listens for this long before it opens.
+    # Keep it above the period of the slowest publisher, and at least timeout_s.
     shared_hold_s: 1.2
+
+    # A gate that has just started stays shut for this long and shared_hold_s more, so that it
+    # hears a button that is already held. 0 will do where only the node publishes stops.
+    discovery_s: 3.0
 
     # After a release, scale commands from zero to full over this long.
     ramp_s: 0.0

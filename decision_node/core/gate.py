@@ -43,6 +43,8 @@ class Limits:
     """How long a stop lasts after it was last heard, when the topic has several publishers."""
     ramp_ns: int = 0
     reverse_mps: float = 0.0
+    discovery_ns: int = 0
+    """How much later than the first publisher the middleware may connect another."""
 
 
 class Gate:
@@ -76,10 +78,12 @@ class Gate:
         """
         trusted = self._wake(now_ns)
         # A button may have been down since before the gate started, and may be discovered after
-        # the node. So a closed gate gives each publisher that it meets the time to speak.
-        met = self._publishers is None or publishers > max(self._publishers, 1)
-        if met and self.state is not State.OPEN:
-            self._listening_until_ns = now_ns + self._limits.shared_hold_ns
+        # the node. So the gate waits to meet every publisher, and gives each the time to speak.
+        spoken_ns = now_ns + self._limits.shared_hold_ns
+        if self._publishers is None:
+            self._listening_until_ns = spoken_ns + self._limits.discovery_ns
+        elif publishers > max(self._publishers, 1):
+            self._listening_until_ns = max(self._listening_until_ns, spoken_ns)
         self._publishers = publishers
         self._stop = stop
         if stop or not trusted:  # A stall may have pushed a stop out of the queue.

@@ -74,7 +74,8 @@ class Subscriptions:
                 read = compile_liveness(alive, layout, ros1)
             for topic, type_name in alive.camera.items():
                 read = self._camera(topic, type_name).dating(read)
-            found[name] = Scores(read, Senders(layout, ros1), bool(count_of(alive, layout)))
+            counted = bool(count_of(alive, layout))
+            found[name] = Scores(read, Senders(layout, ros1), counted, bool(alive.camera))
         for name, scores in found.items():
             self._collectors[name].append(scores.add)
         return found

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from decision_node.recording import source_frames
 from decision_node.recording.bag_topics import Subscriptions
 from decision_node.recording.bags.bag import Bag, open_bag
 from decision_node.recording.model import Frames, Labels, Odometry, Recording
-from decision_node.recording.rollouts.journal import LABEL_TYPE
+from decision_node.recording.rollouts.journal import LABEL_TYPE, READER
 from decision_node.recording.rollouts.reader import History, JournalFrame, read_entries, read_header
 from decision_node.recording.streams import Scores, Values
 from decision_node.recording.timeline import Timeline, align
@@ -128,8 +128,21 @@ class _Extractor:
         warnings = (
             *(words for reading in readings for words in self._topics.warnings(reading)),
             *(f"{topic}: {SHARED_WARNING}" for topic in shared),
+            *self._outdated(),
         )
         return Extraction(recording, (*lost, *self._notes), classes, warnings)
+
+    def _outdated(self) -> Iterator[str]:
+        """Where a journal's scores may lack people whom today's reader would count."""
+        if self._history and self._history.header.reader < READER and not self._request.sources:
+            for reading in (source.reading for source in self._sources):
+                in_metres = reading.zone.x_m or reading.zone.y_m or reading.zone.z_m
+                if in_metres or reading.type.startswith(("zed_", "autoware_")):
+                    yield (
+                        f"{reading.topic}: scored by an earlier release, which could miss a "
+                        "detection with no depth, score or plain class; give --policy to score it "
+                        "again"
+                    )
 
     def _subscribe(self) -> dict[Reading, dict[str, Scores]]:
         """The journal has the scores of a rollout's own policy, so those need no decoding."""

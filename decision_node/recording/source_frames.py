@@ -13,7 +13,7 @@ from decision_node.recording.model import Flags, Frames, Ints, Label
 from decision_node.recording.rollouts.reader import JournalFrame
 from decision_node.recording.streams import NO_STAMP, Scores
 from decision_node.recording.timeline import Timeline
-from decision_node.sources.sharing import SHARED_NS, Pool
+from decision_node.sources.sharing import POOL_NS, SHARED_NS, Pool
 
 
 def from_messages(streams: Collection[Scores], timeline: Timeline) -> Frames:
@@ -63,7 +63,7 @@ def from_journal(frames: Sequence[JournalFrame], start_ns: int) -> Frames:
     )
 
 
-def read_again(frames: Iterable[JournalFrame], streams: Mapping[str, Scores]) -> list[JournalFrame]:
+def read_again(frames: Sequence[JournalFrame], streams: Mapping[str, Scores]) -> list[JournalFrame]:
     """The journal's frames with the scores of another reading. One without bytes is invalid."""
     again, pool = [], Pool()
     for frame in frames:
@@ -73,9 +73,13 @@ def read_again(frames: Iterable[JournalFrame], streams: Mapping[str, Scores]) ->
             if topic not in streams:
                 continue
             found, counted = streams[topic].message(index, frame.arrival_ns), streams[topic].counted
+            if streams[topic].awaited_camera(index):  # The node had heard it in the last rollout.
+                found = frame.stamp_ns, 0.0
         stamp_ns, score = found or (NO_STAMP, math.nan)
         stamp_ns = frame.stamp_ns if stamp_ns == NO_STAMP else stamp_ns
         highest = pool.add(frame.arrival_ns, score)
+        if frames[0].shared and frame.arrival_ns - frames[0].arrival_ns <= POOL_NS:
+            highest = max(highest, frame.score)  # The node's pool began in the last rollout.
         score = highest if frame.shared else score
         again.append(replace(frame, stamp_ns=stamp_ns, score=score, counted=counted))
     return again

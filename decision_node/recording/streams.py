@@ -31,8 +31,9 @@ class Scores:
         read: Callable[[bytes], tuple[int | None, float] | None],
         senders: Senders,
         counted: bool = False,
+        dated: bool = False,
     ) -> None:
-        self._read, self._senders, self.counted = read, senders, counted
+        self._read, self._senders, self.counted, self.dated = read, senders, counted, dated
         self.turns_ns = array("q")
         """The log times at which several senders were seen to take turns."""
         self._log_ns, self._stamp_ns, self._score = array("q"), array("q"), array("d")
@@ -65,6 +66,10 @@ class Scores:
             if index == len(self) or self._log_ns[index] != log_ns:
                 return None
         return self._stamp_ns[index], self._score[index]
+
+    def awaited_camera(self, index: int) -> bool:
+        """Whether a message came before any that its camera has dated, and so gave no frame."""
+        return self.dated and index < len(self._no_frames) and self._no_frames[index] == index
 
     def frames(self) -> tuple[Ints, Ints, Floats]:
         """Log time, stamp and score, without the liveness messages that prove nothing."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,24 +16,52 @@ from decision_node.sources.fields import compile_fields
 from decision_node.sources.layout import layout_of_class
 
 STRING = "std_msgs/msg/String"
-ID_WAIT_NS = 2 * NS_PER_S
-"""How long a detector's frames may be ahead of its id, which comes over another connection."""
+MAX_IDS = 8
+ID_WAIT_NS = 4 * NS_PER_S
+"""How long frames may be ahead of their id. DDS can take 3 s longer to connect its publisher."""
+LEASE_NS = 30 * NS_PER_S
+"""A killed publisher stays in the graph for less than this."""
+
+Publishers = frozenset[bytes]
 
 
 @dataclass
 class _Detector:
-    """What is known about one topic's detector. Publishers are named by their DDS ids."""
+    """What is known about one topic's detector. A message does not say who sent it."""
 
     topics: tuple[str, ...] = ()
     """The frames' topic as the policy gives it, and then those that may carry the id."""
-    id: str | None = None
-    said_by: frozenset[bytes] = frozenset()
-    restarted: bool = False
-    """Since the id was heard, the frames have paused or come from a new publisher."""
-    publishers: frozenset[bytes] = frozenset()
-    announcers: frozenset[bytes] = frozenset()
+    publishers: Publishers = frozenset()
+    announcers: Publishers = frozenset()
+    heard: frozenset[str] = frozenset()
+    said_by: Publishers = frozenset()
+    said_of: Publishers | None = None
+    """The frames' publishers, with which an id stays when its own has left; None until seen."""
+    ask_again: bool = False
+    announcer_seen_ns: int = 0
+    paused_ns: int = 0
+    was_quiet: bool = False
     frame_ns: int | None = None
     wait_until_ns: int = 0
+
+    @property
+    def ids(self) -> frozenset[str]:
+        """Never erased, because a detector that was cut off returns without repeating its id."""
+        stays = bool(self.said_of and self.said_of <= self.publishers)
+        return self.heard if stays or self.said_by & self.announcers else frozenset()
+
+    def note_pause(self, now_ns: int, timeout_ns: int) -> None:
+        """Frames that end with the announcer were its own, even where a relay publishes them."""
+        if self.said_by & self.announcers:
+            self.announcer_seen_ns = now_ns
+            if self.said_of == frozenset() and now_ns - self.paused_ns > LEASE_NS:
+                self.said_of = None  # It has outlived that pause.
+        last_ns = self.frame_ns or now_ns
+        quiet = now_ns - last_ns > timeout_ns
+        # Seen twice, because frames also seem to have paused when the node itself has stalled.
+        if quiet and self.was_quiet and last_ns < self.announcer_seen_ns + NS_PER_S // 2:
+            self.said_of, self.paused_ns = frozenset(), now_ns
+        self.was_quiet = quiet
 
 
 class DetectorIds:
@@ -80,51 +108,74 @@ class DetectorIds:
         self._by_source = {name: self._by_topic[topic] for name, topic in topics.items()}
         self._update()
 
-    def follow_publishers(self, steady_ns: int) -> None:
+    def follow_publishers(self, steady_ns: int, reopen: Callable[[str], None]) -> None:
+        """``reopen`` subscribes to a topic anew, which makes its latched publishers speak again."""
         for name, detector in self._by_source.items():
-            if detector.id is not None or self._policy.sources[name].detector_id:
+            source = self._policy.sources[name]
+            if detector.heard or source.detector_id:
                 self._look(detector, steady_ns)
+                detector.note_pause(steady_ns, to_ns(source.timeout_s))
+            if detector.ask_again:
+                detector.ask_again = False
+                for topic in {resolve(self._node, topic) for topic in detector.topics[1:]}:
+                    reopen(topic)
 
     def on_frame(self, name: str, steady_ns: int) -> bool:
         """Note a frame, and say whether the id that its policy asks for may be on its way."""
         detector, source = self._by_source[name], self._policy.sources[name]
         last_ns, detector.frame_ns = detector.frame_ns, steady_ns
         if last_ns is None:
-            if detector.id is None:
+            if not detector.heard:
                 detector.wait_until_ns = steady_ns + ID_WAIT_NS
         elif steady_ns - last_ns > to_ns(source.timeout_s):
-            detector.restarted = True
-            self.follow_publishers(steady_ns)
+            self._look(detector, steady_ns)
         return self.awaited(name, steady_ns)
 
     def awaited(self, name: str, steady_ns: int) -> bool:
         source = self._policy.sources[name]
         return bool(source.detector_id) and steady_ns < self._by_source[name].wait_until_ns
 
+    def warning(self, steady_ns: int) -> str | None:
+        for name, detector in self._by_source.items():
+            wanted = self._policy.sources[name].detector_id and not self.awaited(name, steady_ns)
+            if wanted and detector.announcers and not detector.ids:
+                return (
+                    f"{detector.topics[-1]} has a publisher, but no id has come from it; publish "
+                    "it reliable and transient local"
+                )
+        return None
+
     def _hear(self, detector: _Detector, _: str, ros_ns: int, steady_ns: int, data: bytes) -> None:
         self._look(detector, steady_ns)
-        detector.id, detector.said_by = self._text(data)[0][:256], detector.announcers
-        detector.restarted, detector.wait_until_ns = False, 0
+        # Among several announcers, the latest id may not take back another's.
+        others = detector.ids if len(detector.announcers) > 1 else frozenset()
+        detector.heard = frozenset(sorted(others)[:MAX_IDS]) | {self._text(data)[0][:256]}
+        detector.said_by, detector.said_of = detector.announcers, detector.publishers or None
+        wait_ns = NS_PER_S // 2 if len(detector.announcers) > len(detector.heard) else 0
+        detector.wait_until_ns = min(detector.wait_until_ns, steady_ns + wait_ns)
         self._update()
 
     def _look(self, detector: _Detector, steady_ns: int) -> None:
         publishers, announcers = map(self._publishers, (detector.topics[:1], detector.topics[1:]))
-        started = bool(publishers - detector.publishers)
-        if announcers - detector.announcers or (started and detector.id is not None):
+        if announcers - detector.announcers or (
+            publishers - detector.publishers and detector.heard
+        ):
             detector.wait_until_ns = steady_ns + ID_WAIT_NS
+        if len(detector.heard) > 1 and len(announcers) == 1 and announcers != detector.announcers:
+            detector.ask_again = True  # Which of the ids belongs to the one that is left?
+        if detector.said_of is None and publishers:
+            detector.said_of = publishers
         detector.publishers, detector.announcers = publishers, announcers
-        detector.restarted |= started
-        # Neither alone will do: `ros2 topic pub --once` leaves, and a detector may merely stall.
-        if detector.id is not None and detector.restarted and not announcers & detector.said_by:
-            detector.id = None
-            self._update()
+        self._update()
 
     def _update(self) -> None:
         self.running.clear()
         self.running |= self._fallback
-        self.running |= {n: d.id for n, d in self._by_source.items() if d.id is not None}
+        for name, detector in self._by_source.items():
+            if ids := detector.ids:
+                self.running[name] = min(ids - {self._policy.sources[name].detector_id} or ids)
 
-    def _publishers(self, topics: Iterable[str]) -> frozenset[bytes]:
+    def _publishers(self, topics: Iterable[str]) -> Publishers:
         find = self._node.get_publishers_info_by_topic
         return frozenset(bytes(end.endpoint_gid) for topic in topics for end in find(topic))
 

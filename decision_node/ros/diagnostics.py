@@ -39,7 +39,7 @@ class Moment(NamedTuple):
     why: str
     feeds: Sequence[Feed]
     recorder: RecorderHealth | None
-    notice: str | None
+    notices: Sequence[str | None]
 
 
 class _Part(NamedTuple):
@@ -159,7 +159,7 @@ def _policy(now: Moment, health: Health) -> _Part:
     review_by = str(now.policy.provenance.get("review_by", ""))
     overdue = "" < review_by < datetime.date.today().isoformat()
     promise = "certified" if health.certified else "uncertified"
-    problems = [now.notice, f"its review was due by {review_by}" if overdue else None]
+    problems = [*now.notices, f"its review was due by {review_by}" if overdue else None]
     return _part("policy", problems, promise, {"policy": now.policy_id, "certificate": promise})
 
 

@@ -64,4 +64,5 @@ def _details(reason: Cause, feed: Feed, inbox: Inbox, now: Now) -> str | None:
         next(filter(None, map(inbox.publisher_problem, topics)), None)
         or feed.watch.explain(now.ros_ns, now.sim_time, reason is Cause.CLOCK)
         or ("waiting for the detector's id" if now.awaits_id else None)
+        or (f"{SHARED}; waiting to hear each" if feed.awaits_senders else None)
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
@@ -24,7 +24,7 @@ from decision_node.sources.reader import (
     compile_reader,
     count_of,
 )
-from decision_node.sources.sharing import SHARED, SHARED_NS, SHARED_WARNING, Pool, Senders
+from decision_node.sources.sharing import POOL_NS, SHARED, SHARED_NS, SHARED_WARNING, Pool, Senders
 
 if TYPE_CHECKING:
     from decision_node.ros.second_opinion import SecondOpinion
@@ -58,6 +58,9 @@ class Feed:
         reading = self.source.reading
         self.listeners: list[Listener] = []
         self._pool, self._turns_until_ns, self._shared_until_ns = Pool(), 0, 0
+        self._first_ns: int | None = None
+        self.awaits_senders = False
+        """The topic may be shared, and its slowest sender has not had the time to speak."""
         layout = _layout(reading.type)
         self._listen(reading.topic, reading.type, compile_reader(reading, layout).read)
         if reading.liveness:
@@ -78,6 +81,12 @@ class Feed:
         if self.watch.last and self.watch.last.shared:
             found.append(f"{self.source.reading.topic}: {SHARED_WARNING}")
         return found
+
+    def succeed(self, others: Iterable[Feed]) -> None:
+        """A swap must not forget that a topic is shared."""
+        for other in others:
+            if other.source.reading.topic == self.source.reading.topic:
+                self._shared_until_ns = max(self._shared_until_ns, other._shared_until_ns)
 
     def close(self) -> None:
         if self.second_opinion:
@@ -143,6 +152,8 @@ class Feed:
             return
         stamp_ns, score = scored
         highest, shared = self._pool.add(ros_ns, score), steady_ns < self._shared_until_ns
+        self._first_ns = self._first_ns or steady_ns
+        self.awaits_senders = (shared or publishers > 1) and steady_ns - self._first_ns < POOL_NS
         if problem := self._unfit(steady_ns):
             score, self.watch.problem = math.nan, problem
         elif shared:

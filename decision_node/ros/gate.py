@@ -50,7 +50,9 @@ def _read_limits(node: Any) -> Limits:
     )
     ramp_s = number("ramp_s", 0.0, 0, 60, "Time from a release to full speed.")
     reverse_mps = number("reverse_mps", 0.0, 0, 1, "Reverse speed allowed in a hazard stop.")
-    return Limits(to_ns(timeout_s), to_ns(hold_s), to_ns(ramp_s), reverse_mps)
+    # Fast DDS announces every 3 s, and even on loopback a missed announcement costs that long.
+    discovery_s = number("discovery_s", 3.0, 0, 60, "How long DDS may take to find a button.")
+    return Limits(to_ns(timeout_s), to_ns(hold_s), to_ns(ramp_s), reverse_mps, to_ns(discovery_s))
 
 
 class GateNode:

@@ -93,6 +93,12 @@ class Inbox:
             topic = self.topics.get(name) or self._subscribe(name, group[0])
             topic.listeners, topic.keep = group, max(listener.keep for listener in group)
 
+    def reopen(self, name: str) -> None:
+        topic = self.topics[name]
+        self._subscriptions.pop(name).close()
+        opened = self._subscribe(name, topic.listeners[0])
+        opened.listeners, opened.keep = topic.listeners, topic.keep
+
     def follow_publishers(self) -> None:
         for subscription in self._subscriptions.values():
             subscription.follow_publishers()

@@ -41,6 +41,7 @@ class Memory:
         self._file = folder / f"domain_{domain_id}" / name
         self._file_of_every_domain = folder / name  # Where earlier releases wrote.
         self._lock: BinaryIO | None = None
+        self._has_namesake = False
         self.path, self.policy = path, launched
         self._launched_id = policy_id(self.policy)
         self.notice: str | None = None
@@ -71,18 +72,26 @@ class Memory:
         self.path, self.policy, self.notice = path, policy, None
         self.save(hold_left_ns)
 
+    def keep_up(self, hold_left_ns: int) -> None:
+        """Write again once a namesake has left, or an earlier policy's longer hold has run out."""
+        if self._has_namesake:
+            if self.save(hold_left_ns):
+                self.notice = None
+        elif self.hold_ns > self.policy.hold_ns >= hold_left_ns:
+            self.save(hold_left_ns)
+
     def save(self, hold_left_ns: int, ended: bool = False, latched: bool = False) -> bool:
         # No decision waits for the disk, so a crash is taken to have come as a hold began.
         self.hold_ns = hold_left_ns if ended else max(hold_left_ns, self.policy.hold_ns)
-        path = os.path.abspath(os.path.expanduser(self.path))
-        run = _LastRun(
-            self._launched_id, path, policy_id(self.policy), ended, latched, self.hold_ns
-        )
+        self._has_namesake = False
         try:
             self._claim()
+            policy = os.path.abspath(os.path.expanduser(self.path)), policy_id(self.policy)
+            run = _LastRun(self._launched_id, *policy, ended, latched, self.hold_ns)
             write_atomically(self._file, json.dumps(asdict(run)))
             return True
         except BlockingIOError:
+            self._has_namesake = True
             problem = f"a node of the same name is using {self._file}; rename one"
         except (OSError, InputError) as error:
             problem = f"{error}; set ROS_HOME to a folder that can be written"
@@ -95,9 +104,8 @@ class Memory:
         """Keep the file from any namesake, for as long as this process lives."""
         if self._lock is None:
             self._file.parent.mkdir(parents=True, exist_ok=True)
-            lock = self._file.with_suffix(".lock").open("ab")
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self._lock = lock
+            self._lock = self._file.with_suffix(".lock").open("ab")
+        fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     def _assume_a_crash(self) -> None:
         self.maybe_latched, self.hold_ns = True, max(self.hold_ns, self.policy.hold_ns)

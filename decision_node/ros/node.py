@@ -155,7 +155,8 @@ class DecisionNode:
                 Fault(frame.ros_ns, frame.steady_ns, Cause.STARTUP, None, self._owed_hold_ns)
             )
             self._owed_hold_ns = 0
-        if self._ids.on_frame(frame.source, frame.steady_ns):
+        awaits_id = self._ids.on_frame(frame.source, frame.steady_ns)
+        if awaits_id or self._feeds[frame.source].awaits_senders:
             # The shortest hold that this frame itself cannot end.
             self._step(Fault(frame.ros_ns, frame.steady_ns, Cause.STARTUP, frame.source, 1))
         self._frame = frame
@@ -256,9 +257,8 @@ class DecisionNode:
 
     def _keep_up(self) -> None:
         self._inbox.follow_publishers()
-        self._ids.follow_publishers(time.monotonic_ns())
-        if self._memory.hold_ns > self._machine.policy.hold_ns >= self._hold_left_ns():
-            self._memory.save(0)  # An earlier policy's longer hold has run out.
+        self._ids.follow_publishers(time.monotonic_ns(), self._inbox.reopen)
+        self._memory.keep_up(self._hold_left_ns())
         if self._rollouts:
             self._rollouts.maintain()
             if self._rollouts.discover():
@@ -304,7 +304,7 @@ class DecisionNode:
                 self._publish_decision(),
                 list(self._feeds.values()),
                 self._rollouts.health() if self._rollouts else None,
-                self._memory.notice,
+                [self._memory.notice, self._ids.warning(steady_ns)],
             )
         )
 
@@ -362,6 +362,8 @@ class DecisionNode:
         for name in feeds.keys() & self._feeds.keys():
             feeds[name].watch = self._feeds[name].watch
             feeds[name].watch.adopt(policy)
+        for feed in feeds.values():
+            feed.succeed(self._feeds.values())
         self._replace_feeds(feeds)
         self._ids.adopt(policy)
         if self._rollouts:

@@ -46,7 +46,7 @@ class Settings:
     max_marks_per_hour: float = _parameter(0.0, "The mark alarms' budget; 0 for none.", (0, 720))
     metrics_port: int = _parameter(0, "Serve Prometheus metrics here; 0 for none.", (0, 65_535))
     metrics_address: str = _parameter("127.0.0.1", "The address on which metrics are served.")
-    standard_executor: bool = _parameter(False, "Use only rclpy's public executor, as on Humble.")
+    standard_executor: bool = _parameter(False, "Use only rclpy's public, slower executor.")
 
 
 def read_settings(node: Any) -> Settings:

@@ -119,5 +119,5 @@ def _start(setup: Setup, processes: Processes) -> None:
         tags=[f"detector={detector_name(setup.model)}", f"seed={setup.seed}"],
     )
     processes.start("node", "decision_node", "run", *node)
-    gate = ros_arguments([f"cmd_vel_in:={GATE_TOPIC}", f"cmd_vel_out:={BASE_TOPIC}"])
+    gate = ros_arguments([f"cmd_vel_in:={GATE_TOPIC}", f"cmd_vel_out:={BASE_TOPIC}"], discovery_s=0)
     processes.start("gate", "decision_node", "gate", *gate)

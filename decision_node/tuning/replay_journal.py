@@ -19,7 +19,7 @@ from decision_node.errors import InputError
 from decision_node.policy_file import policy_id
 from decision_node.recording.bags.bag import Bag, open_bag
 from decision_node.recording.model import Recording, Stop
-from decision_node.recording.rollouts.journal import Entry, Header
+from decision_node.recording.rollouts.journal import READER, Entry, Header
 from decision_node.recording.rollouts.reader import read_entries, read_header
 from decision_node.recording.stops import StopLog
 from decision_node.sources.reader import InvalidMessage, Scored, compile_liveness, compile_reader
@@ -107,6 +107,8 @@ class _Auditor:
         for topic, _, data in self.bag.messages(list(counts)):
             for number, frame, reading in self.claims.pop((topic, counts[topic]), ()):
                 if words := _disagreement(frame, reading, reader_for(reading, topic), data):
+                    if self.header.reader < READER:
+                        words += "; it was recorded by a release that read some detections wrongly"
                     self.mismatches.append(self._finding(number, frame.ros_ns, f"{topic} {words}"))
             counts[topic] += 1
         for (topic, _), [(number, frame, _), *_] in islice(self.claims.items(), 1):

@@ -9,7 +9,7 @@ from decision_node.core.units import NS_PER_MS
 
 FORWARD = Velocity(x=1.0, yaw=0.5)
 BACK = Velocity(x=-1.0, y=0.3, yaw=0.5)
-TIMEOUT_MS, HOLD_MS, TICK_MS = 200, 1200, 20
+TIMEOUT_MS, HOLD_MS, DISCOVERY_MS, TICK_MS = 200, 1200, 3000, 20
 
 
 class Bench:
@@ -17,10 +17,10 @@ class Bench:
 
     def __init__(self, ramp_ms=0, reverse_mps=0.0, just_started=False):
         spans_ns = (ms * NS_PER_MS for ms in (TIMEOUT_MS, HOLD_MS, ramp_ms))
-        self.gate = Gate(Limits(*spans_ns, reverse_mps), 0)
+        self.gate = Gate(Limits(*spans_ns, reverse_mps, DISCOVERY_MS * NS_PER_MS), 0)
         self.ms = 0
         if not just_started:
-            self.run(HOLD_MS + TICK_MS, stop=True)
+            self.run(DISCOVERY_MS + HOLD_MS + TICK_MS, stop=True)
             self.run(TIMEOUT_MS)
 
     def hear(self, stop, publishers=1):
@@ -101,7 +101,7 @@ def test_a_slow_publishers_stop_wins_over_a_fast_continue_without_flicker():
     assert bench.drive() == FORWARD
 
 
-@pytest.mark.parametrize("discovered_ms", [0, 100, 1000])
+@pytest.mark.parametrize("discovered_ms", [0, 100, 1000, 4000])
 @pytest.mark.parametrize("spoke_ms", [20, 500, 1000])
 def test_a_gate_that_starts_under_a_held_button_never_opens(discovered_ms, spoke_ms):
     bench = Bench(just_started=True)
@@ -111,11 +111,12 @@ def test_a_gate_that_starts_under_a_held_button_never_opens(discovered_ms, spoke
     assert set(sent + bench.run(1000, stop=False, publishers=2)) == {ZERO}
 
 
-def test_a_gate_opens_once_it_has_listened_and_an_idle_newcomer_does_not_close_it():
+def test_a_gate_opens_once_it_has_listened_to_every_publisher():
     bench = Bench(just_started=True)
     bench.hear(False)
-    assert bench.run(HOLD_MS, stop=False)[-2:] == [ZERO, None]
-    assert set(bench.run(100, stop=False, publishers=2)) == {None}
+    assert bench.run(DISCOVERY_MS + HOLD_MS, stop=False)[-2:] == [ZERO, None]
+    assert bench.hear(False, publishers=2) == ZERO
+    assert bench.run(HOLD_MS, stop=False, publishers=2)[-2:] == [ZERO, None]
 
 
 def test_a_buttons_stop_may_have_been_lost_during_a_suspension():

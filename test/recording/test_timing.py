@@ -1,13 +1,18 @@
-"""Plain bags of senders with awkward timing give what the node would decide."""
+"""Recordings of senders with awkward timing give what the node would decide."""
 
 from dataclasses import replace
 
-from decision_node.core.policy import CAMERA_INFO, Liveness, Policy, Reading, Source, Trigger
+import pytest
+
+from decision_node.core.inputs import Frame
+from decision_node.core.policy import CAMERA_INFO, Liveness, Policy, Reading, Source, Trigger, Zone
 from decision_node.policy_file import save_policy
+from decision_node.recording.rollouts.journal import READER
 from test.support import messages
 from test.support.bags import START_NS, write_bag
 from test.support.cli import refusal, run
 from test.support.messages import DETECTIONS
+from test.support.rollouts import ScriptedRollout
 
 MS = 10**6
 READING = Reading("/detections", DETECTIONS)
@@ -72,3 +77,38 @@ def test_one_spurious_frame_of_a_real_driver_stops_nothing(real_data):
     bag, policy = (real_data / "faults" / f"one_blip.{suffix}" for suffix in ("mcap", "yaml"))
     found = stops("replay", bag, "--policy", policy, "--json")
     assert [stop for stop in found if stop[0] != "startup"] == []
+
+
+def test_a_rollout_goes_on_with_the_camera_and_the_pool_of_the_one_before(tmp_path):
+    reading = replace(READING, liveness=replace(ALIVE, camera_topic="/info"))
+    policy = Policy({"front": Source(reading, 0.5)}, hold_s=0)
+    with ScriptedRollout(tmp_path / "rollouts", policy) as rollout:
+        for tenth in range(20):
+            time_s, now_ns = tenth / 10, rollout.ns(tenth / 10)
+            if tenth > 2:
+                info = messages.serialise(CAMERA_INFO, {"header": messages.header(now_ns)})
+                rollout.message(time_s, "/info", CAMERA_INFO, info)
+            rollout.message(time_s, "/count", DETECTIONS, messages.detections(now_ns))
+            score = 0.9 if tenth < 5 else 0.0
+            rollout.step(Frame, time_s, "front", now_ns, score, True, True, topic="/count")
+    save_policy(policy.with_source("front", threshold=0.6), tmp_path / "policy.yaml")
+    again = run("replay", rollout.folder, "--policy", tmp_path / "policy.yaml", "--json")
+    assert "invalid" not in again.err
+    assert [stop["end"] for stop in again.json["stops"]] == [0.5]
+    assert run("replay", rollout.folder, "--json").json["matches_recorded"] is True
+
+
+@pytest.mark.parametrize(("reader", "warned"), [(1, True), (READER, False)])
+def test_scores_from_a_release_that_read_no_depth_as_clear_come_with_a_warning(
+    tmp_path, reader, warned
+):
+    kind = "vision_msgs/msg/Detection3DArray"
+    reading = Reading("/detections", kind, zone=Zone(z_m=(0.1, 2)))
+    policy = Policy({"front": Source(reading, 0.5)})
+    too_close = {"detections": [{"results": [{"hypothesis": {"score": 0.9}}]}]}
+    with ScriptedRollout(tmp_path, policy, reader=reader) as rollout:
+        data = messages.serialise(kind, {"header": messages.header(rollout.ns(0)), **too_close})
+        rollout.frame(0.0, 0.0, data=data, stamp_s=0.0)
+    result = run("replay", rollout.folder)
+    assert ("give --policy to score it again" in result.err) is warned
+    assert ("read some detections wrongly" in " ".join(result.out.split()) + result.err) is warned

@@ -30,7 +30,7 @@ class Rig:
         self.out = ros.listen(Twist, "cmd_vel_out", lambda twist: twist.linear.x)
         self._stops = ros.publisher(Bool, STOP)
         self._commands = ros.publisher(Twist, "cmd_vel_in")
-        self.gate = ros.start("gate", **parameters)
+        self.gate = ros.start("gate", discovery_s=0, **parameters)
         ros.every(PERIOD_S, self.publish)
         self.until_speed(1.0)
 
@@ -106,12 +106,12 @@ def test_a_gate_that_restarts_under_a_held_button_passes_nothing(ros):
     pressed = ros.every(1.0, lambda: button.publish(Bool(data=True)))
     rig.assert_stays_stopped()
     start = len(rig.out)
-    for _ in range(3):
+    for _ in range(2):
         rig.gate.end()
         gate = rig.gate = ros.start("gate")
         ros.until(lambda gate=gate: "stopped: listening" in gate.log or "stopped\n" in gate.log)
         count = sum(presses)
-        ros.until(lambda count=count: sum(presses) >= count + 2, "two more presses")
+        ros.until(lambda count=count: sum(presses) >= count + 5, "the gate to finish listening")
     assert set(rig.out[start:]) == {0.0}
     pressed.cancel()
     rig.until_speed(1.0)

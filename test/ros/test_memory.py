@@ -57,6 +57,28 @@ def test_a_running_namesake_neither_trusts_the_note_nor_overwrites_it():
     assert start()[1] == (True, 30 * S)
 
 
+def test_a_node_takes_the_note_over_when_its_namesake_has_left():
+    first, _ = start()
+    second, _ = start()
+    first.save(0, ended=True)
+    del first
+    second.keep_up(0)
+    assert second.notice is None
+    del second
+    assert start()[1] == (True, 30 * S)
+
+
+def test_a_longer_hold_is_remembered_only_until_it_has_run_out():
+    short = replace(POLICY, hold_s=1)
+    start()
+    start(short)[0].keep_up(20 * S)
+    memory, found = start(short)
+    assert found == (True, 30 * S)
+    memory.keep_up(0)
+    del memory
+    assert start(short)[1] == (True, S)
+
+
 def test_each_domain_has_its_own_note():
     start()
     memory, found = start(domain_id=1)

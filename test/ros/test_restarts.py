@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import signal
 
 import pytest
 
@@ -123,12 +124,45 @@ def test_an_id_ends_with_its_detector_and_not_before(ros):
     robot = Robot(ros, FOR_SMALL, gate=True)
     robot.decides("invalid", "the detector is 'large'")
     ros.node.destroy_publisher(announcer)  # As `ros2 topic pub --once` does.
-    robot.halts(commands=150)
+    robot.halts()
+    robot.node.signal(signal.SIGSTOP)
+    robot.halts()
+    robot.node.signal(signal.SIGCONT)
+    robot.decides("invalid", "the detector is 'large'")
+    robot.halts()
     ros.node.destroy_publisher(robot.detector)
     robot.detector = ros.publisher(Detection2DArray, "detections", 1000)
     robot.decides("startup", "waiting for the detector's id")
     robot.drives()
     assert replays(robot) is True
+
+
+def test_an_id_ends_with_a_detector_whose_frames_a_relay_publishes(ros):
+    announcer = announce(ros, "large")
+    robot = Robot(ros, FOR_SMALL, gate=True)
+    robot.decides("invalid", "the detector is 'large'")
+    robot.go_silent()
+    ros.node.destroy_publisher(announcer)
+    robot.halts(commands=200)
+    robot.see(0.1)
+    robot.drives()
+
+
+@pytest.mark.parametrize("leaves", ["large", "small"])
+def test_among_two_announcers_a_wrong_id_counts_for_as_long_as_its_own_is_there(ros, leaves):
+    announcers = {"large": announce(ros, "large")}
+    robot = Robot(ros, FOR_SMALL, gate=True)
+    robot.decides("invalid", "the detector is 'large'")
+    announcers["small"] = announce(ros, "small")
+    ros.until(announcers["small"].get_subscription_count, "the node to connect")
+    robot.halts()
+    assert not any(robot.speeds)
+    ros.node.destroy_publisher(announcers[leaves])
+    if leaves == "large":
+        robot.drives()
+    else:
+        robot.halts(commands=100)
+        assert not any(robot.speeds)
 
 
 def test_every_swap_gets_a_reply_and_a_refused_one_changes_nothing(ros):

@@ -53,7 +53,10 @@ def test_a_clear_camera_does_not_hide_the_person_whom_another_publisher_sees(ros
     robot.drives()
     score[0] = 0.9
     robot.decides("hazard", "several publishers")
+    halted = robot.halts()
+    assert ros.set_parameter("decision_node", "policy", robot.parameters["policy"]).successful
     robot.halts()
+    assert not any(robot.speeds[halted:])
     score[0] = 0.1
     robot.drives()
     assert replayed_reasons(robot).count("hazard") == 1

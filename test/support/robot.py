@@ -47,7 +47,7 @@ class Robot:
         self.see(0.1)
         ros.every(PERIOD_S, self._publish)
         if gate:
-            ros.start("gate", timeout_s=0.5, shared_hold_s=0.5)
+            ros.start("gate", timeout_s=0.5, shared_hold_s=0.5, discovery_s=0)
             self.speeds = ros.listen(Twist, "cmd_vel_out", lambda twist: twist.linear.x)
             commands, forward = ros.publisher(Twist, "cmd_vel_in"), Twist()
             forward.linear.x = 1.0

@@ -22,6 +22,8 @@ from decision_node.errors import InputError
 from decision_node.policy_file import from_document, to_document
 
 FORMAT = 1
+READER = 2
+"""Rises when messages come to be scored differently. A header without it was written under 1."""
 HEADER_TOPIC = "/decision_node/rollout"
 JOURNAL_TOPIC = "/decision_node/journal"
 MESSAGE_TYPE = "std_msgs/msg/String"
@@ -51,6 +53,7 @@ class Header:
     detector_ids: Mapping[str, str] = field(default_factory=dict)
     topics: Mapping[str, str] = field(default_factory=dict)
     """The recorded name of each policy topic that a namespace or a remapping changed."""
+    reader: int = READER
 
 
 class Entry(NamedTuple):
@@ -77,7 +80,7 @@ def decode_header(data: bytes, origin: str) -> Header:
         values = _decode(data)
         if (found := values.pop("format")) != FORMAT:
             raise InputError(f"{origin} is a rollout of format {found!r}; upgrade decision_node")
-        return Header(**{**values, "policy": _policy(values["policy"], origin)})
+        return Header(**{"reader": 1, **values, "policy": _policy(values["policy"], origin)})
 
 
 def encode_entry(entry: Entry) -> bytes:
