@@ -78,7 +78,9 @@ def command(
     options, requirements = data_options(arguments), requirements_from(arguments)
     check_outputs([output, report], [*data, *options.labels])
     dataset = load(data, options)
-    band = None if max_escalation is None else _tune_band(dataset, requirements, max_escalation)
+    band = None
+    if max_escalation is not None:
+        dataset, band = _tune_band(dataset, requirements, max_escalation)
     tuning = band.tuning if band else tune(dataset, requirements)
     section = BandSection.of(band) if band else None
     if tuning.policy:
@@ -103,11 +105,15 @@ def command(
         ctx.exit(NOTHING_QUALIFIES)
 
 
-def _tune_band(dataset: Dataset, requirements: Requirements, max_escalation: float) -> BandTuning:
+def _tune_band(
+    dataset: Dataset, requirements: Requirements, max_escalation: float
+) -> tuple[Dataset, BandTuning]:
     from decision_node.tuning.band.tune import tune_band
     from decision_node.verifier.offline import with_verifier_scores
 
-    return tune_band(with_verifier_scores(dataset), requirements, max_escalation)
+    scored = with_verifier_scores(dataset)
+    print_notes(scored.notes[len(dataset.notes) :])
+    return scored, tune_band(scored, requirements, max_escalation)
 
 
 def save_tuned(policy: Policy, dataset: Dataset, output: Path) -> None:

@@ -151,6 +151,7 @@ class DetectorIds:
         others = detector.ids if len(detector.announcers) > 1 else frozenset()
         detector.heard = frozenset(sorted(others)[:MAX_IDS]) | {self._text(data)[0][:256]}
         detector.said_by, detector.said_of = detector.announcers, detector.publishers or None
+        detector.announcer_seen_ns = steady_ns
         wait_ns = NS_PER_S // 2 if len(detector.announcers) > len(detector.heard) else 0
         detector.wait_until_ns = min(detector.wait_until_ns, steady_ns + wait_ns)
         self._update()

@@ -74,6 +74,9 @@ class Controls:
         self._movers = {m: node.create_publisher(Twist, t, DEPTH) for m, t in topics.items()}
         self._hazard = node.create_publisher(Bool, HAZARD_TOPIC, DEPTH)
         self._resting: set[str] = set()
+        self.gate_has_opened = not gated
+        if gated:
+            node.create_subscription(Twist, BASE_TOPIC, self._hear_base, DEPTH)
         node.create_subscription(DiagnosticArray, "/decision_node/decision", self._hear, DEPTH)
 
     def send(self, velocities: Mapping[str, Velocity], hazard: bool) -> None:
@@ -82,10 +85,15 @@ class Controls:
                 twist = Twist()
                 # rclpy sends an int in a float field as garbage, without a word.
                 twist.linear.x, twist.linear.y, *_, twist.angular.z = map(float, velocity)
+                if model == "robot" and not self.gate_has_opened:
+                    twist.angular.x = 1.0  # The base ignores a roll, and an open gate passes it.
                 self._movers[model].publish(twist)
         # Gazebo keeps the last command. The robot's is repeated anyway, as a planner's would be.
         self._resting = {m for m, velocity in velocities.items() if velocity == ZERO} - {"robot"}
         self._hazard.publish(Bool(data=hazard))
+
+    def _hear_base(self, twist: Any) -> None:
+        self.gate_has_opened |= bool(twist.angular.x)
 
     def _hear(self, message: Any) -> None:
         status = message.status[0]

@@ -59,8 +59,8 @@ class Stage:
                     f"encounter {director.played + 1} was not over after {PATIENCE_S} simulated "
                     f"seconds ({controls.explanation}); check that the policy fits the detector"
                 )
-            # A run begins when the node first lets the robot go: start-up is not a stop.
-            started = started or controls.reason is None
+            # A run begins when node and gate first let the robot go: start-up is not a stop.
+            started = started or (controls.reason is None and controls.gate_has_opened)
             orders = director.step(scene) if started else Orders()
             controls.send(orders._asdict(), scene.hazard)
             if director.finished:

@@ -19,6 +19,7 @@ from decision_node.recording.model import Dataset, Flags, Frames, Ints, Recordin
 from decision_node.recording.stops import StopLog
 from decision_node.tuning.timeline import times
 from decision_node.verifier.offline import with_verifier_scores
+from decision_node.verifier.score_cache import UNCHECKED
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,9 @@ def with_verdicts(recording: Recording, policy: Policy, notes: list[str]) -> Rec
     banded = {name: source for name, source in policy.sources.items() if source.band}
     scored = with_verifier_scores(Dataset((recording,), replace(policy, sources=banded)))
     (recording,) = scored.recordings
-    notes += [f"{recording.name}: {note}" for note in scored.notes]
+    notes += [f"{recording.name}: {note}" for note in scored.notes if note != UNCHECKED]
+    if UNCHECKED in scored.notes and UNCHECKED not in notes:
+        notes.append(UNCHECKED)
     for name in banded:
         note = f"{name} has a band but no second opinions in DATA, so each counts as late"
         if recording.frames[name].verifier_score is None and note not in notes:

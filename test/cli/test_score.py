@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from decision_node.core.policy import Reading, Source, Zone
+from decision_node.core.policy import Band, Reading, Source, Zone
 from decision_node.core.units import NS_PER_MS
 from decision_node.errors import InputError
 from decision_node.files import sha256_of
@@ -130,6 +130,11 @@ def test_the_first_releases_scores_are_used_with_one_note_until_scored_again(tmp
     assert dataset.recordings[1].frames["front"].verifier_score.tolist() == [0.018] * 6
     assert str(dataset.notes).count("score --no-cache") == 1
     assert run(*command).err.count("score --no-cache") == 1
+    data = (*bags, "--policy", policy, "--label-topic", "/hazard")
+    tuning = ("--max-escalation", 0.5, "--confidence-level", "none", "-o", tmp_path / "tuned.yaml")
+    assert run("calibrate", *data, *tuning).err.count("score --no-cache") == 1
+    save_policy(dataset.policy.with_source("front", band=Band(0.1, 0.5, 0.9)), policy)
+    assert run("replay", *data).err.count("score --no-cache") == 1
     assert "score --no-cache" not in run(*command, "--no-cache").err
     assert "score --no-cache" not in str(verified(bags[0], policy).notes)
 
