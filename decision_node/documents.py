@@ -162,10 +162,10 @@ def read_yaml(path: Path, what: str) -> Any:
 
 def read_generated_yaml(path: Path) -> Any:
     """What another program wrote. Raises ``PastLimit``, or another ``YAMLError`` for damage."""
-    with path.open("rb") as file:
-        content = file.read(MAX_GENERATED_BYTES + 1)
-    if len(content) > MAX_GENERATED_BYTES:
+    if (size := path.stat().st_size) > MAX_GENERATED_BYTES:
         raise PastLimit(problem=f"it is over {MAX_GENERATED_BYTES >> 20} MiB; shorten it")
+    with path.open("rb") as file:
+        content = file.read(size)  # Reading sets aside as much memory as it is asked for.
     try:
         return yaml.load(content, _FastLoader)
     except _UNREADABLE as error:

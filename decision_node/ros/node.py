@@ -156,7 +156,9 @@ class DecisionNode:
             )
             self._owed_hold_ns = 0
         awaits_id = self._ids.on_frame(frame.source, frame.steady_ns)
-        if awaits_id or self._feeds[frame.source].awaits_senders:
+        # Once the robot drives, a publisher that joins is a restart until it takes turns.
+        awaits_senders = self._feeds[frame.source].awaits_senders and self._last.decision.stop
+        if awaits_id or awaits_senders:
             # The shortest hold that this frame itself cannot end.
             self._step(Fault(frame.ros_ns, frame.steady_ns, Cause.STARTUP, frame.source, 1))
         self._frame = frame
