@@ -6,6 +6,8 @@
 PYTHON ?= python3
 ROS := $(if $(ROS_DISTRO),system,jazzy)
 PYTEST_ARGS ?=
+# The ROS tests mostly wait, so there are more workers than a small machine has cores.
+WORKERS ?= 3
 
 ifeq ($(ROS),jazzy)
 VENV := .venv
@@ -32,7 +34,7 @@ endif
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PINS) --editable
 # ROS's own plugins do not load in a current pytest.
-PYTEST := $(BIN)/python -m pytest -p no:launch_testing -p no:launch_ros
+PYTEST := $(BIN)/python -m pytest -p no:launch_testing -p no:launch_ros -n $(WORKERS)
 # figures is their shared code, and coco needs a model and photographs.
 BENCHMARKS := $(filter-out __init__ figures coco,$(sort $(basename $(notdir $(wildcard bench/*.py)))))
 
@@ -50,7 +52,7 @@ test: $(VENV)/.interfaces ## Run the tests; ROS=kilted runs them on Kilted
 	@echo "Not run here: the Gazebo tests (make test-sim), the install tests (make test-install)."
 
 test-install: $(VENV)/.developing ## Install by pip and by colcon, and use the result
-	$(PYTEST) -m install $(PYTEST_ARGS)
+	$(PYTEST) -m install --dist loadgroup $(PYTEST_ARGS)
 
 lint: $(VENV)/.developing ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -16,7 +16,10 @@ settings.load_profile("seeded")
 
 # Every ROS process that a test starts inherits these, and so stays on loopback.
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-os.environ.setdefault("ROS_DOMAIN_ID", str(20 + os.getpid() % 80))
+os.environ.setdefault("ROS_DOMAIN_ID", str(20 + os.getpid() % 70))
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):  # Each has two domains to itself.
+    first = int(os.environ["ROS_DOMAIN_ID"]) + 2 * int(worker.removeprefix("gw"))
+    os.environ["ROS_DOMAIN_ID"] = str(first)
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
 

@@ -15,6 +15,8 @@ from test.support.policies import make_policy, make_source
 from test.support.rollouts import ScriptedRollout
 
 pytestmark = [pytest.mark.install, pytest.mark.timeout(600)]
+on_the_wheel = pytest.mark.xdist_group("wheel")
+"""These share one worker, and so one installation."""
 
 ROOT = Path(__file__).parents[1]
 FOREIGN = ("_ROS_WHEELS_BOOTSTRAP_COMPLETE", "AMENT_PREFIX_PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
@@ -78,6 +80,7 @@ def rollouts(tmp_path):
     return tmp_path / "rollouts"
 
 
+@on_the_wheel
 def test_the_wheel_holds_every_file_of_the_package(checkout, plain):
     def files(package):
         return {p.relative_to(package) for p in package.rglob("*.*") if p.suffix != ".pyc"}
@@ -87,16 +90,19 @@ def test_the_wheel_holds_every_file_of_the_package(checkout, plain):
 
 
 @pytest.mark.parametrize("command", COMMANDS)
+@on_the_wheel
 def test_every_command_has_help_without_ros(plain, command, tmp_path):
     assert f"decision-node {command}" in call(plain, command, "--help", cwd=tmp_path).stdout
 
 
+@on_the_wheel
 def test_every_offline_module_imports_on_the_declared_dependencies(checkout, plain, tmp_path):
     paths = (path.relative_to(checkout) for path in checkout.glob("decision_node/*/**/*.py"))
     modules = [".".join(p.with_suffix("").parts) for p in paths if p.parts[1] not in ("ros", "sim")]
     call(plain.with_name("python"), "-c", f"import {', '.join(modules)}", cwd=tmp_path)
 
 
+@on_the_wheel
 def test_recordings_are_tuned_replayed_and_monitored_without_ros(plain, rollouts, tmp_path):
     def ask(*arguments):
         return json.loads(call(plain, *arguments, "--json", cwd=tmp_path).stdout)
@@ -109,6 +115,7 @@ def test_recordings_are_tuned_replayed_and_monitored_without_ros(plain, rollouts
     assert ask("monitor", *labelled)["false_stops"] == 0
 
 
+@on_the_wheel
 def test_tables_are_tuned_without_ros(plain, tmp_path):
     (tmp_path / "scores.csv").write_text("score,label\n" + "0.4,1\n0.1,0\n" * 20)
     arguments = ("scores.csv", "--confidence-level", "none", "-o", "tuned.yaml", "--json")
@@ -116,6 +123,7 @@ def test_tables_are_tuned_without_ros(plain, tmp_path):
 
 
 @pytest.mark.parametrize("command", ["run", "gate", "demo", "inspect", "sim"])
+@on_the_wheel
 def test_ros_commands_say_what_to_install(plain, command, tmp_path):
     (line,) = call(plain, command, cwd=tmp_path, code=2).stderr.splitlines()
     assert "pip install" in line or "make sim" in line
