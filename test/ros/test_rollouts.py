@@ -247,6 +247,7 @@ def test_ground_truth_from_before_the_first_clock_holds_until_time_is_reset(ros)
 def test_a_mark_after_a_rotation_labels_the_whole_stop_before_it(ros):
     robot = Robot(ros, rotate_s=1)
     robot.decides("")
+    connecting = len(robot.rollouts()[:-1])  # These may hold no frame.
     robot.see(0.9)
     robot.decides("hazard")
     next_rollout(ros, robot)
@@ -255,7 +256,7 @@ def test_a_mark_after_a_rotation_labels_the_whole_stop_before_it(ros):
     next_rollout(ros, robot)
     assert ros.call(Trigger, "decision_node/mark_false_stop").success
     robot.node.end()
-    dataset = load_dataset([robot.rollout_dir], DataOptions())
+    dataset = load_dataset(robot.rollouts()[connecting:], DataOptions())
     judged = [judge_stops(each.rollout.stops, each.labels) for each in dataset.recordings]
     parts = [label for labels in judged for label in labels if label is not None]
     assert len(parts) >= 3 and set(parts) == {Label.CLEAR}
