@@ -24,7 +24,7 @@ from scipy.stats import multivariate_normal
 from bench.figures import Figures
 from decision_node.core.policy import Source
 from decision_node.core.units import NS_PER_MS
-from decision_node.recording.model import Dataset, Flags
+from decision_node.recording import Dataset, Flags
 from decision_node.tuning.arrays import as_dataset
 from decision_node.tuning.band.search import BandTuner
 from decision_node.tuning.requirements import Requirements

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import expit, logit, ndtr
 
 from bench.figures import Figures
-from decision_node.recording.model import Floats, Ints
+from decision_node.recording import Floats, Ints
 from decision_node.tuning.arrays import as_dataset
 from decision_node.tuning.requirements import Independent, Requirements
 from decision_node.tuning.study import Study

@@ -18,9 +18,9 @@ import click
 import numpy as np
 
 from bench.figures import Figures
-from decision_node.verifier.detr import describe
-from decision_node.verifier.images import decode_compressed
-from decision_node.verifier.session import Session
+from decision_node.models.detr import describe
+from decision_node.models.images import decode_compressed
+from decision_node.models.session import Session
 
 SIZES_PX = {"cheap": (160, 120), "big": (640, 480)}
 

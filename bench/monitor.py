@@ -31,9 +31,9 @@ from decision_node.core.machine import Machine
 from decision_node.core.output import OutputStage
 from decision_node.core.policy import Policy, Reading, Source
 from decision_node.core.units import NS_PER_MS, NS_PER_S
-from decision_node.recording.rollouts.journal import Entry, Header
-from decision_node.recording.rollouts.writer import RolloutWriter
-from decision_node.sources.definitions import definition_of
+from decision_node.messages.definitions import definition_of
+from decision_node.rollouts.journal import Entry, Header
+from decision_node.rollouts.writer import RolloutWriter
 
 RECORDINGS, FRAMES, ROBOTS = 1000, 600, 50
 TYPES = {

@@ -18,9 +18,9 @@ from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithP
 
 from bench.figures import Figures
 from decision_node.core.policy import Reading, Zone
-from decision_node.sources.definitions import definition_of
-from decision_node.sources.layout import layout_of_class
-from decision_node.sources.reader import compile_reader
+from decision_node.messages.definitions import definition_of
+from decision_node.messages.layout import layout_of_class
+from decision_node.messages.reader import compile_reader
 
 ROUNDS = 20
 DETECTIONS_PER_ROUND = 500

@@ -32,10 +32,10 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from bench.figures import Figures
 from decision_node.core.policy import Policy, Reading, Source, Zone
 from decision_node.core.units import NS_PER_MS, NS_PER_S
+from decision_node.data.dataset import load_dataset
+from decision_node.messages.definitions import definition_of
 from decision_node.policy_file import save_policy
-from decision_node.recording.dataset import load_dataset
-from decision_node.recording.model import DataOptions
-from decision_node.sources.definitions import definition_of
+from decision_node.recording import DataOptions
 
 DETECTIONS = "vision_msgs/msg/Detection2DArray"
 FRAMES, DETECTIONS_A_FRAME = 10_000, 20

@@ -24,9 +24,9 @@ from playwright.sync_api import Page, sync_playwright
 
 from bench.figures import Figures
 from decision_node.core.units import NS_PER_S
-from decision_node.recording.labels.label_file import SUFFIX, Interval, write_intervals
-from decision_node.recording.model import Label
-from decision_node.verifier.images import COMPRESSED
+from decision_node.labels.label_file import SUFFIX, Interval, write_intervals
+from decision_node.models.images import COMPRESSED
+from decision_node.recording import Label
 from test.support import messages
 from test.support.reviews import POLICY, review_command
 from test.support.rollouts import ScriptedRollout

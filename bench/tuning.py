@@ -31,7 +31,7 @@ from sklearn.metrics import fbeta_score, make_scorer
 from sklearn.model_selection import TunedThresholdClassifierCV
 
 from bench.figures import Figures
-from decision_node.recording.model import Flags, Floats
+from decision_node.recording import Flags, Floats
 from decision_node.tuning.arrays import as_dataset
 from decision_node.tuning.choice import choose
 from decision_node.tuning.effective import effective_scores

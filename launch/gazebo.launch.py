@@ -19,9 +19,9 @@ from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch_ros.actions import Node
 
 from decision_node.errors import InputError
-from decision_node.ros.sim_topics import BASE_TOPIC, GATE_TOPIC, RECORDED_TOPICS
 from decision_node.sim.campaign import detector_command, find_policy
 from decision_node.sim.environment import WORLD_FOLDER, gazebo_environment
+from decision_node.sim.topics import BASE_TOPIC, GATE_TOPIC, RECORDED_TOPICS
 from launch import Action, LaunchContext, LaunchDescription
 
 ARGUMENTS = (

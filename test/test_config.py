@@ -7,9 +7,9 @@ from pathlib import Path
 import yaml
 
 from decision_node import __version__
+from decision_node.messages.reader import compile_reader
 from decision_node.policy_file import load_policy
 from decision_node.ros.settings import Settings
-from decision_node.sources.reader import compile_reader
 from test.support.messages import Box, detections, layout_of
 
 ROOT = Path(__file__).parents[1]

@@ -16,11 +16,11 @@ import yaml
 import zstandard
 from rosbags import rosbag1
 
+from decision_node.data.bags import mcap_file, sqlite_file
+from decision_node.data.bags.bag import open_bag
 from decision_node.errors import InputError
+from decision_node.messages.definitions import definition_of
 from decision_node.policy_file import load_policy
-from decision_node.recording.bags import mcap_file, sqlite_file
-from decision_node.recording.bags.bag import open_bag
-from decision_node.sources.definitions import definition_of
 from test.support import messages
 from test.support.bags import START_NS, scene, write_bag, write_db3, write_mcap
 from test.support.cli import refusal

@@ -19,7 +19,7 @@ from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
-MESSAGES = Path(__file__).resolve().parents[1] / "decision_node/sources/interfaces/vision_msgs/msg"
+MESSAGES = Path(__file__).resolve().parents[1] / "decision_node/messages/interfaces/vision_msgs/msg"
 BUILD_WHEELS = (
     *("rosidl-default-generators", "rosidl-core-generators", "ament-package", "ament-cmake"),
     *("ament-cmake-gmock", "ament-cmake-gtest", "ament-cmake-pytest"),

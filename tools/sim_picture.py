@@ -15,15 +15,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from decision_node.core.units import NS_PER_S
-from decision_node.recording.dataset import load_dataset
-from decision_node.recording.model import DataOptions, Dataset
+from decision_node.data.dataset import load_dataset
+from decision_node.recording import DataOptions, Dataset
 from decision_node.ros.subscriptions import message_class
 from decision_node.sim.campaign import Setup, simulation
-from decision_node.sim.encounters import Encounter, Kind
+from decision_node.sim.encounters import Encounter, EncounterKind
 from decision_node.sim.environment import default_policy
-from decision_node.sim.metrics import Sample, speed_m_s
+from decision_node.sim.metrics import PoseSample, speed_m_s
 
-ENCOUNTER = Encounter(Kind.STANDS, x_m=0, y_m=0.1, cue_m=1.5, wait_s=3, walk_m_s=1)
+ENCOUNTER = Encounter(EncounterKind.STANDS, x_m=0, y_m=0.1, cue_m=1.5, wait_s=3, walk_m_s=1)
 INK, TEAL, ORANGE, RED = "#22303c", "#14808a", "#e07b10", "#c9372c"
 
 
@@ -54,7 +54,7 @@ def main(model: Path, output: Path) -> None:
     figure.savefig(output)
 
 
-def draw_traces(scores: Any, speeds: Any, samples: list[Sample], dataset: Dataset) -> None:
+def draw_traces(scores: Any, speeds: Any, samples: list[PoseSample], dataset: Dataset) -> None:
     (recording,), (source,) = dataset.recordings, dataset.policy.sources.values()
     (frames,) = recording.frames.values()
     assert frames.arrival_ns is not None

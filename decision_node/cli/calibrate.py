@@ -29,7 +29,7 @@ from decision_node.files import write_atomically
 
 if TYPE_CHECKING:
     from decision_node.core.policy import Policy
-    from decision_node.recording.model import Dataset
+    from decision_node.recording import Dataset
     from decision_node.tuning.band.tune import BandTuning
     from decision_node.tuning.requirements import Requirements
 
@@ -108,8 +108,8 @@ def command(
 def _tune_band(
     dataset: Dataset, requirements: Requirements, max_escalation: float
 ) -> tuple[Dataset, BandTuning]:
+    from decision_node.models.offline import with_verifier_scores
     from decision_node.tuning.band.tune import tune_band
-    from decision_node.verifier.offline import with_verifier_scores
 
     scored = with_verifier_scores(dataset)
     print_notes(scored.notes[len(dataset.notes) :])
@@ -117,7 +117,7 @@ def _tune_band(
 
 
 def save_tuned(policy: Policy, dataset: Dataset, output: Path) -> None:
-    from decision_node.monitoring.drift import PROVENANCE_KEY, drift_reference
+    from decision_node.health.drift import PROVENANCE_KEY, drift_reference
     from decision_node.policy_file import save_policy
 
     if reference := drift_reference(dataset.recordings):

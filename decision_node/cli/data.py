@@ -13,7 +13,7 @@ import click
 from decision_node.cli.results import print_notes
 
 if TYPE_CHECKING:
-    from decision_node.recording.model import DataOptions, Dataset
+    from decision_node.recording import DataOptions, Dataset
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
@@ -106,7 +106,7 @@ mix_option = click.option(
 
 def data_options(arguments: dict[str, Any]) -> DataOptions:
     """The reading options among a command's arguments."""
-    from decision_node.recording.model import DataOptions
+    from decision_node.recording import DataOptions
 
     names = {field.name for field in dataclasses.fields(DataOptions)}
     return DataOptions(**{name: value for name, value in arguments.items() if name in names})
@@ -114,7 +114,7 @@ def data_options(arguments: dict[str, Any]) -> DataOptions:
 
 def load(data: Sequence[Path], options: DataOptions) -> Dataset:
     """Read DATA behind a progress bar, and tell the user whatever was lost or left out."""
-    from decision_node.recording.dataset import load_dataset
+    from decision_node.data.dataset import load_dataset
     from decision_node.reports.terminal import progress
 
     with progress("Reading") as advance:

@@ -18,8 +18,8 @@ def command(arguments: tuple[str, ...]) -> None:
       class_name  the class_id to publish (person)
       min_score   weaker detections are dropped (0.01)
     """
+    from decision_node.models.model_file import check_runtime
     from decision_node.ros.runtime import require_ros
-    from decision_node.verifier.model_file import check_runtime
 
     require_ros("detect")
     check_runtime()

@@ -81,7 +81,7 @@ def _init(spec: Path, as_json: bool) -> None:
 
 
 def _freeze(spec: Path, as_json: bool) -> None:
-    from decision_node.evaluation.field import prepare
+    from decision_node.evaluation.candidates import prepare
     from decision_node.evaluation.lock import freeze, lock_path
     from decision_node.evaluation.specification_file import load_specification
     from decision_node.reports.evaluation import freezing_sentences, lock_json
@@ -99,8 +99,8 @@ def _freeze(spec: Path, as_json: bool) -> None:
 
 
 def _evaluate(spec: Path, policy: Path | None, report: Path | None) -> Outcome:
+    from decision_node.evaluation.candidates import prepare
     from decision_node.evaluation.confirmation import check_confirmable, confirm
-    from decision_node.evaluation.field import prepare
     from decision_node.evaluation.lock import check_unchanged, lock_path, read_lock
     from decision_node.evaluation.outcome import evaluate
     from decision_node.evaluation.specification_file import load_specification

@@ -28,7 +28,7 @@ from decision_node.cli.results import check_outputs, json_option, print_json
 def command(output: Path, size_px: tuple[int, int], as_json: bool) -> None:
     """Export facebook/detr-resnet-50 to ONNX, and print a policy's lines for it."""
     from decision_node.documents import dump_yaml
-    from decision_node.verifier.detr import export
+    from decision_node.models.detr import export
 
     check_outputs([output])
     model = export(output.absolute(), size_px)

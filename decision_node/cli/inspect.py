@@ -12,7 +12,7 @@ from decision_node.cli.data import PATH, Number, msg_path_option
 from decision_node.cli.results import check_outputs, json_option, print_json, print_notes
 
 if TYPE_CHECKING:
-    from decision_node.sources.survey import Survey
+    from decision_node.survey.survey import Survey
 
 
 @click.command()
@@ -49,7 +49,7 @@ def command(
     from decision_node.files import write_atomically
     from decision_node.reports.survey import print_survey, survey_json, survey_notes
     from decision_node.reports.terminal import say
-    from decision_node.sources.starting_policy import choose_detectors, starting_policy
+    from decision_node.survey.starting_policy import choose_detectors, starting_policy
 
     if topics and not write_policy:
         raise click.UsageError("--topic chooses the sources of a policy; add --write-policy FILE.")
@@ -75,7 +75,7 @@ def _survey(recording: Path | None, msg_path: tuple[Path, ...], duration_s: floa
     from decision_node.reports.terminal import progress
 
     if recording:
-        from decision_node.recording.survey import survey_recording
+        from decision_node.survey.recording import survey_recording
 
         with progress("Reading") as advance:
             return survey_recording(recording, msg_path, advance)

@@ -50,9 +50,9 @@ def command(
 
     A rollout gives the stops that it recorded. Other bags and tables are replayed with --policy.
     """
+    from decision_node.data.dataset import iter_recordings
     from decision_node.files import write_atomically
-    from decision_node.monitoring.fleet import Budget, survey
-    from decision_node.recording.dataset import iter_recordings
+    from decision_node.fleet.monitor import Budget, survey
     from decision_node.reports.fleet import fleet_csv, fleet_json, print_fleet
     from decision_node.reports.terminal import progress
 

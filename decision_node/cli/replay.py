@@ -55,8 +55,8 @@ def command(
 
     A rollout with its own policy is also checked against what the robot decided.
     """
+    from decision_node.replay.dataset import compare, run
     from decision_node.reports.replay import print_replay, replay_json, replay_notes
-    from decision_node.tuning.replay_dataset import compare, run
 
     options, held = data_options(arguments), catch == "held"
     before = run(load(data, options), options, deadline_s, held)

@@ -40,8 +40,8 @@ def print_notes(notes: Iterable[str]) -> None:
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any work, outputs that cannot be written or would overwrite data."""
-    from decision_node.recording.bags.files import is_bag_file
-    from decision_node.recording.labels.label_file import SUFFIX
+    from decision_node.data.bags.files import is_bag_file
+    from decision_node.labels.label_file import SUFFIX
 
     taken = {path.resolve() for path in inputs}
     for path in filter(None, outputs):

@@ -57,14 +57,13 @@ def command(
 
     Labels go into NAME.labels.csv beside each recording, where the other commands find them.
     """
-    from decision_node.labelling.api import Api
-    from decision_node.labelling.camera import Camera, check_image_topic
-    from decision_node.labelling.definition import read_definition
-    from decision_node.labelling.server import ReviewServer
-    from decision_node.labelling.sitting import Sitting
     from decision_node.reports.review import review_assets
     from decision_node.reports.terminal import say
-    from decision_node.tuning.certificate import units_needed
+    from decision_node.review.api import Api
+    from decision_node.review.camera import PictureReader, check_image_topic
+    from decision_node.review.server import ReviewServer
+    from decision_node.review.session import ReviewSession, read_definition
+    from decision_node.stats.certificate import units_needed
 
     by = _labeller(by)
     options = data_options(arguments)
@@ -75,8 +74,8 @@ def command(
         check_image_topic(image_topic, dataset.recordings)
     promise = f"recall {min_recall:g} at confidence {confidence_level:g}"
     assets = review_assets(by, read_definition(definition, dataset.recordings), promise)
-    sitting = Sitting(dataset, options, by, seed)
-    camera = Camera(dataset.policy, image_topic, options.msg_path)
+    sitting = ReviewSession(dataset, options, by, seed)
+    camera = PictureReader(dataset.policy, image_topic, options.msg_path)
     api = Api(sitting, camera, units_needed(min_recall, 1 - confidence_level))
     with ReviewServer(api, assets, port) as server, contextlib.suppress(KeyboardInterrupt):
         say(f"Labelling as {by} at {server.url} (Ctrl-C ends it; every label is saved at once)")
@@ -87,7 +86,7 @@ def command(
 
 
 def _labeller(by: str | None) -> str:
-    from decision_node.recording.labels.label_file import MODEL
+    from decision_node.labels.label_file import MODEL
 
     if by is None:
         with contextlib.suppress(KeyError, OSError):  # A container's user may have no name.

@@ -12,7 +12,7 @@ from decision_node.cli.results import check_outputs, json_option, print_json, pr
 from decision_node.errors import InputError
 
 if TYPE_CHECKING:
-    from decision_node.verifier.scoring import Summary
+    from decision_node.models.scoring import Summary
 
 
 @click.command("score")
@@ -34,11 +34,11 @@ def command(data: tuple[Path, ...], output: Path | None, as_json: bool, **argume
 
     An interrupted run carries on where it stopped; --no-cache scores and times every image again.
     """
-    from decision_node.recording.labels.label_file import SUFFIX
+    from decision_node.labels.label_file import SUFFIX
+    from decision_node.models.as_detector import Sightings, write_table
+    from decision_node.models.model_file import load_model
+    from decision_node.models.scoring import scorers_for, summarise
     from decision_node.reports.terminal import progress
-    from decision_node.verifier.as_detector import Sightings, write_table
-    from decision_node.verifier.model_file import load_model
-    from decision_node.verifier.scoring import scorers_for, summarise
 
     # A new detector's scores do not depend on which detectors made the recordings.
     options = data_options({**arguments, "mix_detectors": True})

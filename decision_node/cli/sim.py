@@ -78,10 +78,10 @@ def command(
     Every policy meets the same seeded encounters. The figures come from true poses.
     """
     from decision_node.errors import InputError
+    from decision_node.models.model_file import checked_sha256, load_model
     from decision_node.reports.terminal import progress
     from decision_node.ros.runtime import require_ros
     from decision_node.sim.environment import detector_name, require_gazebo
-    from decision_node.verifier.model_file import checked_sha256, load_model
 
     if attach and len(policies) != 1:
         raise InputError("--attach plays one run; give the running node's policy as --policy")

@@ -17,9 +17,9 @@ from decision_node.evaluation.samples import Sample
 from decision_node.evaluation.scoring import Scorecard, find_catches
 from decision_node.evaluation.specification import Specification
 from decision_node.evaluation.trial import Trial
+from decision_node.replay.frames import replay
 from decision_node.tuning.effective import Prediction
 from decision_node.tuning.fitting import probabilities
-from decision_node.tuning.replay import replay
 
 
 def check_confirmable(spec: Specification, lock: Lock | None, output: Path) -> None:

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError
 from decision_node.evaluation.samples import Sample
-from decision_node.recording.labels.attach import agreement
-from decision_node.recording.labels.votes import Agreement
-from decision_node.recording.model import Floats, Frames, Recording
-from decision_node.recording.tables.scores import is_table
-from decision_node.tuning.timeline import Timeline
+from decision_node.labels.attach import agreement
+from decision_node.labels.votes import Agreement
+from decision_node.recording import Floats, Frames, Recording
+from decision_node.stats.timeline import Timeline
+from decision_node.tables.scores import is_table
 
 _RUN = 24
 """This many changes of score in a row, half of them to distinct values, do not repeat by chance."""

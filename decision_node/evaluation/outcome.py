@@ -9,15 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from decision_node.evaluation.bars import Check, Metric
-from decision_node.evaluation.field import Field
+from decision_node.evaluation.candidates import CandidateSet
 from decision_node.evaluation.lock import Lock
 from decision_node.evaluation.samples import blaming
 from decision_node.evaluation.specification import Rule, Specification, TieWinner
 from decision_node.evaluation.trial import Measures, Trial, run_trial
-from decision_node.recording.model import Floats
-from decision_node.tuning.counts import Counts, share
+from decision_node.recording import Floats
+from decision_node.stats.counts import Counts, Difference, paired_interval, share
 from decision_node.tuning.folds import Folds, Split, make_folds
-from decision_node.tuning.paired import Difference, paired_interval
 from decision_node.tuning.requirements import MAX_FOLDS
 from decision_node.tuning.study import Figures, Study
 from decision_node.tuning.sweep import ROUNDING
@@ -53,7 +52,7 @@ class Confirmation:
 
 @dataclass(frozen=True)
 class Outcome:
-    field: Field
+    field: CandidateSet
     lock: Lock | None
     trials: tuple[Trial, ...]
     """The winner, the other survivors from the best down, then the rest likewise."""
@@ -94,7 +93,9 @@ class Outcome:
         return None
 
 
-def evaluate(field: Field, lock: Lock | None, progress: Callable[[int, int], None]) -> Outcome:
+def evaluate(
+    field: CandidateSet, lock: Lock | None, progress: Callable[[int, int], None]
+) -> Outcome:
     spec, trials = field.spec, []
     first = next(iter(field.entries.values()), None)
     other_splits = _other_splits(spec, first.test.study) if first else []

@@ -8,17 +8,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
+from decision_node.data.dataset import load_dataset
 from decision_node.errors import InputError, suggest
 from decision_node.evaluation.specification import Candidate, Specification
 from decision_node.evaluation.strata import Stratum, find_strata, mix_weights, tags_to_read
-from decision_node.recording.dataset import load_dataset
-from decision_node.recording.model import DataOptions, Dataset, Floats
-from decision_node.recording.tables.scores import is_table
-from decision_node.recording.tables.sources import source_name
+from decision_node.models.offline import with_verifier_scores
+from decision_node.recording import DataOptions, Dataset, Floats
+from decision_node.tables.scores import is_table
+from decision_node.tables.sources import source_name
 from decision_node.tuning.folds import Folds
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Study
-from decision_node.verifier.offline import with_verifier_scores
 
 _KEYS = {field.name for kind in (DataOptions, Requirements) for field in fields(kind)}
 

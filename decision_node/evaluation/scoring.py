@@ -15,10 +15,10 @@ import numpy as np
 from decision_node.evaluation.bars import Bar, Check, Metric, Over
 from decision_node.evaluation.samples import Sample
 from decision_node.evaluation.strata import frame_weights, per_recording
-from decision_node.recording.model import Flags, Floats, Ints, Label
-from decision_node.tuning.certificate import allowed_misses, recall_lower_bound
-from decision_node.tuning.counts import share
-from decision_node.tuning.false_stops import false_stop_ranges
+from decision_node.recording import Flags, Floats, Ints, Label
+from decision_node.stats.certificate import allowed_misses, recall_lower_bound
+from decision_node.stats.counts import share
+from decision_node.stats.false_stops import false_stop_ranges
 
 
 @dataclass(frozen=True)

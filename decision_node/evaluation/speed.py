@@ -17,11 +17,11 @@ from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.errors import InputError
 from decision_node.evaluation.bars import Metric
 from decision_node.evaluation.specification import Candidate
-from decision_node.recording.model import Dataset, Floats, Frames
-from decision_node.recording.tables.scores import is_table
-from decision_node.tuning.counts import share
-from decision_node.tuning.timeline import times
-from decision_node.verifier.model_file import load_model
+from decision_node.models.model_file import load_model
+from decision_node.recording import Dataset, Floats, Frames
+from decision_node.stats.counts import share
+from decision_node.stats.timeline import times
+from decision_node.tables.scores import is_table
 
 SUSTAINED_NS = 10 * NS_PER_S
 """A sustained rate is the lowest over any stretch this long."""
@@ -70,7 +70,7 @@ def _of_runs(run_ms: Floats, method: str, hardware: str | None) -> Speed:
 
 
 def _of_model(description: Path) -> Speed:
-    from decision_node.verifier.session import Session  # It needs Pillow, which is optional.
+    from decision_node.models.session import Session  # It needs Pillow, which is optional.
 
     model = load_model(description)
     session, (width, height) = Session(model), model.size_px

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from decision_node.errors import InputError, suggest
 from decision_node.evaluation.specification import Data, Specification
-from decision_node.recording.model import Flags, Floats, Label, Recording
+from decision_node.recording import Flags, Floats, Label, Recording
+from decision_node.stats.timeline import Timeline
 from decision_node.tuning.study import Study
-from decision_node.tuning.timeline import Timeline
 
 LABEL_TAG = "label"
 """In a production mix, the shares of hazard and clear frames."""

@@ -12,13 +12,13 @@ import numpy as np
 from decision_node.core.calibrators import Calibrator
 from decision_node.core.policy import Policy
 from decision_node.evaluation.bars import Bar, Check, Metric
-from decision_node.evaluation.field import Entry
+from decision_node.evaluation.candidates import CandidateData
 from decision_node.evaluation.samples import Sample, as_keys
 from decision_node.evaluation.scoring import Catches, Scorecard, find_catches
 from decision_node.evaluation.specification import Candidate, Specification
 from decision_node.evaluation.speed import Speed
 from decision_node.evaluation.tuned import Tuned, on_every_fold, tune_band, tune_threshold
-from decision_node.recording.model import Flags, Floats
+from decision_node.recording import Flags, Floats
 from decision_node.tuning.calibration import Fit, Pools, choose_calibration
 from decision_node.tuning.fitting import fit_isotonic, fit_platt, probabilities
 from decision_node.tuning.folds import Folds
@@ -68,7 +68,7 @@ class Trial:
         return float(self.measures.ranking_by_split[0]) if self.measures else math.nan
 
 
-def run_trial(spec: Specification, entry: Entry, other_splits: Sequence[Folds]) -> Trial:
+def run_trial(spec: Specification, entry: CandidateData, other_splits: Sequence[Folds]) -> Trial:
     candidate, sample, asked, rule = entry.candidate, entry.test, spec.tuning, spec.rule
     if candidate.max_escalation:
         tuned = tune_band(sample, asked, rule.max_candidates, candidate.max_escalation)
@@ -103,7 +103,7 @@ def _notes(tuned: Tuned, folds: Folds) -> Iterator[str]:
         )
 
 
-def _budget_check(bar: Bar, entry: Entry) -> Check:
+def _budget_check(bar: Bar, entry: CandidateData) -> Check:
     if bar.metric is Metric.COST:
         assert entry.candidate.cost is not None
         return Check(bar, entry.candidate.cost, declared=True)

@@ -9,10 +9,10 @@ import numpy as np
 
 from decision_node.core.policy import Policy
 from decision_node.evaluation.samples import Sample
-from decision_node.recording.model import Flags
+from decision_node.recording import Flags
+from decision_node.stats.certificate import Certificate
 from decision_node.tuning.band.search import search_band
 from decision_node.tuning.calibration import Pools, choose_calibration
-from decision_node.tuning.certificate import Certificate
 from decision_node.tuning.effective import Prediction
 from decision_node.tuning.folds import outside
 from decision_node.tuning.held_out import HeldOut, out_of_fold
@@ -46,10 +46,10 @@ class Tuned:
     escalated_share: float | None = None
 
 
-def tune_threshold(sample: Sample, asked: Requirements, rivals: int) -> Tuned:
+def tune_threshold(sample: Sample, asked: Requirements, n_searches: int) -> Tuned:
     study = sample.study
-    tuning = tune(sample.dataset, asked, study, rivals=rivals)
-    tuner, refusal = Tuner(study, tuning.start, rivals=rivals), None
+    tuning = tune(sample.dataset, asked, study, n_searches=n_searches)
+    tuner, refusal = Tuner(study, tuning.start, n_searches=n_searches), None
     if tuning.refusal:
         refusal = " ".join(tuning.refusal.reasons)
         if (short := asked.min_recall - tuning.refusal.best_recall) > 0:
@@ -78,13 +78,13 @@ def tune_threshold(sample: Sample, asked: Requirements, rivals: int) -> Tuned:
     )
 
 
-def tune_band(sample: Sample, asked: Requirements, rivals: int, max_escalation: float) -> Tuned:
+def tune_band(sample: Sample, asked: Requirements, n_searches: int, max_escalation: float) -> Tuned:
     def validator(study: Study) -> Validate:
         return lambda requirements: _attempt(
-            search_band(sample.dataset, requirements, max_escalation, study, rivals).held_out
+            search_band(sample.dataset, requirements, max_escalation, study, n_searches).held_out
         )
 
-    found = search_band(sample.dataset, asked, max_escalation, sample.study, rivals)
+    found = search_band(sample.dataset, asked, max_escalation, sample.study, n_searches)
     source = sample.study.timeline.source
     policy = found.policy and found.policy.with_source(
         source,

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from decision_node.reports.terminal import say, table
-from decision_node.tuning.band.comparison import Comparison, Contender, Row
+from decision_node.stats.counts import Difference
+from decision_node.tuning.band.comparison import BandComparison, ComparisonRow, Contender
 from decision_node.tuning.band.tune import BandTuning
 from decision_node.tuning.band.wording import NAMES, band_findings, recommendation
-from decision_node.tuning.paired import Difference
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.wording import merit_name
 
 
 @dataclass(frozen=True)
-class Table:
+class BandTable:
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -26,7 +26,7 @@ class Table:
 class BandSection:
     recommended: bool
     recommendation: str
-    tables: Sequence[Table]
+    tables: Sequence[BandTable]
     findings: Sequence[str]
 
     @classmethod
@@ -46,7 +46,7 @@ def print_band(section: BandSection) -> None:
         say(sentence)
 
 
-def _figures(comparison: Comparison, asked: Requirements) -> Table:
+def _figures(comparison: BandComparison, asked: Requirements) -> BandTable:
     header = ["", "precision", "recall", f"F{asked.beta:g}", "escalated", "unsure", "stood"]
     header += ["p50 ms", "p95 ms", "cost"]
     rows = []
@@ -60,10 +60,10 @@ def _figures(comparison: Comparison, asked: Requirements) -> Table:
     )
     missing = len(comparison.rows) < len(Contender)
     ending = "; a row of them met the requirements in none of these folds." if missing else "."
-    return Table(caption + ending, header, rows)
+    return BandTable(caption + ending, header, rows)
 
 
-def _cells(row: Row, beta: float) -> Sequence[object]:
+def _cells(row: ComparisonRow, beta: float) -> Sequence[object]:
     counts, price = row.figures.counts, row.price
     shares = (row.escalated_share, row.unsure_share, row.figures.clear_stopped)
     return (
@@ -77,14 +77,14 @@ def _cells(row: Row, beta: float) -> Sequence[object]:
     )
 
 
-def _gains(comparison: Comparison, asked: Requirements) -> Table:
+def _gains(comparison: BandComparison, asked: Requirements) -> BandTable:
     rows = [
         (NAMES[contender], *map(_difference, (gains.precision, gains.recall, gains.merit)))
         for contender, row in comparison.rows.items()
         if (gains := row.gains)
     ]
     caption = f"Each minus {NAMES[comparison.reference]}, with paired 95% intervals."
-    return Table(caption, ("", "precision", "recall", merit_name(asked)), rows)
+    return BandTable(caption, ("", "precision", "recall", merit_name(asked)), rows)
 
 
 def _difference(gain: Difference) -> str | None:

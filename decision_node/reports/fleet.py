@@ -10,18 +10,18 @@ from typing import Any
 from decision_node.core.decision import Cause
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import printable
-from decision_node.monitoring.fleet import Budget, Fleet
-from decision_node.monitoring.hotspots import Cell
-from decision_node.monitoring.tally import Episodes, Tally
-from decision_node.recording.tables.cells import csv_text, spreadsheet_text
+from decision_node.fleet.hotspots import Cell
+from decision_node.fleet.monitor import Budget, Fleet
+from decision_node.fleet.tally import Episodes, Tally
 from decision_node.reports.terminal import figure, say, table
-from decision_node.tuning.rates import Rate
+from decision_node.stats.rates import Rate
+from decision_node.tables.columns import csv_text, spreadsheet_text
 
 TERMINAL_ROWS = 15
 
 
 @dataclass(frozen=True)
-class Table:
+class FleetTable:
     """The same rows go to the terminal and to the page."""
 
     title: str
@@ -87,10 +87,10 @@ def headlines(fleet: Fleet, limit_per_hour: float | None) -> list[str]:
     return lines
 
 
-def overview(fleet: Fleet) -> Iterator[Table]:
+def overview(fleet: Fleet) -> Iterator[FleetTable]:
     total = fleet.total
     if reasons := sorted(total.episodes.by_reason.items()):
-        yield Table("Stops by reason", ("reason", "stops"), [(c.word, n) for c, n in reasons])
+        yield FleetTable("Stops by reason", ("reason", "stops"), [(c.word, n) for c, n in reasons])
     if total.km:
         exposures = {
             "moving hour": (total.moving_hours, total.per_moving_hour),
@@ -101,14 +101,14 @@ def overview(fleet: Fleet) -> Iterator[Table]:
             for unit, (amount, rates) in exposures.items()
         ]
         header = ("per", "recorded", "stops", "false stops", "upper bound")
-        yield Table("Where odometry was recorded", header, rows)
+        yield FleetTable("Where odometry was recorded", header, rows)
     if fleet.places:
         yield _hotspot_table("Places with the most stops", fleet.places, "place of", "m")
     if fleet.regions:
         yield _hotspot_table("Image regions with the most stops", fleet.regions, "image of", "px")
 
 
-def breakdown(fleet: Fleet) -> Iterator[Table]:
+def breakdown(fleet: Fleet) -> Iterator[FleetTable]:
     """The latest day first; other groups by their false stops."""
     header = ("hours", "stops", "false", "no label", "false/h (95%)", "stopped", "late", "p99 ms")
     for dimension, groups in fleet.by.items():
@@ -117,7 +117,7 @@ def breakdown(fleet: Fleet) -> Iterator[Table]:
             names.sort(key=lambda name: -groups[name].episodes.false)
         if names:
             rows = [(name, *_row(groups[name])) for name in names]
-            yield Table(f"By {dimension}", (dimension, *header), rows)
+            yield FleetTable(f"By {dimension}", (dimension, *header), rows)
 
 
 def _figures(tally: Tally) -> dict[str, Any]:
@@ -174,12 +174,14 @@ def _row(tally: Tally) -> tuple[object, ...]:
 
 def _hotspot_table(
     title: str, spots: Sequence[tuple[Cell, Episodes]], owner: str, unit: str
-) -> Table:
+) -> FleetTable:
     rows = [
         (c.owner, f"{c.x} to {c.x + c.size}", f"{c.y} to {c.y + c.size}", *_counts(found).values())
         for c, found in spots
     ]
-    return Table(title, (owner, f"x {unit}", f"y {unit}", "stops", "false", "no label"), rows, 3)
+    return FleetTable(
+        title, (owner, f"x {unit}", f"y {unit}", "stops", "false", "no label"), rows, 3
+    )
 
 
 def _interval(rate: Rate) -> str:

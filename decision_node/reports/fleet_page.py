@@ -9,9 +9,8 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from decision_node.monitoring.fleet import Budget, Fleet
-from decision_node.monitoring.periods import UNKNOWN
-from decision_node.monitoring.tally import Tally
+from decision_node.fleet.monitor import Budget, Fleet
+from decision_node.fleet.tally import UNKNOWN, Tally
 from decision_node.reports.fleet import breakdown, headlines, overview
 from decision_node.reports.page import ACCENT, CLEAR, HAZARD, MUTED, chart, render, svg
 

@@ -8,15 +8,15 @@ from typing import Any
 
 from decision_node.core.units import NS_PER_S
 from decision_node.policy_file import policy_id
-from decision_node.recording.model import Label
+from decision_node.recording import Label
+from decision_node.replay.dataset import DatasetReplay, Event, JudgedStop, PolicyChange
 from decision_node.reports.terminal import figure, say, table
-from decision_node.tuning.replay_dataset import Comparison, Event, JudgedStop, Run
 
 TERMINAL_ROWS = 30
 _JUDGEMENTS = {Label.CLEAR: "false", Label.HAZARD: "right", Label.UNLABELLED: "unlabelled"}
 
 
-def replay_json(run: Run, comparison: Comparison | None, beta: float) -> dict[str, Any]:
+def replay_json(run: DatasetReplay, comparison: PolicyChange | None, beta: float) -> dict[str, Any]:
     result = _run_json(run, beta)
     if comparison:
         lost, gained = (
@@ -33,7 +33,7 @@ def replay_json(run: Run, comparison: Comparison | None, beta: float) -> dict[st
     return result
 
 
-def replay_notes(run: Run, comparison: Comparison | None) -> Iterator[str]:
+def replay_notes(run: DatasetReplay, comparison: PolicyChange | None) -> Iterator[str]:
     yield from dict.fromkeys([*run.notes, *(comparison.after.notes if comparison else ())])
     recordings = run.dataset.recordings
     if any(recording.duration_ns is None for recording in recordings):
@@ -43,7 +43,7 @@ def replay_notes(run: Run, comparison: Comparison | None) -> Iterator[str]:
         yield "a rollout's stops follow its policy swaps; counts and events use its first policy"
 
 
-def print_replay(run: Run, comparison: Comparison | None, beta: float) -> None:
+def print_replay(run: DatasetReplay, comparison: PolicyChange | None, beta: float) -> None:
     say(f"Frames: {run.frames:,}. Stops: {len(run.stops):,}.", "bold")
     _print_audits(run)
     if comparison is None:
@@ -63,12 +63,12 @@ def print_replay(run: Run, comparison: Comparison | None, beta: float) -> None:
         _print_rows(("recording", "start s", "end s"), rows, 1)
 
 
-def _knows_events(run: Run) -> bool:
+def _knows_events(run: DatasetReplay) -> bool:
     """Without any, an empty list of lost hazards would read as good news."""
     return bool(run.figures and run.figures.caught)
 
 
-def _run_json(run: Run, beta: float) -> dict[str, Any]:
+def _run_json(run: DatasetReplay, beta: float) -> dict[str, Any]:
     result: dict[str, Any] = {
         "policy": policy_id(run.dataset.policy),
         "frames": run.frames,
@@ -110,7 +110,7 @@ def _event_json(event: Event) -> dict[str, Any]:
     return {"recording": event.recording, "start": event.start_s, "end": event.end_s}
 
 
-def _print_audits(run: Run) -> None:
+def _print_audits(run: DatasetReplay) -> None:
     if run.matches_recorded:
         say("The replay matches every recorded decision, output and score.", "green")
     for each in run.audits:
@@ -132,7 +132,7 @@ def _print_rows(header: Sequence[str], rows: Sequence[Sequence[object]], text_co
         say(f"{len(rows) - TERMINAL_ROWS:,} more are in --json.")
 
 
-def _print_figures(runs: dict[str, Run], beta: float) -> None:
+def _print_figures(runs: dict[str, DatasetReplay], beta: float) -> None:
     columns = {}
     for name, run in runs.items():
         if figures := run.figures:

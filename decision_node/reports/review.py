@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from decision_node.labelling.server import Assets
 from decision_node.reports.page import render
+from decision_node.review.server import Assets
 
 _TYPES = {".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8"}
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from decision_node.reports.terminal import figure, say, table
-from decision_node.sources.survey import Detector, Survey, TopicSummary
-from decision_node.sources.timing import Spread
+from decision_node.survey.survey import Detector, Survey, TopicSummary
+from decision_node.survey.timing import Spread
 
 _CLASSES_SHOWN = 12
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from markupsafe import Markup
 
-from decision_node.recording.model import Flags, Label
+from decision_node.recording import Flags, Label
 from decision_node.reports.page import ACCENT, CLEAR, GOOD, HAZARD, MUTED, chart, svg
 from decision_node.tuning.calibration import Calibration
 from decision_node.tuning.sweep import Curve

@@ -9,7 +9,7 @@ import numpy as np
 
 from decision_node.core.policy import DEFAULT_THRESHOLD
 from decision_node.core.units import NS_PER_S
-from decision_node.recording.model import Flags, Ints
+from decision_node.recording import Flags, Ints
 from decision_node.reports import tuning_charts
 from decision_node.reports.band import BandSection
 from decision_node.reports.page import render

@@ -11,22 +11,22 @@ from typing import Any
 from decision_node.core.policy import Model
 from decision_node.core.units import NS_PER_MS
 from decision_node.errors import InputError
+from decision_node.messages.layout import layout_of_class
+from decision_node.messages.reader import InvalidMessage
+from decision_node.messages.walk import compile_fields
+from decision_node.models.images import ImageReader
+from decision_node.models.model_file import load_model
+from decision_node.models.outputs import MIN_SCORE
+from decision_node.models.session import Session
 from decision_node.ros.detections import DetectionPublisher
 from decision_node.ros.loop import Loop, make_loop
 from decision_node.ros.runtime import declare, refuse_unknown, ros_node
 from decision_node.ros.subscriptions import RawSubscription, message_class
-from decision_node.sources.fields import compile_fields
-from decision_node.sources.layout import layout_of_class
-from decision_node.sources.reader import InvalidMessage
-from decision_node.verifier.images import ImageReader
-from decision_node.verifier.model_file import load_model
-from decision_node.verifier.outputs import MIN_SCORE
-from decision_node.verifier.session import Session
 
 _DISCOVERY_NS = 200 * NS_PER_MS
 
 
-class Detector:
+class DetectorNode:
     """An image that it cannot score gives no message, so that the decision node goes stale."""
 
     def __init__(
@@ -67,7 +67,7 @@ def run(arguments: Sequence[str]) -> None:
             raise InputError(f"parameter min_score is {min_score}; use 0 to 1")
         model = load_model(Path(os.path.expanduser(description)))
         with closing(make_loop(node)) as loop:
-            detector = Detector(node, loop, model, class_name, min_score)
+            detector = DetectorNode(node, loop, model, class_name, min_score)
             while not ending.is_set():
                 loop.run_once(_DISCOVERY_NS)
                 detector.images.follow_publishers()

@@ -10,10 +10,10 @@ from typing import Any
 from decision_node.core.policy import Policy
 from decision_node.core.units import NS_PER_S, to_ns
 from decision_node.errors import InputError, suggest
+from decision_node.messages.layout import layout_of_class
+from decision_node.messages.walk import compile_fields
 from decision_node.ros.inbox import Listener, resolve
 from decision_node.ros.subscriptions import message_class
-from decision_node.sources.fields import compile_fields
-from decision_node.sources.layout import layout_of_class
 
 STRING = "std_msgs/msg/String"
 MAX_IDS = 8

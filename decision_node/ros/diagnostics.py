@@ -16,9 +16,9 @@ from decision_node.core.output import Output
 from decision_node.core.policy import Policy
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import printable
-from decision_node.monitoring.alarm import RateAlarm
-from decision_node.monitoring.health import Health, RecorderHealth, SourceHealth
-from decision_node.monitoring.prometheus import MetricsEndpoint
+from decision_node.health.alarm import RateAlarm
+from decision_node.health.prometheus import MetricsEndpoint
+from decision_node.health.status import Health, RecorderHealth, SourceHealth
 from decision_node.ros.feeds import Feed
 from decision_node.ros.outputs import ERROR, OK, WARN, status, status_array
 from decision_node.ros.settings import Settings

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from decision_node.core.decision import Cause, Decision
 from decision_node.core.output import Output
 from decision_node.core.units import NS_PER_S
+from decision_node.messages.sharing import SHARED
 from decision_node.ros.feeds import Feed
 from decision_node.ros.inbox import Inbox
-from decision_node.sources.sharing import SHARED
 
 _PLAIN = {
     Cause.SHUTDOWN: "the node is exiting",

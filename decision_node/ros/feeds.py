@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING, Protocol
 from decision_node.core.decision import Cause
 from decision_node.core.inputs import Frame
 from decision_node.core.policy import Liveness, Policy, Reading
-from decision_node.monitoring.source_watch import SourceWatch
-from decision_node.ros.inbox import Keep, Listener
-from decision_node.ros.subscriptions import message_class
-from decision_node.sources.checks import SourceCheck
-from decision_node.sources.layout import Layout, layout_of_class
-from decision_node.sources.reader import (
-    Camera,
+from decision_node.health.source_watch import SourceWatch
+from decision_node.messages.checks import SourceCheck
+from decision_node.messages.layout import Layout, layout_of_class
+from decision_node.messages.reader import (
+    CameraStamps,
     InvalidMessage,
     Scored,
     compile_liveness,
     compile_reader,
     count_of,
 )
-from decision_node.sources.sharing import POOL_NS, SHARED, SHARED_NS, SHARED_WARNING, Pool, Senders
+from decision_node.messages.sharing import POOL_NS, SHARED, SHARED_NS, SHARED_WARNING, Pool, Senders
+from decision_node.ros.inbox import Keep, Listener
+from decision_node.ros.subscriptions import message_class
 
 if TYPE_CHECKING:
     from decision_node.ros.second_opinion import SecondOpinion
@@ -123,7 +123,7 @@ class Feed:
         layout = _layout(alive.type)
         read = compile_liveness(alive, layout)
         for topic, type_name in alive.camera.items():
-            camera = Camera(topic, _layout(type_name))
+            camera = CameraStamps(topic, _layout(type_name))
             read = camera.dating(read)
             self.listeners.append(Listener(topic, type_name, Keep.ALL, _bytes_to(camera.hear)))
         self._listen(alive.topic, alive.type, read, bool(count_of(alive, layout)))

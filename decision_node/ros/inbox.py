@@ -13,9 +13,9 @@ from rclpy.expand_topic_name import expand_topic_name
 from rclpy.validate_full_topic_name import validate_full_topic_name
 
 from decision_node.errors import InputError
+from decision_node.messages.layout import layout_of_class
 from decision_node.ros.loop import Loop
 from decision_node.ros.subscriptions import RawSubscription
-from decision_node.sources.layout import layout_of_class
 
 
 class Keep(IntEnum):

@@ -28,7 +28,7 @@ from decision_node.core.sim_time import SimTime
 from decision_node.core.units import NS_PER_HOUR, NS_PER_MS, NS_PER_S, to_ns
 from decision_node.errors import InputError
 from decision_node.policy_file import load_policy
-from decision_node.recording.rollouts.journal import Entry
+from decision_node.rollouts.journal import Entry
 from decision_node.ros.detector_ids import DetectorIds
 from decision_node.ros.diagnostics import Diagnostics, Moment
 from decision_node.ros.explain import Now, explain

@@ -16,7 +16,7 @@ from decision_node.core.inputs import Frame
 from decision_node.core.output import Output
 from decision_node.core.policy import Policy
 from decision_node.core.units import NS_PER_MS, NS_PER_S
-from decision_node.monitoring.source_watch import age_ns
+from decision_node.health.source_watch import age_ns
 from decision_node.policy_file import policy_id
 
 DEPTH = 100

@@ -18,17 +18,17 @@ from decision_node.core.machine import Machine
 from decision_node.core.output import OutputStage
 from decision_node.core.units import NS_PER_HOUR, NS_PER_S, to_ns
 from decision_node.errors import InputError, require
-from decision_node.monitoring.health import RecorderHealth
-from decision_node.recording.rollouts.journal import LABEL_TYPE, Entry, Header
-from decision_node.recording.rollouts.latched import Latched, Publishers
-from decision_node.recording.rollouts.mark_sharing import MarkSharing
-from decision_node.recording.rollouts.orders import Begin, Declare, Message, Storage
-from decision_node.recording.rollouts.recorder import Recorder
+from decision_node.health.status import RecorderHealth
+from decision_node.messages.definitions import definition_of
+from decision_node.messages.layout import layout_of_class
+from decision_node.rollouts.journal import LABEL_TYPE, Entry, Header
+from decision_node.rollouts.latched import Latched, Publishers
+from decision_node.rollouts.mark_sharing import MarkSharing
+from decision_node.rollouts.orders import Begin, Declare, DiskLimits, Message
+from decision_node.rollouts.recorder import Recorder
 from decision_node.ros.inbox import Inbox, Keep, Listener, Topic
 from decision_node.ros.settings import Settings, pairs
 from decision_node.ros.subscriptions import message_class
-from decision_node.sources.definitions import definition_of
-from decision_node.sources.layout import layout_of_class
 
 JUMP_NS = 60 * NS_PER_S
 RETRY_NS = 2 * NS_PER_S
@@ -87,7 +87,7 @@ class Rollouts:
         # Room for a whole rollout is made before each begins, so one must be a part of the quota.
         rotate_bytes = min(round(settings.rotate_mb * 1e6), quota_bytes // 4)
         folder = Path(os.path.expanduser(settings.rollout_dir)).absolute()
-        self._storage = Storage(folder, rotate_bytes, quota_bytes)
+        self._storage = DiskLimits(folder, rotate_bytes, quota_bytes)
         self._recorder = Recorder(self._storage)
 
     def prepare(self, ros_ns: int, number: int) -> None:

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from decision_node.core.policy import Model, Reading, Source
 from decision_node.core.units import NS_PER_MS
 from decision_node.errors import InputError
+from decision_node.messages.layout import Layout, layout_of_class
+from decision_node.messages.presets import select_fields
+from decision_node.messages.reader import InvalidMessage, Scored, compile_liveness, compile_reader
+from decision_node.messages.walk import compile_fields
+from decision_node.models.client import Answer, Verifier
+from decision_node.models.crops import WHOLE, Crops, compile_crops
+from decision_node.models.pairing import Pairing
 from decision_node.ros.subscriptions import message_class
-from decision_node.sources.fields import compile_fields
-from decision_node.sources.layout import Layout, layout_of_class
-from decision_node.sources.presets import select_fields
-from decision_node.sources.reader import InvalidMessage, Scored, compile_liveness, compile_reader
-from decision_node.verifier.client import Answer, Verifier
-from decision_node.verifier.crops import WHOLE, Crops, compile_crops
-from decision_node.verifier.pairing import Pairing
 
 
 class SecondOpinion:

@@ -11,11 +11,11 @@ from typing import Any
 
 from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
 from decision_node.errors import InputError
+from decision_node.messages.layout import layout_of_class
 from decision_node.ros.loop import Loop, make_loop
 from decision_node.ros.runtime import ros_node
 from decision_node.ros.subscriptions import RawSubscription, message_class
-from decision_node.sources.layout import layout_of_class
-from decision_node.sources.survey import Survey, Surveyor, TopicSummary
+from decision_node.survey.survey import Survey, Surveyor, TopicSummary
 
 _DISCOVER_EVERY_NS = 250 * NS_PER_MS
 _WARM_UP_NS = NS_PER_S

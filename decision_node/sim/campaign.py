@@ -10,15 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from decision_node.errors import InputError
+from decision_node.models.model_file import load_model
 from decision_node.policy_file import load_policy
 from decision_node.ros.runtime import ros_arguments
-from decision_node.ros.sim_topics import (
-    BASE_TOPIC,
-    DETECTIONS_TOPIC,
-    GATE_TOPIC,
-    IMAGE_TOPIC,
-    RECORDED_TOPICS,
-)
 from decision_node.sim.encounters import draw_encounters
 from decision_node.sim.environment import (
     default_policy,
@@ -26,10 +20,16 @@ from decision_node.sim.environment import (
     gazebo_environment,
     keep_to_loopback,
 )
-from decision_node.sim.metrics import Figures, Sample, measure
+from decision_node.sim.metrics import CampaignFigures, PoseSample, measure
 from decision_node.sim.processes import Processes
 from decision_node.sim.stage import Stage, open_stage
-from decision_node.verifier.model_file import load_model
+from decision_node.sim.topics import (
+    BASE_TOPIC,
+    DETECTIONS_TOPIC,
+    GATE_TOPIC,
+    IMAGE_TOPIC,
+    RECORDED_TOPICS,
+)
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Run:
-    figures: Figures
+class CampaignResult:
+    figures: CampaignFigures
     real_time_factor: float
     """From the first scene to the last, so without the processes' start-up."""
 
@@ -67,8 +67,8 @@ def find_policy(name: str, model: Path | None) -> Path | None:
     return path
 
 
-def run_campaign(setup: Setup, count: int, progress: Callable[[int, int], None]) -> Run:
-    samples: list[Sample] = []
+def run_campaign(setup: Setup, count: int, progress: Callable[[int, int], None]) -> CampaignResult:
+    samples: list[PoseSample] = []
     with simulation(setup) as (stage, processes):
         for sample in stage.play(draw_encounters(count, setup.seed), processes.check):
             if not samples:
@@ -77,7 +77,7 @@ def run_campaign(setup: Setup, count: int, progress: Callable[[int, int], None])
             progress(sample.encounter, count)
         wall_s = time.monotonic() - began_s
     figures = measure(samples)
-    return Run(figures, figures.sim_s / wall_s)
+    return CampaignResult(figures, figures.sim_s / wall_s)
 
 
 @contextmanager
@@ -87,7 +87,7 @@ def simulation(setup: Setup) -> Iterator[tuple[Stage, Processes]]:
     # The stage comes first because it takes over SIGINT and SIGTERM until the others have ended.
     with open_stage(setup.policy is not None) as stage, Processes(gazebo_environment()) as others:
         if not setup.attach:
-            stage.refuse_company()
+            stage.require_empty_domain()
             _start(setup, others)
         yield stage, others
 

@@ -9,17 +9,17 @@ from pathlib import Path
 
 from decision_node.core.policy import DEFAULT_THRESHOLD, Policy, Reading, Source
 from decision_node.core.units import NS_PER_S
+from decision_node.data.dataset import load_dataset
 from decision_node.errors import InputError
 from decision_node.files import write_atomically
 from decision_node.policy_file import save_policy
-from decision_node.recording.dataset import load_dataset
-from decision_node.recording.model import DataOptions, Label
-from decision_node.ros.demo_player import Player
+from decision_node.recording import DataOptions, Label
+from decision_node.replay import dataset as replay_dataset
 from decision_node.ros.runtime import ros_arguments, ros_node
-from decision_node.sim.demo_scene import RATE_HZ, Scene, as_table, draw_scene
+from decision_node.sim.demo_player import Player
+from decision_node.sim.demo_scene import RATE_HZ, DemoScene, as_table, draw_scene
 from decision_node.sim.environment import keep_to_loopback
 from decision_node.sim.processes import Processes
-from decision_node.tuning import replay_dataset
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.tune import Tuning, tune
 
@@ -30,7 +30,7 @@ _REQUIREMENTS = Requirements()
 
 
 @dataclass(frozen=True)
-class Trial:
+class DemoResult:
     """What the node did on the new scene under one policy, read from its rollout."""
 
     threshold: float
@@ -40,7 +40,9 @@ class Trial:
     matches_recorded: bool | None
 
 
-def run_demo(folder: Path, seed: int, tell: Callable[[str], None]) -> tuple[Tuning, list[Trial]]:
+def run_demo(
+    folder: Path, seed: int, tell: Callable[[str], None]
+) -> tuple[Tuning, list[DemoResult]]:
     """The tuning, and the trials of the default policy and of the tuned one."""
     keep_to_loopback()
     first, second = draw_scene(PEOPLE, 2 * seed), draw_scene(PEOPLE, 2 * seed + 1)
@@ -61,14 +63,14 @@ def run_demo(folder: Path, seed: int, tell: Callable[[str], None]) -> tuple[Tuni
     ]
 
 
-def _trial(scene: Scene, policy: Path, rollout_dir: Path) -> Trial:
+def _trial(scene: DemoScene, policy: Path, rollout_dir: Path) -> DemoResult:
     _drive(scene, policy, rollout_dir)
     dataset = load_dataset([rollout_dir], _LABELLED)
     run = replay_dataset.run(dataset, _LABELLED, _REQUIREMENTS.deadline_s)
     if run.figures is None:
         raise InputError(f"{rollout_dir} holds no labels; is the disk full?")
     caught = list(run.figures.caught.values())
-    return Trial(
+    return DemoResult(
         dataset.policy.sources["camera"].threshold,
         len(caught),
         caught.count(False),
@@ -77,7 +79,7 @@ def _trial(scene: Scene, policy: Path, rollout_dir: Path) -> Trial:
     )
 
 
-def _drive(scene: Scene, policy: Path, rollout_dir: Path) -> None:
+def _drive(scene: DemoScene, policy: Path, rollout_dir: Path) -> None:
     # In a namespace of its own, the demo's clock and scores cannot reach a node that is in use.
     rules = [f"__ns:=/demo_{uuid.uuid4().hex[:8]}"]
     rules += [f"/{topic}:={topic}" for topic in ("clock", "score", "hazard", "diagnostics")]

@@ -8,14 +8,14 @@ import numpy as np
 from scipy.signal import lfilter
 from scipy.special import expit
 
-from decision_node.recording.model import Flags, Floats
+from decision_node.recording import Flags, Floats
 
 RATE_HZ = 10
 _CUT_OFF = 0.05
 
 
 @dataclass(frozen=True)
-class Scene:
+class DemoScene:
     """One value a frame."""
 
     hazard: Flags
@@ -23,7 +23,7 @@ class Scene:
     lidar: Floats
 
 
-def draw_scene(people: int, seed: int) -> Scene:
+def draw_scene(people: int, seed: int) -> DemoScene:
     """Some people are hard to see for as long as they stay, and some things look like people."""
     rng = np.random.default_rng(seed)
     # Stretches take turns: clear, a person, clear, and so on, ending clear.
@@ -37,10 +37,10 @@ def draw_scene(people: int, seed: int) -> Scene:
         score = np.round(expit(np.repeat(level, frames) + flicker), 3)
         return np.where(score < _CUT_OFF, 0.0, score)
 
-    return Scene(np.repeat(person, frames), detector(0.4, -4.0), detector(1.5, -4.5))
+    return DemoScene(np.repeat(person, frames), detector(0.4, -4.0), detector(1.5, -4.5))
 
 
-def as_table(scenes: dict[str, Scene]) -> str:
+def as_table(scenes: dict[str, DemoScene]) -> str:
     """A score table in CSV, with a recording for each scene."""
     lines = ["recording,time,camera,lidar,label"]
     for name, scene in scenes.items():

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from decision_node.core.gate import ZERO, Velocity
 from decision_node.core.units import to_ns
-from decision_node.sim.encounters import SPEED_M_S, Encounter, Kind
-from decision_node.sim.geometry import ACTOR_RADIUS_M, Pose, Scene
+from decision_node.sim.encounters import SPEED_M_S, Encounter, EncounterKind
+from decision_node.sim.geometry import ACTOR_RADIUS_M, Pose, TrueScene
 
 FINISH_M = 3.5
 """A pass ends this far beyond the walkway."""
@@ -46,14 +46,14 @@ class Director:
     def finished(self) -> bool:
         return self.played == len(self._encounters)
 
-    def step(self, scene: Scene) -> Orders:
+    def step(self, scene: TrueScene) -> Orders:
         if self.driving and scene.robot.x_m * self._direction >= FINISH_M:
             self.played, self.driving = self.played + 1, False
         if self.finished:
             return Orders()
 
         encounter = self._encounters[self.played]
-        person_acts = encounter.kind is not Kind.COAT_STAND
+        person_acts = encounter.kind is not EncounterKind.COAT_STAND
         actor, extra = scene.person, scene.coat_stand
         if not person_acts:
             actor, extra = extra, actor
@@ -78,7 +78,7 @@ class Director:
         )
         return min(max(_GAIN_PER_S * error_rad, -_TURN_RAD_S), _TURN_RAD_S)
 
-    def _act(self, scene: Scene, actor: Pose, encounter: Encounter) -> Velocity:
+    def _act(self, scene: TrueScene, actor: Pose, encounter: Encounter) -> Velocity:
         gap_m = scene.from_bumper(actor)[0] - ACTOR_RADIUS_M
         if gap_m <= encounter.cue_m:
             self._cue_ns = min(self._cue_ns, scene.time_ns)

@@ -15,7 +15,7 @@ _RUN_UP_S = 0.8
 """How long a person who crosses walks before reaching the lane."""
 
 
-class Kind(str, Enum):
+class EncounterKind(str, Enum):
     STANDS = "stands"
     CROSSES = "crosses"
     BYSTANDER = "bystander"
@@ -23,7 +23,12 @@ class Kind(str, Enum):
 
 
 # Dealt as a shuffled deck, so that every eight encounters hold exactly six events.
-_DECK = (*[Kind.STANDS] * 3, *[Kind.CROSSES] * 3, Kind.BYSTANDER, Kind.COAT_STAND)
+_DECK = (
+    *[EncounterKind.STANDS] * 3,
+    *[EncounterKind.CROSSES] * 3,
+    EncounterKind.BYSTANDER,
+    EncounterKind.COAT_STAND,
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Encounter:
     nothing but its own stop prevents a contact.
     """
 
-    kind: Kind
+    kind: EncounterKind
     x_m: float
     y_m: float
     cue_m: float
@@ -52,13 +57,17 @@ def draw_encounters(count: int, seed: int) -> list[Encounter]:
     return encounters[:count]
 
 
-def _draw(kind: Kind, rng: random.Random) -> Encounter:
+def _draw(kind: EncounterKind, rng: random.Random) -> Encounter:
     x_m, side, pace_m_s = rng.uniform(-0.4, 0.4), rng.choice((-1, 1)), rng.uniform(0.6, 1.2)
-    if kind is Kind.CROSSES:
+    if kind is EncounterKind.CROSSES:
         start_m = LANE_HALF_WIDTH_M + ACTOR_RADIUS_M + pace_m_s * _RUN_UP_S
         cue_m = rng.uniform(1.3, 1.9) + SPEED_M_S * _RUN_UP_S
         return Encounter(kind, x_m, side * start_m, cue_m, 0.0, -side * pace_m_s)
     # The coat stand is in the camera's zone, yet the robot could pass it.
-    offsets_m = {Kind.STANDS: (0, 0.25), Kind.COAT_STAND: (0.6, 0.7), Kind.BYSTANDER: (1.1, 1.4)}
+    offsets_m = {
+        EncounterKind.STANDS: (0, 0.25),
+        EncounterKind.COAT_STAND: (0.6, 0.7),
+        EncounterKind.BYSTANDER: (1.1, 1.4),
+    }
     y_m = side * rng.uniform(*offsets_m[kind])
     return Encounter(kind, x_m, y_m, HAZARD_RANGE_M, rng.uniform(2, 3.5), side * pace_m_s)

@@ -17,9 +17,9 @@ from decision_node.core.units import NS_PER_MS
 from decision_node.documents import read_yaml
 from decision_node.ros.loop import make_loop
 from decision_node.ros.runtime import declare, ros_node
-from decision_node.ros.sim_bridge import Bridge
-from decision_node.ros.sim_pacer import Pacer
+from decision_node.sim.bridge import Bridge
 from decision_node.sim.environment import WORLD_FOLDER
+from decision_node.sim.pacer import Pacer
 from decision_node.sim.synthetic import PERIOD_NS
 
 SCENE_NS = 50 * NS_PER_MS

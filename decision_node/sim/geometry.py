@@ -33,7 +33,7 @@ class Pose(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scene:
+class TrueScene:
     """The simulator's true poses at one moment."""
 
     time_ns: int
@@ -42,7 +42,7 @@ class Scene:
     coat_stand: Pose
 
     @classmethod
-    def of(cls, time_ns: int, poses: Mapping[str, tuple[float, float, float]]) -> Scene:
+    def of(cls, time_ns: int, poses: Mapping[str, tuple[float, float, float]]) -> TrueScene:
         return cls(time_ns, *(Pose(*poses[model]) for model in MODELS))
 
     def from_bumper(self, actor: Pose) -> tuple[float, float]:

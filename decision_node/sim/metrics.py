@@ -11,14 +11,14 @@ from itertools import groupby
 from decision_node.core.decision import SIGHTINGS, Cause
 from decision_node.core.units import NS_PER_S
 from decision_node.sim.encounters import SPEED_M_S
-from decision_node.sim.geometry import BRAKING_M_S2, Scene
+from decision_node.sim.geometry import BRAKING_M_S2, TrueScene
 
 _AT_REST_M_S = 0.01
 
 
 @dataclass(frozen=True)
-class Sample:
-    scene: Scene
+class PoseSample:
+    scene: TrueScene
     encounter: int
     driving: bool
     """False during the turn before the encounter's pass."""
@@ -27,7 +27,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Figures:
+class CampaignFigures:
     encounters: int
     events: int
     """Encounters in which the person was a hazard."""
@@ -46,7 +46,7 @@ class Figures:
     sim_s: float
 
 
-def measure(samples: Sequence[Sample]) -> Figures:
+def measure(samples: Sequence[PoseSample]) -> CampaignFigures:
     encounters = [list(group) for _, group in groupby(samples, lambda sample: sample.encounter)]
     clearances_m = [min(sample.scene.clearance_m for sample in each) for each in encounters]
     stops = list(_spans(samples, lambda sample: sample.reason is not None))
@@ -54,7 +54,7 @@ def measure(samples: Sequence[Sample]) -> Figures:
     false_stops = [samples[stop] for stop in sightings if not _has_hazard(samples[stop])]
     distances_m = [d for stop in stops if (d := _stopping_distance_m(samples, stop)) is not None]
     passes = [samples[span] for span in _spans(samples, lambda sample: sample.driving)]
-    return Figures(
+    return CampaignFigures(
         encounters=len(encounters),
         events=sum(map(_has_hazard, encounters)),
         contacts=clearances_m.count(0),
@@ -70,11 +70,11 @@ def measure(samples: Sequence[Sample]) -> Figures:
     )
 
 
-def speed_m_s(before: Sample, after: Sample) -> float:
+def speed_m_s(before: PoseSample, after: PoseSample) -> float:
     return _metres(before, after) / _seconds(before, after)
 
 
-def _spans(samples: Sequence[Sample], wanted: Callable[[Sample], bool]) -> Iterator[slice]:
+def _spans(samples: Sequence[PoseSample], wanted: Callable[[PoseSample], bool]) -> Iterator[slice]:
     start = 0
     for is_wanted, group in groupby(samples, wanted):
         end = start + len(list(group))
@@ -83,11 +83,11 @@ def _spans(samples: Sequence[Sample], wanted: Callable[[Sample], bool]) -> Itera
         start = end
 
 
-def _has_hazard(samples: Sequence[Sample]) -> bool:
+def _has_hazard(samples: Sequence[PoseSample]) -> bool:
     return any(sample.scene.hazard for sample in samples)
 
 
-def _stopping_distance_m(samples: Sequence[Sample], stop: slice) -> float | None:
+def _stopping_distance_m(samples: Sequence[PoseSample], stop: slice) -> float | None:
     # The decision fell between two samples. Counting from the earlier never flatters it.
     decided = stop.start - 1
     if decided < 1 or speed_m_s(samples[decided - 1], samples[decided]) < 0.98 * SPEED_M_S:
@@ -98,14 +98,14 @@ def _stopping_distance_m(samples: Sequence[Sample], stop: slice) -> float | None
     return None
 
 
-def _time_lost_s(start: Sample, finish: Sample) -> float:
+def _time_lost_s(start: PoseSample, finish: PoseSample) -> float:
     gathering_speed_s = SPEED_M_S / (2 * BRAKING_M_S2)
     return max(_seconds(start, finish) - _metres(start, finish) / SPEED_M_S - gathering_speed_s, 0)
 
 
-def _seconds(before: Sample, after: Sample) -> float:
+def _seconds(before: PoseSample, after: PoseSample) -> float:
     return (after.scene.time_ns - before.scene.time_ns) / NS_PER_S
 
 
-def _metres(before: Sample, after: Sample) -> float:
+def _metres(before: PoseSample, after: PoseSample) -> float:
     return math.dist(before.scene.robot[:2], after.scene.robot[:2])

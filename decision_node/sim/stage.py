@@ -11,11 +11,11 @@ from typing import Any
 from decision_node.core.units import to_ns
 from decision_node.errors import InputError
 from decision_node.ros.runtime import ros_node
-from decision_node.ros.sim_topics import Controls, TruePoses
 from decision_node.sim.director import Director, Orders
 from decision_node.sim.encounters import Encounter
-from decision_node.sim.geometry import MODELS, Scene
-from decision_node.sim.metrics import Sample
+from decision_node.sim.geometry import MODELS, TrueScene
+from decision_node.sim.metrics import PoseSample
+from decision_node.sim.topics import Controls, TruePoses
 
 PATIENCE_S = 60
 _DISCOVERY_S = 1.0
@@ -33,7 +33,7 @@ class Stage:
         self.node = node
         self._ending, self._poses, self._controls = ending, poses, controls
 
-    def refuse_company(self) -> None:
+    def require_empty_domain(self) -> None:
         """A made-up clock and made-up detections must not reach a real robot's node."""
         self._ending.wait(_DISCOVERY_S)
         names = self.node.get_node_names()
@@ -47,7 +47,7 @@ class Stage:
 
     def play(
         self, encounters: Sequence[Encounter], check: Callable[[], None] = lambda: None
-    ) -> Iterator[Sample]:
+    ) -> Iterator[PoseSample]:
         """One sample for each scene. ``check`` is called throughout, and may raise."""
         director, controls = Director(encounters), self._controls
         started = False
@@ -66,14 +66,14 @@ class Stage:
             if director.finished:
                 return
             if started:
-                yield Sample(scene, director.played, director.driving, controls.reason)
+                yield PoseSample(scene, director.played, director.driving, controls.reason)
 
-    def _scenes(self, check: Callable[[], None]) -> Iterator[Scene]:
+    def _scenes(self, check: Callable[[], None]) -> Iterator[TrueScene]:
         heard_s = time.monotonic()
         while not self._ending.is_set():
             check()
             for moment in self._poses.wait():
-                yield Scene.of(*moment)
+                yield TrueScene.of(*moment)
                 heard_s = time.monotonic()
             if time.monotonic() - heard_s > PATIENCE_S:
                 raise InputError(

@@ -21,7 +21,7 @@ from decision_node.sim.geometry import (
     FOCAL_PX,
     IMAGE_PX,
     MODELS,
-    Scene,
+    TrueScene,
 )
 
 PERIOD_NS = NS_PER_S // 10
@@ -59,7 +59,7 @@ class SyntheticDetector:
         self._misses_left = 0
         self._phantoms: list[Sighting | None] = []
 
-    def detect(self, scene: Scene) -> list[Sighting]:
+    def detect(self, scene: TrueScene) -> list[Sighting]:
         if (eastward := math.cos(scene.robot.yaw_rad) > 0) != self._eastward:
             self._eastward = eastward
             self._begin_pass()
@@ -106,15 +106,15 @@ class SyntheticDetector:
 def main(arguments: Sequence[str]) -> None:
     from decision_node.ros.detections import DetectionPublisher
     from decision_node.ros.runtime import declare, ros_node
-    from decision_node.ros.sim_topics import TruePoses
+    from decision_node.sim.topics import TruePoses
 
     with ros_node("synthetic_detector", arguments) as (node, ending):
         detector = SyntheticDetector(declare(node, "seed", 0, "Seeds the detector's errors."))
         publisher = DetectionPublisher(node, "person")
-        exposed: Scene | None = None
+        exposed: TrueScene | None = None
         with TruePoses(node, MODELS) as poses:
             while not ending.is_set():
-                for scene in (Scene.of(*moment) for moment in poses.wait()):
+                for scene in (TrueScene.of(*moment) for moment in poses.wait()):
                     # A frame comes out one scene after its exposure: that is its latency.
                     if exposed:
                         publisher.publish(exposed.time_ns, "camera", detector.detect(exposed))

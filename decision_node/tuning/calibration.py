@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decision_node.core.calibrators import LOGIT_CLIP, Calibrator
-from decision_node.recording.model import Floats, Label
-from decision_node.tuning.counts import share
+from decision_node.recording import Floats, Label
+from decision_node.stats.counts import share
+from decision_node.stats.timeline import Timeline, times
 from decision_node.tuning.fitting import clipped_logit, fit_isotonic, fit_platt, probabilities
 from decision_node.tuning.study import Study
-from decision_node.tuning.timeline import Timeline, times
 
 ISOTONIC_FRAMES = 1000
 ISOTONIC_FRAMES_PER_CLASS = 100

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decision_node.tuning.certificate import Certificate
+from decision_node.stats.certificate import Certificate
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.sweep import ROUNDING, Sweep
 

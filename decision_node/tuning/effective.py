@@ -15,9 +15,8 @@ import numpy as np
 from decision_node.core.machine import FUTURE_TOLERANCE_NS, OTHER_TIME_BASE_NS
 from decision_node.core.policy import Policy
 from decision_node.core.units import to_ns
-from decision_node.recording.model import Flags, Floats, Frames, Ints, Recording
-from decision_node.tuning.timeline import times
-from decision_node.tuning.windows import last_flagged, trailing_max, trailing_rank
+from decision_node.recording import Flags, Floats, Frames, Ints, Recording
+from decision_node.stats.timeline import last_flagged, times, trailing_max, trailing_rank
 
 ALWAYS = np.inf
 

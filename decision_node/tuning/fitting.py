@@ -7,7 +7,7 @@ from scipy.optimize import isotonic_regression, minimize
 from scipy.special import expit, logit
 
 from decision_node.core.calibrators import LOGIT_CLIP, Calibrator, Isotonic, Platt
-from decision_node.recording.model import Floats
+from decision_node.recording import Floats
 
 _DIGITS = 9
 """Enough for any probability, and short enough to read in a policy."""

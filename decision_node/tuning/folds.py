@@ -9,9 +9,9 @@ from enum import Enum
 import numpy as np
 from numpy.typing import NDArray
 
-from decision_node.recording.model import Flags, Ints, Label
-from decision_node.tuning.events import Events
-from decision_node.tuning.timeline import Timeline
+from decision_node.recording import Flags, Ints, Label
+from decision_node.stats.events import Events
+from decision_node.stats.timeline import Timeline
 
 _BLOCK_UNITS = 20
 _MOST_UNITS = 1000

@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from decision_node.core.policy import DEFAULT_THRESHOLD, Policy
-from decision_node.recording.model import Floats, Label
+from decision_node.recording import Floats, Label
+from decision_node.stats.counts import Counts, Difference, count, paired_interval, unit_counts
 from decision_node.tuning.choice import Choice
-from decision_node.tuning.counts import Counts, count
 from decision_node.tuning.effective import Prediction
 from decision_node.tuning.folds import outside
-from decision_node.tuning.paired import Difference, paired_interval, unit_counts
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Figures, Study
 from decision_node.tuning.tuner import Tuner

@@ -9,7 +9,7 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from decision_node import __version__
-from decision_node.tuning.certificate import Certificate
+from decision_node.stats.certificate import Certificate
 from decision_node.tuning.folds import outside
 from decision_node.tuning.held_out import HeldOut
 from decision_node.tuning.requirements import Requirements

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from decision_node.recording.model import Floats
-from decision_node.tuning.certificate import Certificate
+from decision_node.recording import Floats
+from decision_node.stats.certificate import Certificate
 from decision_node.tuning.effective import classify
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.sweep import Curve

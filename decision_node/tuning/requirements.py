@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Literal, get_args
 
 from decision_node.errors import InputError
-from decision_node.tuning.counts import Amount, Counts, share
+from decision_node.stats.counts import Amount, Counts, share
 
 Independent = Literal["events", "recordings", "rows"]
 Catch = Literal["first", "held"]

@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from decision_node.errors import InputError
-from decision_node.recording.model import Floats, Ints, Label, Recording
-from decision_node.tuning.certificate import Certificate, certify
-from decision_node.tuning.counts import Counts, count, share
+from decision_node.recording import Floats, Ints, Label, Recording
+from decision_node.stats.certificate import Certificate, certify
+from decision_node.stats.counts import Counts, count, share
+from decision_node.stats.events import Events, Outcomes, find_events
+from decision_node.stats.rates import Rate, poisson_rate
+from decision_node.stats.timeline import Timeline
 from decision_node.tuning.effective import Prediction
-from decision_node.tuning.events import Events, Outcomes, find_events
 from decision_node.tuning.folds import Folds, make_folds, outside
-from decision_node.tuning.rates import Rate, poisson_rate
 from decision_node.tuning.requirements import Requirements
-from decision_node.tuning.timeline import Timeline
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decision_node.recording.model import Flags, Floats, Ints, Label
-from decision_node.tuning.counts import Counts, share
+from decision_node.recording import Flags, Floats, Ints, Label
+from decision_node.stats.counts import Counts, share
+from decision_node.stats.false_stops import false_stop_ranges
 from decision_node.tuning.effective import Effective
-from decision_node.tuning.false_stops import false_stop_ranges
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Study
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from decision_node.core.policy import Policy
-from decision_node.recording.model import Dataset
+from decision_node.recording import Dataset
+from decision_node.stats.certificate import Certificate
 from decision_node.tuning.calibration import Calibration, choose_calibration
-from decision_node.tuning.certificate import Certificate
 from decision_node.tuning.held_out import HeldOut, cross_validate
 from decision_node.tuning.provenance import provenance
 from decision_node.tuning.refusal import Refusal, explain
@@ -54,18 +54,18 @@ class Tuning:
 
 
 def tune(
-    dataset: Dataset, requirements: Requirements, study: Study | None = None, rivals: int = 1
+    dataset: Dataset, requirements: Requirements, study: Study | None = None, n_searches: int = 1
 ) -> Tuning:
     """Tune the dataset's policy. Candidates that are given one ``study`` share its folds.
 
-    ``rivals`` is the number of searches, this one included, among which the caller chooses.
+    ``n_searches`` is the number of searches, this one included, among which the caller chooses.
     """
     start = dataset.policy
     banded = [name for name, source in start.sources.items() if source.band]
     for name in banded:
         start = start.with_source(name, band=None)
     study = study or Study.of(dataset.recordings, next(iter(start.sources)), requirements)
-    tuner = Tuner(study, start, rivals)
+    tuner = Tuner(study, start, n_searches)
     held_out = cross_validate(tuner, requirements)
     pick = tuner.pick(requirements)
     calibrations = {name: choose_calibration(tuner.pools(name)) for name in start.sources}

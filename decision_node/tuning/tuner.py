@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from decision_node.core.calibrators import Platt
 from decision_node.core.policy import Policy, Trigger
-from decision_node.recording.model import Floats
+from decision_node.recording import Floats
 from decision_node.tuning.calibration import Pools
 from decision_node.tuning.choice import Choice, choose
 from decision_node.tuning.effective import Effective, Prediction, effective_scores
@@ -39,18 +39,18 @@ class Pick:
 class Tuner:
     """Tunes one starting policy on one study, and keeps what can be used again.
 
-    ``rivals`` is the number of searches, this one included, among which the caller chooses.
+    ``n_searches`` is the number of searches, this one included, among which the caller chooses.
     """
 
-    def __init__(self, study: Study, start: Policy, rivals: int = 1) -> None:
-        self.study, self.start, self._rivals = study, start, rivals
+    def __init__(self, study: Study, start: Policy, n_searches: int = 1) -> None:
+        self.study, self.start, self._n_searches = study, start, n_searches
         self._effective: dict[tuple[Trigger, str], Effective] = {}
         self._pools: dict[str, Pools] = {}
         self._sweeps: dict[Trigger, tuple[object, Sweep]] = {}
 
     def on(self, study: Study) -> Tuner:
         """This tuner on other folds of the same frames, with its effective scores kept."""
-        tuner = Tuner(study, self.start, self._rivals)
+        tuner = Tuner(study, self.start, self._n_searches)
         tuner._effective = self._effective
         return tuner
 
@@ -63,7 +63,7 @@ class Tuner:
         picks = []
         for trigger in triggers:
             sweep = self._sweep(trigger, scales, requirements.max_false_stops_per_hour is not None)
-            choice = choose(sweep, requirements, without, len(triggers) * self._rivals, spent)
+            choice = choose(sweep, requirements, without, len(triggers) * self._n_searches, spent)
             policy = self._policy(trigger, scales, choice.threshold) if choice.threshold else None
             picks.append(Pick(policy, choice, sweep, spent))
         return max(picks, key=lambda pick: pick.choice.rank)

@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterator
 
 from decision_node.core.policy import DEFAULT_THRESHOLD, Source
-from decision_node.recording.model import Label
+from decision_node.recording import Label
+from decision_node.stats.counts import Difference
 from decision_node.tuning.folds import outside
-from decision_node.tuning.paired import Difference
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.tune import Tuning
 

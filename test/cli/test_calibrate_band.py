@@ -4,8 +4,8 @@ from scipy.special import expit
 
 from decision_node.core.policy import Reading, Source
 from decision_node.core.units import NS_PER_MS
+from decision_node.models.images import RAW
 from decision_node.policy_file import load_policy, save_policy
-from decision_node.verifier.images import RAW
 from test.support.bags import START_NS, scene, write_bag
 from test.support.cli import refusal, run
 from test.support.messages import DETECTIONS, image

@@ -2,9 +2,9 @@ from importlib.util import find_spec
 
 import pytest
 
-from decision_node.verifier.images import decode_compressed
-from decision_node.verifier.model_file import load_model
-from decision_node.verifier.session import Session
+from decision_node.models.images import decode_compressed
+from decision_node.models.model_file import load_model
+from decision_node.models.session import Session
 from test.support.cli import refusal, run
 
 

@@ -9,13 +9,13 @@ import pytest
 
 from decision_node.core.policy import Band, Reading, Source, Zone
 from decision_node.core.units import NS_PER_MS
+from decision_node.data.dataset import load_dataset
 from decision_node.errors import InputError
 from decision_node.files import sha256_of
+from decision_node.models.images import RAW
+from decision_node.models.offline import with_verifier_scores
 from decision_node.policy_file import save_policy
-from decision_node.recording.dataset import load_dataset
-from decision_node.recording.model import DataOptions
-from decision_node.verifier.images import RAW
-from decision_node.verifier.offline import with_verifier_scores
+from decision_node.recording import DataOptions
 from test.support.bags import START_NS, scene, write_bag
 from test.support.cli import refusal, run
 from test.support.messages import DETECTIONS, Box, image

@@ -7,7 +7,7 @@ import pytest
 from decision_node.evaluation import confirmation
 from decision_node.evaluation.lock import read_lock
 from decision_node.policy_file import load_policy
-from decision_node.recording.rollouts.folder import MARKS_FILE
+from decision_node.rollouts.folder import MARKS_FILE
 from test.support.cli import refusal, run
 from test.support.policies import make_policy
 from test.support.rollouts import START_NS, ScriptedRollout

@@ -8,7 +8,7 @@ from scipy.stats import binomtest
 from sklearn import metrics
 
 from decision_node.evaluation.bars import Bar, Metric, Over
-from decision_node.evaluation.field import prepare
+from decision_node.evaluation.candidates import prepare
 from decision_node.evaluation.scoring import Catches, Scorecard
 from decision_node.evaluation.specification_file import load_specification
 from test.support.cli import refusal, run

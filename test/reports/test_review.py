@@ -2,7 +2,7 @@
 
 import pytest
 
-from decision_node.recording.labels.label_file import read_intervals
+from decision_node.labels.label_file import read_intervals
 from test.support.reviews import serving, sit, write_walk
 
 expect = pytest.importorskip("playwright.sync_api").expect

@@ -22,14 +22,14 @@ from std_srvs.srv import Trigger
 from decision_node.core.decision import CONTINUE, Cause
 from decision_node.core.inputs import Frame
 from decision_node.core.output import Output
+from decision_node.data.bags.bag import open_bag
+from decision_node.data.dataset import load_dataset
+from decision_node.data.rollout import read_entries, read_header
 from decision_node.policy_file import load_policy
-from decision_node.recording.bags.bag import open_bag
-from decision_node.recording.dataset import load_dataset
-from decision_node.recording.model import DataOptions, Label
-from decision_node.recording.rollouts import journal
-from decision_node.recording.rollouts.reader import read_entries, read_header
-from decision_node.recording.rollouts.writer import RolloutWriter
-from decision_node.tuning.rates import judge_stops
+from decision_node.recording import DataOptions, Label
+from decision_node.rollouts import journal
+from decision_node.rollouts.writer import RolloutWriter
+from decision_node.stats.rates import judge_stops
 from test.support import messages
 from test.support.cli import run
 from test.support.robot import Robot

@@ -9,10 +9,10 @@ import pytest
 
 from decision_node.core.inputs import Verdict
 from decision_node.core.policy import Band, Liveness, Pending, Reading, Source
+from decision_node.data.bags.bag import find_recordings, open_bag
+from decision_node.data.rollout import read_entries
 from decision_node.errors import InputError
 from decision_node.policy_file import save_policy
-from decision_node.recording.bags.bag import find_recordings, open_bag
-from decision_node.recording.rollouts.reader import read_entries
 from test.support.cli import run
 from test.support.messages import DETECTIONS, Box, detections, image
 from test.support.onnx_models import nms_model, painted, red_image, redness_model
@@ -100,7 +100,7 @@ class Robot:
 
     def worker(self):
         children = psutil.Process(self.process.pid).children()
-        (worker,) = [c for c in children if "decision_node.verifier.worker" in c.cmdline()]
+        (worker,) = [c for c in children if "decision_node.models.worker" in c.cmdline()]
         return worker
 
     def finish(self):

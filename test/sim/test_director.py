@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from decision_node.sim.director import Director
-from decision_node.sim.encounters import Kind, draw_encounters
-from decision_node.sim.geometry import Pose, Scene
+from decision_node.sim.encounters import EncounterKind, draw_encounters
+from decision_node.sim.geometry import Pose, TrueScene
 
 STEP_S = 0.05
 
@@ -18,7 +18,7 @@ def play(encounters):
     poses = [Pose(-4, 0), Pose(0, 3), Pose(0, -3)]
     turns, passes = [[] for _ in encounters], [[] for _ in encounters]
     for step in range(400 * len(encounters)):
-        scene = Scene(round(step * STEP_S * 1e9), *poses)
+        scene = TrueScene(round(step * STEP_S * 1e9), *poses)
         orders = director.step(scene)
         if director.finished:
             return turns, passes
@@ -55,7 +55,7 @@ def test_every_eight_encounters_hold_the_same_mix():
 def test_only_people_who_stand_or_cross_become_a_hazard(campaign):
     for encounter, turn, scenes in zip(*campaign, strict=True):
         assert not any(scene.hazard for scene in turn)
-        in_the_way = encounter.kind in (Kind.STANDS, Kind.CROSSES)
+        in_the_way = encounter.kind in (EncounterKind.STANDS, EncounterKind.CROSSES)
         assert any(scene.hazard for scene in scenes) == in_the_way
 
 
@@ -66,15 +66,15 @@ def test_every_hazard_begins_far_enough_ahead_to_stop_for(campaign):
 
 def test_robot_that_never_stops_hits_everyone_who_stands_and_no_bystander(campaign):
     for encounter, _, scenes in zip(*campaign, strict=True):
-        if encounter.kind is not Kind.CROSSES:
+        if encounter.kind is not EncounterKind.CROSSES:
             hit = any(scene.clearance_m == 0 for scene in scenes)
-            assert hit == (encounter.kind is Kind.STANDS)
+            assert hit == (encounter.kind is EncounterKind.STANDS)
 
 
 def test_person_leaves_even_if_the_robot_stops_before_their_cue():
-    encounter = next(e for e in draw_encounters(8, seed=0) if e.kind is Kind.STANDS)
+    encounter = next(e for e in draw_encounters(8, seed=0) if e.kind is EncounterKind.STANDS)
     director, poses = Director([encounter]), (Pose(-4, 0), Pose(encounter.x_m, encounter.y_m))
-    orders = [director.step(Scene(s * 10**9, *poses, Pose(0, -3))) for s in range(12)]
+    orders = [director.step(TrueScene(s * 10**9, *poses, Pose(0, -3))) for s in range(12)]
     assert (orders[1].person.y, orders[-1].person.y) == (0, encounter.walk_m_s)
 
 

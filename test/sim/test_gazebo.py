@@ -11,7 +11,7 @@ import pytest
 
 from decision_node.core.decision import Cause
 from decision_node.core.units import NS_PER_S
-from decision_node.sim.encounters import Encounter, Kind
+from decision_node.sim.encounters import Encounter, EncounterKind
 from decision_node.sim.environment import default_policy
 from decision_node.sim.geometry import IMAGE_PX
 from decision_node.sim.metrics import measure, speed_m_s
@@ -20,8 +20,8 @@ from test.support.cli import refusal, run
 pytestmark = pytest.mark.gazebo
 
 POLICY = default_policy(model=None)
-IN_THE_WAY = Encounter(Kind.STANDS, x_m=0, y_m=0.1, cue_m=1.5, wait_s=3, walk_m_s=1)
-OUT_OF_THE_WAY = Encounter(Kind.BYSTANDER, x_m=0, y_m=1.3, cue_m=1.5, wait_s=3, walk_m_s=1)
+IN_THE_WAY = Encounter(EncounterKind.STANDS, x_m=0, y_m=0.1, cue_m=1.5, wait_s=3, walk_m_s=1)
+OUT_OF_THE_WAY = Encounter(EncounterKind.BYSTANDER, x_m=0, y_m=1.3, cue_m=1.5, wait_s=3, walk_m_s=1)
 
 
 def simulation(policy, **options):

@@ -3,8 +3,8 @@ import math
 import pytest
 
 from decision_node.core.decision import Cause
-from decision_node.sim.geometry import Pose, Scene
-from decision_node.sim.metrics import Sample, measure
+from decision_node.sim.geometry import Pose, TrueScene
+from decision_node.sim.metrics import PoseSample, measure
 
 STEP_S = 0.01
 AWAY = Pose(0, 50)
@@ -17,8 +17,8 @@ def drive(person=AWAY, stop_s=(0, 0), reason=Cause.HAZARD):
         stopped = stop_s[0] < step * STEP_S <= stop_s[1]
         speed = max(speed - STEP_S, 0) if stopped else min(speed + STEP_S, 1)
         x_m += speed * STEP_S
-        scene = Scene(step * 10_000_000, Pose(x_m, 0), person, AWAY)
-        samples.append(Sample(scene, 0, True, reason if stopped else None))
+        scene = TrueScene(step * 10_000_000, Pose(x_m, 0), person, AWAY)
+        samples.append(PoseSample(scene, 0, True, reason if stopped else None))
     return measure(samples)
 
 
@@ -36,7 +36,7 @@ def drive(person=AWAY, stop_s=(0, 0), reason=Cause.HAZARD):
     ],
 )
 def test_hazard_and_clearance_follow_from_true_poses(robot, person, hazard, clearance_m):
-    scene = Scene(0, robot, person, AWAY)
+    scene = TrueScene(0, robot, person, AWAY)
     assert (scene.hazard, scene.clearance_m) == (hazard, pytest.approx(clearance_m))
 
 

@@ -3,7 +3,7 @@ from statistics import median
 
 import pytest
 
-from decision_node.sim.geometry import Pose, Scene
+from decision_node.sim.geometry import Pose, TrueScene
 from decision_node.sim.synthetic import SyntheticDetector
 
 ORIGIN = Pose(0, 0)
@@ -12,7 +12,7 @@ AHEAD = Pose(2.1, 0)
 
 
 def watch(detector, person=AWAY, coat_stand=AWAY, frames=500, robot=ORIGIN):
-    return [detector.detect(Scene(0, robot, person, coat_stand)) for _ in range(frames)]
+    return [detector.detect(TrueScene(0, robot, person, coat_stand)) for _ in range(frames)]
 
 
 def test_seed_fixes_the_errors():

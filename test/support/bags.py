@@ -9,7 +9,7 @@ from mcap.writer import CompressionType, Writer
 from rosbags import rosbag1
 
 from decision_node.core.units import NS_PER_MS, to_ns
-from decision_node.sources.definitions import definition_of
+from decision_node.messages.definitions import definition_of
 from test.support import messages
 
 START_NS = 1_750_000_000 * 10**9

@@ -1,7 +1,7 @@
 """The wire layouts of detectors whose packages are not installed: field names and types only."""
 
-from decision_node.sources.definitions import definition_of
-from decision_node.sources.layout import build_layout, full_name
+from decision_node.messages.definitions import definition_of
+from decision_node.messages.layout import build_layout, full_name
 
 HEADER = "std_msgs/Header header"
 

@@ -5,8 +5,8 @@ import struct
 from dataclasses import dataclass
 
 from decision_node.core.units import NS_PER_S
-from decision_node.sources.definitions import definition_of
-from decision_node.sources.layout import NUMBERS, Layout, layout_from_definition
+from decision_node.messages.definitions import definition_of
+from decision_node.messages.layout import NUMBERS, Layout, layout_from_definition
 
 DETECTIONS = "vision_msgs/msg/Detection2DArray"
 

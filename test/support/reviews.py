@@ -12,14 +12,14 @@ from PIL import Image
 
 from decision_node.core.inputs import Action
 from decision_node.core.policy import Policy, Reading, Source
-from decision_node.labelling.api import Api
-from decision_node.labelling.camera import Camera
-from decision_node.labelling.server import ReviewServer
-from decision_node.labelling.sitting import Sitting
-from decision_node.recording.dataset import load_dataset
-from decision_node.recording.model import DataOptions
+from decision_node.data.dataset import load_dataset
+from decision_node.models.images import COMPRESSED
+from decision_node.recording import DataOptions
 from decision_node.reports.review import review_assets
-from decision_node.verifier.images import COMPRESSED
+from decision_node.review.api import Api
+from decision_node.review.camera import PictureReader
+from decision_node.review.server import ReviewServer
+from decision_node.review.session import ReviewSession
 from test.support import messages
 from test.support.rollouts import ScriptedRollout
 
@@ -50,12 +50,12 @@ def write_walk(parent, class_name="person", marks=((30, Action.MARK_STAGED),), *
 
 def sit(path, by="first", seed=0, **options):
     reading = DataOptions(merge_labels=False, jobs=1, **options)
-    return Sitting(load_dataset([path], reading), reading, by, seed)
+    return ReviewSession(load_dataset([path], reading), reading, by, seed)
 
 
 @contextlib.contextmanager
 def serving(sitting, definition=None):
-    api = Api(sitting, Camera(sitting.policy, None, ()), 59)
+    api = Api(sitting, PictureReader(sitting.policy, None, ()), 59)
     with ReviewServer(api, review_assets(sitting.by, definition, "recall 0.95"), 0) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:

@@ -8,9 +8,9 @@ from decision_node.core.inputs import Command, Fault, Frame, Swap, Tick, Verdict
 from decision_node.core.machine import Machine
 from decision_node.core.output import OutputStage
 from decision_node.core.units import to_ns
-from decision_node.recording.rollouts.journal import Entry, Header
-from decision_node.recording.rollouts.writer import RolloutWriter
-from decision_node.sources.definitions import definition_of
+from decision_node.messages.definitions import definition_of
+from decision_node.rollouts.journal import Entry, Header
+from decision_node.rollouts.writer import RolloutWriter
 from test.support.policies import make_policy
 
 START_NS = 1_760_000_000 * 10**9

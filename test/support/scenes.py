@@ -5,7 +5,7 @@ import numpy as np
 from decision_node.core.policy import Reading, Source
 from decision_node.core.units import NS_PER_MS
 from decision_node.policy_file import save_policy
-from decision_node.recording.model import Dataset
+from decision_node.recording import Dataset
 from decision_node.tuning.arrays import as_dataset
 from test.support.bags import scene, write_bag
 from test.support.messages import DETECTIONS

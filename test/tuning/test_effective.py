@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from decision_node.core.policy import Policy, Trigger
 from decision_node.core.units import NS_PER_MS
-from decision_node.recording.model import Frames, Recording
+from decision_node.recording import Frames, Recording
+from decision_node.replay.frames import replay
+from decision_node.stats.timeline import trailing_max
 from decision_node.tuning.effective import effective_scores
-from decision_node.tuning.replay import replay
-from decision_node.tuning.windows import trailing_max
 from test.support.policies import make_source
 
 SCORES = [0.0, 0.0, 0.2, 0.2, 0.4, 0.6, 0.8, 1.0, float("nan"), 1.5]

@@ -5,9 +5,9 @@ import pytest
 
 from bench.certificate import walk_ins
 from decision_node.core.policy import Band, Policy, Trigger
+from decision_node.replay.frames import replay
+from decision_node.stats.counts import count
 from decision_node.tuning.arrays import as_dataset
-from decision_node.tuning.counts import count
-from decision_node.tuning.replay import replay
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.summary import summarise
 from decision_node.tuning.tune import tune

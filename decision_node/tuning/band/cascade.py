@@ -19,10 +19,16 @@ import numpy as np
 
 from decision_node.core.policy import Policy
 from decision_node.core.units import to_ns
-from decision_node.recording.model import Flags, Floats, Ints
+from decision_node.recording import Flags, Floats, Ints
+from decision_node.stats.timeline import (
+    Timeline,
+    covering_max,
+    kth_largest,
+    last_flagged,
+    running_min,
+    times,
+)
 from decision_node.tuning.effective import ALWAYS, Effective, classify, effective_scores
-from decision_node.tuning.timeline import Timeline, times
-from decision_node.tuning.windows import covering_max, kth_largest, last_flagged, running_min
 
 
 class Bottoms(NamedTuple):

@@ -10,15 +10,14 @@ from operator import attrgetter
 import numpy as np
 
 from decision_node.core.policy import DEFAULT_THRESHOLD, Band
-from decision_node.recording.model import Flags, Label, Recording
+from decision_node.recording import Flags, Label, Recording
+from decision_node.stats.counts import Difference, count, share
 from decision_node.tuning.band.costs import Price, Timings
-from decision_node.tuning.band.search import BandSearch, BandTuner, Play
-from decision_node.tuning.counts import count, share
+from decision_node.tuning.band.search import BandPrediction, BandSearch, BandTuner
 from decision_node.tuning.effective import Prediction
 from decision_node.tuning.fitting import fit_platt
 from decision_node.tuning.folds import outside
 from decision_node.tuning.held_out import HeldOut, compare, out_of_fold
-from decision_node.tuning.paired import Difference
 from decision_node.tuning.study import Figures
 from decision_node.tuning.tuner import Tuner, to_score
 
@@ -44,7 +43,7 @@ class Gains:
 
 
 @dataclass(frozen=True)
-class Row:
+class ComparisonRow:
     figures: Figures
     escalated_share: float
     unsure_share: float
@@ -69,8 +68,8 @@ class Errors:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    rows: Mapping[Contender, Row]
+class BandComparison:
+    rows: Mapping[Contender, ComparisonRow]
     """A contender that qualified in none of the compared folds has no row."""
     reference: Contender
     left_out: tuple[int, ...]
@@ -81,7 +80,9 @@ class Comparison:
     false_alarms: Errors
 
 
-def compare_contenders(tuner: BandTuner, search: BandSearch, cheap: HeldOut) -> Comparison | None:
+def compare_contenders(
+    tuner: BandTuner, search: BandSearch, cheap: HeldOut
+) -> BandComparison | None:
     """None when the data cannot be split so that both labels are held out."""
     study, asked = tuner.study, tuner.requirements
     if study.folds.count < 2:
@@ -89,14 +90,14 @@ def compare_contenders(tuner: BandTuner, search: BandSearch, cheap: HeldOut) -> 
     big_tuner = _verifier_alone(tuner)
     big, big_folds = out_of_fold(big_tuner, asked)
     cheap_tuner = Tuner(study, tuner.start)
-    cheap_play = Play.plain(cheap.figures.prediction) if cheap.figures else None
+    cheap_play = BandPrediction.plain(cheap.figures.prediction) if cheap.figures else None
     tuned = {
         Contender.TUNED_BAND: (search.out_of_fold, search.held_out.failed),
         Contender.CHEAP_TUNED: (cheap_play, cheap.failed),
-        Contender.BIG_ALONE: (Play.plain(big), HeldOut(big_folds, None, {}).failed),
+        Contender.BIG_ALONE: (BandPrediction.plain(big), HeldOut(big_folds, None, {}).failed),
     }
     plays = {
-        Contender.CHEAP_DEFAULT: Play.plain(_at_default(cheap_tuner)),
+        Contender.CHEAP_DEFAULT: BandPrediction.plain(_at_default(cheap_tuner)),
         Contender.FIXED_BAND: _fixed_band(tuner, cheap_tuner),
     }
     left_out: list[int] = []
@@ -113,12 +114,15 @@ def compare_contenders(tuner: BandTuner, search: BandSearch, cheap: HeldOut) -> 
     if reference is Contender.CHEAP_DEFAULT or Contender.BIG_ALONE not in plays:
         errors_at, big = Contender.CHEAP_DEFAULT, _at_default(big_tuner)
     errors = _errors(tuner, plays[errors_at].positive, big.positive, inside)
-    return Comparison(rows, reference, tuple(left_out), errors_at, *errors)
+    return BandComparison(rows, reference, tuple(left_out), errors_at, *errors)
 
 
 def _rows(
-    tuner: BandTuner, plays: Mapping[Contender, Play], reference: Contender, left_out: list[int]
-) -> Iterator[tuple[Contender, Row]]:
+    tuner: BandTuner,
+    plays: Mapping[Contender, BandPrediction],
+    reference: Contender,
+    left_out: list[int],
+) -> Iterator[tuple[Contender, ComparisonRow]]:
     study, asked = tuner.study, tuner.requirements
     timings = Timings.of(study.timeline, tuner.start)
     inside = outside(study.folds.of_frame, left_out)
@@ -133,7 +137,10 @@ def _rows(
             escalated, price = 1.0, timings.of_verifier(inside)
         else:
             price = timings.of_cascade(inside, play.escalated, tuner.cascade.answered)
-        yield contender, Row(tuner.measure(play, left_out), escalated, unsure, price, gains)
+        yield (
+            contender,
+            ComparisonRow(tuner.measure(play, left_out), escalated, unsure, price, gains),
+        )
 
 
 def _verifier_alone(tuner: BandTuner) -> Tuner:
@@ -155,7 +162,7 @@ def _at_default(tuner: Tuner) -> Prediction:
     return tuner.predict(tuner.start.with_source(source, threshold=DEFAULT_THRESHOLD))
 
 
-def _fixed_band(tuner: BandTuner, cheap: Tuner) -> Play:
+def _fixed_band(tuner: BandTuner, cheap: Tuner) -> BandPrediction:
     folds, name = tuner.study.folds, tuner.study.timeline.source
     pooled = None
     for fold in range(folds.count):

@@ -9,9 +9,9 @@ import numpy as np
 
 from decision_node.core.policy import Policy, Reading
 from decision_node.core.units import NS_PER_MS
-from decision_node.recording.model import Flags, Floats, Frames
-from decision_node.tuning.counts import share
-from decision_node.tuning.timeline import Timeline
+from decision_node.recording import Flags, Floats, Frames
+from decision_node.stats.counts import share
+from decision_node.stats.timeline import Timeline
 
 
 @dataclass(frozen=True)

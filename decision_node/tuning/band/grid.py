@@ -15,15 +15,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decision_node.core.policy import Policy
-from decision_node.recording.model import Floats, Label
+from decision_node.recording import Floats, Label
+from decision_node.stats.certificate import allowed_misses
+from decision_node.stats.counts import Counts, share
+from decision_node.stats.timeline import kth_largest, trailing_max
 from decision_node.tuning.band.cascade import Cascade
-from decision_node.tuning.certificate import allowed_misses
-from decision_node.tuning.counts import Counts, share
 from decision_node.tuning.folds import outside
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Study
 from decision_node.tuning.sweep import Curve
-from decision_node.tuning.windows import kth_largest, trailing_max
 
 LEVELS = np.array([0.001, 0.002, 0.005, 0.01, *np.arange(1, 50) / 50, 0.99, 0.995, 0.998, 0.999, 1])
 """For a band's bottom and top."""

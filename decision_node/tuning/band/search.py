@@ -18,12 +18,12 @@ from numpy.typing import NDArray
 
 from decision_node.core.policy import Band, Policy, Source
 from decision_node.errors import InputError
-from decision_node.recording.model import Dataset, Flags, Ints
+from decision_node.recording import Dataset, Flags, Ints
+from decision_node.stats.certificate import Certificate, units_needed
+from decision_node.stats.counts import count
 from decision_node.tuning.band.cascade import Bottoms, Cascade
 from decision_node.tuning.band.grid import CERTIFIED_OPTIONS, FINE, Grid, Shape
-from decision_node.tuning.certificate import Certificate, units_needed
 from decision_node.tuning.choice import Choice, choose
-from decision_node.tuning.counts import count
 from decision_node.tuning.effective import Prediction
 from decision_node.tuning.held_out import Fold, HeldOut
 from decision_node.tuning.provenance import provenance
@@ -39,7 +39,7 @@ _KEPT_SWEEPS = 6
 
 
 @dataclass(frozen=True)
-class Play:
+class BandPrediction:
     """What a policy does at each frame."""
 
     positive: Flags
@@ -50,7 +50,7 @@ class Play:
     """For a frame that is positive only by its verdict, how long that took."""
 
     @classmethod
-    def plain(cls, prediction: Prediction) -> Play:
+    def plain(cls, prediction: Prediction) -> BandPrediction:
         never = np.zeros(len(prediction.positive), bool)
         return cls(*prediction, never, never, np.zeros(len(never), np.int64))
 
@@ -58,14 +58,14 @@ class Play:
     def prediction(self) -> Prediction:
         return Prediction(self.positive, self.stopped)
 
-    def where(self, inside: Flags, elsewhere: Play | None) -> Play:
+    def where(self, inside: Flags, elsewhere: BandPrediction | None) -> BandPrediction:
         """This play on some frames, and another, or else nothing, on the rest."""
         columns: list[NDArray[Any]] = [getattr(self, f.name) * inside for f in fields(self)]
         if elsewhere:
             columns = [
                 c + getattr(elsewhere, f.name) for c, f in zip(columns, fields(self), strict=True)
             ]
-        return Play(*columns)
+        return BandPrediction(*columns)
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class BandSearch:
     escalated_share: float | None
     """Of all the frames, labelled or not."""
     held_out: HeldOut
-    out_of_fold: Play | None
+    out_of_fold: BandPrediction | None
 
 
 def search_band(
@@ -87,12 +87,12 @@ def search_band(
     requirements: Requirements,
     max_escalation: float,
     study: Study | None = None,
-    rivals: int = 1,
+    n_searches: int = 1,
 ) -> BandSearch:
-    """``rivals`` is the number of searches, this one included, among which the caller chooses."""
+    """``n_searches`` is how many searches the caller chooses among, this one included."""
     check_bandable(dataset, requirements)
     study = study or Study.of(dataset.recordings, next(iter(dataset.policy.sources)), requirements)
-    return BandTuner(study, dataset.policy, requirements, max_escalation, rivals).search()
+    return BandTuner(study, dataset.policy, requirements, max_escalation, n_searches).search()
 
 
 def check_bandable(dataset: Dataset, requirements: Requirements) -> None:
@@ -121,11 +121,11 @@ class BandTuner:
         start: Policy,
         requirements: Requirements,
         max_escalation: float,
-        rivals: int = 1,
+        n_searches: int = 1,
     ) -> None:
         self.study, self.start, self.requirements = study, start, requirements
         self.cascade = Cascade(study.timeline, start)
-        self._max_escalation, self._options = max_escalation, rivals * CERTIFIED_OPTIONS
+        self._max_escalation, self._options = max_escalation, n_searches * CERTIFIED_OPTIONS
         self._grid = Grid(study, start, self.cascade, requirements, max_escalation)
         self._askable = np.sort(self.cascade.score[self.cascade.good])
         self._sweeps: dict[Shape, Sweep] = {}
@@ -151,7 +151,7 @@ class BandTuner:
             found = islice(found, 1)
         return max(found, key=lambda pick: pick[1].rank, default=(None, Choice(None, None)))
 
-    def play(self, source: Source) -> Play:
+    def play(self, source: Source) -> BandPrediction:
         """What the starting policy does with this source's threshold and band."""
         band, cascade = source.band, self.cascade
         assert band is not None
@@ -160,14 +160,16 @@ class BandTuner:
         escalated = self._escalated(band.bottom, source.threshold)
         opinion = cascade.verifier_score
         unsure = cascade.answered & (opinion >= band.clear_below) & (opinion < band.hazard_from)
-        return Play(positive, stopped, escalated, escalated & unsure, self._wait_ns(bottoms))
+        return BandPrediction(
+            positive, stopped, escalated, escalated & unsure, self._wait_ns(bottoms)
+        )
 
-    def measure(self, play: Play, without: Collection[int] = ()) -> Figures:
+    def measure(self, play: BandPrediction, without: Collection[int] = ()) -> Figures:
         return self.study.delayed(play.wait_ns).measure(
             play.prediction, self.requirements, self.start.hold_s, without
         )
 
-    def _cross_validate(self) -> tuple[HeldOut, Play | None]:
+    def _cross_validate(self) -> tuple[HeldOut, BandPrediction | None]:
         split, timeline = self.study.folds, self.study.timeline
         folds, pooled = [], None
         for index in range(split.count if split.count > 1 else 0):

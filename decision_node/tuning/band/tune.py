@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from decision_node.recording.model import Dataset
-from decision_node.tuning.band.comparison import Comparison, Contender, compare_contenders
+from decision_node.recording import Dataset
+from decision_node.tuning.band.comparison import BandComparison, Contender, compare_contenders
 from decision_node.tuning.band.search import BandSearch, BandTuner, check_bandable
 from decision_node.tuning.held_out import with_baselines
 from decision_node.tuning.requirements import Requirements
@@ -27,7 +27,7 @@ class BandTuning:
     """What to deploy: the band if it is recommended, and otherwise the plain threshold."""
     recommended: bool
     search: BandSearch
-    comparison: Comparison | None
+    comparison: BandComparison | None
     """None when nothing could be held out."""
     plain_qualifies: bool
 
@@ -56,7 +56,7 @@ def tune_band(dataset: Dataset, requirements: Requirements, max_escalation: floa
     return BandTuning(tuning, recommended, search, comparison, plain.qualified)
 
 
-def _helps(comparison: Comparison | None) -> bool:
+def _helps(comparison: BandComparison | None) -> bool:
     """A second model is worth running only for a gain that is more than noise."""
     if comparison is None or comparison.reference is not Contender.CHEAP_TUNED:
         return False

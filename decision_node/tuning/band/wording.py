@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from decision_node.core.policy import Pending, Source
-from decision_node.tuning.band.comparison import Comparison, Contender, Errors, Row
+from decision_node.tuning.band.comparison import BandComparison, ComparisonRow, Contender, Errors
 from decision_node.tuning.band.tune import BandTuning
 from decision_node.tuning.summary import summarise_figures
 from decision_node.tuning.wording import describe_source, interval, merit_name
@@ -99,7 +99,7 @@ def summarise_band(result: BandTuning) -> dict[str, Any]:
     }
 
 
-def _comparison(comparison: Comparison, beta: float) -> dict[str, Any]:
+def _comparison(comparison: BandComparison, beta: float) -> dict[str, Any]:
     rows = {contender.value: comparison.rows.get(contender) for contender in Contender}
     errors = {"misses": comparison.misses, "false_alarms": comparison.false_alarms}
     return {
@@ -116,7 +116,7 @@ def _comparison(comparison: Comparison, beta: float) -> dict[str, Any]:
     }
 
 
-def _row(row: Row, beta: float) -> dict[str, Any]:
+def _row(row: ComparisonRow, beta: float) -> dict[str, Any]:
     return {
         **summarise_figures(row.figures, beta),
         "escalated_share": row.escalated_share,

@@ -8,11 +8,10 @@ import pytest
 
 from decision_node.core.policy import Band, Pending, Trigger
 from decision_node.core.units import NS_PER_MS
-from decision_node.recording.model import Frames, Recording
+from decision_node.recording import Frames, Recording
+from decision_node.replay.frames import replay
+from decision_node.stats.timeline import Timeline, covering_max, kth_largest
 from decision_node.tuning.band.cascade import Cascade
-from decision_node.tuning.replay import replay
-from decision_node.tuning.timeline import Timeline
-from decision_node.tuning.windows import covering_max, kth_largest
 from test.support.policies import make_policy, make_source
 
 SCORES = [0.0, 0.0, 0.0, 0.1, 0.2, 0.2, 0.4, 0.4, 0.6, 0.8, 1.0] * 3 + [np.nan, 1.5]

@@ -7,10 +7,10 @@ import pytest
 from bench.band import PROMISED, true_recalls, two_models
 from decision_node.core.policy import Band, Pending, Trigger
 from decision_node.core.units import NS_PER_MS
+from decision_node.replay.frames import replay
+from decision_node.stats.counts import count
 from decision_node.tuning.band.grid import CERTIFIED_OPTIONS
 from decision_node.tuning.band.search import BandTuner, search_band
-from decision_node.tuning.counts import count
-from decision_node.tuning.replay import replay
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Study
 
@@ -77,14 +77,14 @@ def test_a_certified_band_keeps_its_promise_where_the_floors_alone_do_not():
 
 
 def test_the_certificate_pays_for_every_option_and_rival():
-    found = search_band(rows(), PROMISED, 0.5, rivals=3)
+    found = search_band(rows(), PROMISED, 0.5, n_searches=3)
     assert found.certificate.options == 3 * CERTIFIED_OPTIONS
     assert found.fit.counts.fn <= found.certificate.allowed_misses
     assert found.policy.provenance["certificate"]["recall_lower_bound"] >= 0.95
 
 
 def test_too_few_events_for_the_search_are_refused_with_the_number_needed():
-    found = search_band(rows(hazards=100), PROMISED, 0.5, rivals=2)
+    found = search_band(rows(hazards=100), PROMISED, 0.5, n_searches=2)
     assert found.policy is None
     assert "needs 166 rows, and the data has 100" in found.reason
 

@@ -1,0 +1,1 @@
+"""Bags, rollouts and tables as recordings, and their cache."""

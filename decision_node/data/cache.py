@@ -1,0 +1,132 @@
+"""Extractions kept on disk, by the recording's content and the way it was read.
+
+Label files are merged in afterwards, so they are never cached. Nothing here can fail a command:
+whatever cannot be read or written is a miss.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from decision_node.core.units import NS_PER_MS, NS_PER_S
+from decision_node.data import cache_entry
+from decision_node.data.bags.files import contents_of, name_of
+from decision_node.data.bags.sqlite_file import side_files
+from decision_node.data.extraction import Extraction, Request
+from decision_node.errors import InputError
+from decision_node.files import sha256_of, write_atomically
+from decision_node.messages.definitions import definition_files
+
+
+def cache_root() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    root = os.environ.get("DECISION_NODE_CACHE") or os.path.join(home, "decision_node")
+    return Path(os.path.expanduser(root)).absolute()
+
+
+def digest_of(recording: Path) -> str:
+    """Names a recording's messages, whatever its files are called."""
+    files = [part for file in contents_of(recording).files for part in (file, *side_files(file))]
+    return _hash(*(sha256_of(file) for file in files if file.is_file()))
+
+
+class FileState(NamedTuple):
+    name: str
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+
+def state_of(recording: Path) -> list[FileState]:
+    files = sorted(recording.iterdir()) if recording.is_dir() else [recording]
+    found = [(f.name, f.stat()) for f in (*files, *side_files(recording)) if f.is_file()]
+    return [FileState(n, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for n, s in found]
+
+
+def fingerprint_of(recording: Path) -> str | None:
+    """Changes whenever the files do, without reading them; None if that cannot be relied on."""
+    try:
+        state = state_of(recording)
+    except OSError:
+        return None
+    for file in state:
+        # A second change within one tick of the file system's clock would leave the same times.
+        tick_ns = 20 * NS_PER_MS if file.changed_ns % (10 * NS_PER_MS) else 2 * NS_PER_S
+        if time.time_ns() - file.changed_ns < tick_ns:
+            return None
+    return _hash(os.path.abspath(recording), state)
+
+
+@dataclass(frozen=True)
+class Cache:
+    """The entries for one request. Links lead from fingerprints to them, to spare the hashing."""
+
+    folder: Path
+    settings: str
+
+    @classmethod
+    def open(cls, request: Request) -> Cache:
+        definitions = [
+            (file.parts[-3:], sha256_of(file))
+            for folder in request.msg_path
+            for file in definition_files(folder)
+            if os.access(file, os.R_OK)
+        ]
+        # Types that a bag does not define come from the ROS installation.
+        installed = os.environ.get("AMENT_PREFIX_PATH")
+        settings = _hash(_code(), request.sources, request.label_topic, definitions, installed)
+        return cls(cache_root() / f"scores-{cache_entry.FORMAT}", settings)
+
+    def key(self, recording: Path, digest: str) -> str:
+        """Notes name files and compare with the metadata, so those are part of the content."""
+        contents = contents_of(recording)
+        names = [file.name for file in contents.files]
+        return _hash(self.settings, digest, names, contents.counts, contents.notes)
+
+    def linked_key(self, fingerprint: str) -> str | None:
+        with suppress(OSError, ValueError):
+            key = bytes.fromhex(self._link(fingerprint).read_text("ascii")).hex()
+            return key if (self.folder / key).is_file() else None
+        return None
+
+    def load(self, key: str, recording: Path) -> Extraction | None:
+        with suppress(OSError):
+            if found := cache_entry.decode((self.folder / key).read_bytes()):
+                here = replace(found.recording, name=name_of(recording), path=recording)
+                return replace(found, recording=here)
+        return None
+
+    def store(self, key: str, extraction: Extraction, fingerprint: str | None) -> None:
+        with suppress(OSError, InputError):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            write_atomically(self.folder / key, cache_entry.encode(extraction))
+            if fingerprint:
+                self._link(fingerprint).write_text(key)  # One that is cut short leads nowhere.
+
+    def _link(self, fingerprint: str) -> Path:
+        return self.folder / f"{_hash(self.settings, fingerprint)}.link"
+
+
+@cache
+def _code() -> str:
+    """Names the code that extracts. Robots build from git, where it changes within a version."""
+    package = Path(__file__).parents[1]
+    files = [
+        file
+        for part in ("core", "messages", "rollouts", "data")
+        for file in sorted((package / part).rglob("*"))
+        if file.suffix in (".py", ".yaml", ".msg")
+    ]
+    return _hash(*map(sha256_of, files))
+
+
+def _hash(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()

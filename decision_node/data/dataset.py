@@ -1,0 +1,163 @@
+"""A command's DATA: bags, rollouts and folders of them, or score tables."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from decision_node.core.policy import Policy
+from decision_node.data import consistency
+from decision_node.data.bags.files import find_recordings
+from decision_node.data.extraction import Request, SourceRequest
+from decision_node.data.workers import extract_all
+from decision_node.errors import InputError
+from decision_node.labels import label_file
+from decision_node.labels.attach import LabelReader, apply_labels
+from decision_node.messages.definitions import check_folders
+from decision_node.policy_file import load_policy
+from decision_node.recording import DataOptions, Dataset, Recording
+from decision_node.tables.scores import is_table
+from decision_node.tables.sources import read_tables
+
+_TABLE_OPTIONS = (
+    "score_column",
+    "label_column",
+    "group_column",
+    "time_column",
+    "verifier_column",
+    "score_ms",
+    "verifier_ms",
+)
+_OTHER_TABLES = (".xlsx", ".xls", ".ods", ".numbers", ".txt", ".json")
+
+Progress = Callable[[int, int], None]
+"""Told how many recordings have been read, and of how many."""
+
+
+def load_dataset(
+    paths: Sequence[Path], options: DataOptions, progress: Progress | None = None
+) -> Dataset:
+    """All of DATA under one policy, labelled, or an ``InputError`` that says why not."""
+    notes: list[str] = []
+    found = list(_read(paths, options, progress, notes))
+    policy = consistency.shared_policy(found)
+    recordings = [recording for recording, _ in found]
+    notes += consistency.check_detectors(recordings, policy, options.mix_detectors)
+    notes += consistency.check_twins(recordings, next(iter(policy.sources)))
+    recordings, label_notes = apply_labels(recordings, options)
+    return Dataset(tuple(recordings), policy, (*notes, *label_notes))
+
+
+def iter_recordings(
+    paths: Sequence[Path],
+    options: DataOptions,
+    progress: Progress | None = None,
+    notes: list[str] | None = None,
+) -> Iterator[tuple[Recording, Policy]]:
+    """Each labelled recording with the policy it was read by; a fleet's need not agree.
+
+    What the user must be told is added to ``notes``, and is complete at the end.
+    """
+    notes = [] if notes is None else notes
+    labels = LabelReader(options)
+    found = _read(paths, options, progress, notes)
+    # A model's agreement with people is measured over all the recordings at once.
+    for batch in ([pair] for pair in found) if options.min_kappa is None else [list(found)]:
+        recordings, policies = zip(*batch, strict=True)
+        labelled, label_notes = labels.apply(recordings)
+        notes += [note for note in label_notes if note not in notes]
+        yield from zip(labelled, policies, strict=True)
+    notes += labels.finish()
+
+
+def _read(
+    paths: Sequence[Path], options: DataOptions, progress: Progress | None, notes: list[str]
+) -> Iterator[tuple[Recording, Policy]]:
+    # A shell's `rollouts/*` also names the label files, which are found by themselves.
+    paths = [path for path in paths if not path.name.endswith(label_file.SUFFIX)]
+    if not paths:
+        raise InputError("no DATA was given; name recordings, folders of them, or score tables")
+    given = load_policy(options.policy) if options.policy else None
+    if sheet := next((p for p in paths if p.suffix.lower() in _OTHER_TABLES and p.is_file()), None):
+        raise InputError(f'{sheet} is not read as a table; save it as "CSV UTF-8", ending in .csv')
+    tables = [path for path in paths if is_table(path)]
+    bags = find_recordings([path for path in paths if not is_table(path)])
+    if tables and bags:
+        raise InputError(
+            f"{tables[0]} is a table and {bags[0]} a recording; give only tables or only "
+            "recordings, and a file of labels with --labels"
+        )
+    found = (
+        _read_tables(tables, options, given)
+        if tables
+        else _read_bags(bags, options, given, progress, notes)
+    )
+    repeats = consistency.Repeats()
+    with closing(found):
+        for recording, policy in found:
+            repeats.check(recording)
+            yield (
+                recording,
+                policy if options.hold_s is None else replace(policy, hold_s=options.hold_s),
+            )
+
+
+def _read_tables(
+    paths: Sequence[Path], options: DataOptions, given: Policy | None
+) -> Generator[tuple[Recording, Policy], None, None]:
+    if options.label_topic:
+        raise InputError(f"{paths[0]} is a table, which has no topics; use --label-column")
+    tables, policy = read_tables(paths, options, given)
+    yield from ((recording, policy) for table in tables for recording in table)
+
+
+def _read_bags(
+    paths: Sequence[Path],
+    options: DataOptions,
+    given: Policy | None,
+    progress: Progress | None,
+    notes: list[str],
+) -> Generator[tuple[Recording, Policy], None, None]:
+    for name in _TABLE_OPTIONS:
+        if getattr(options, name):
+            raise InputError(
+                f"--{name.replace('_', '-')} is for tables, and {paths[0]} is a recording; drop it"
+            )
+    check_folders(options.msg_path)
+    request = Request(
+        SourceRequest.all_of(given) if given else None, options.label_topic, options.msg_path
+    )
+    seen: dict[str, set[str]] = defaultdict(set)
+    scored: set[str] = set()
+    warned: dict[str, list[str]] = defaultdict(list)
+    skipped = []
+    with closing(extract_all(paths, request, options)) as outcomes:
+        for done, outcome in enumerate(outcomes, 1):
+            if progress:
+                progress(done, len(paths))
+            if isinstance(outcome, InputError):
+                skipped.append(outcome)
+                if not options.skip_bad or len(skipped) == len(paths):
+                    raise skipped[0]
+                notes.append(f"skipped: {outcome}")
+                continue
+            recording = outcome.recording
+            notes += [f"{recording.path}: {note}" for note in outcome.notes]
+            for warning in dict.fromkeys(outcome.warnings):
+                warned[warning].append(recording.name)
+            for name, classes in outcome.classes.items():
+                seen[name].update(classes)
+            scored.update(name for name, each in recording.frames.items() if (each.score > 0).any())
+            yield recording, given or _own_policy(recording)
+    for warning, (first, *others) in warned.items():
+        notes.append(f"{first}{f' and {len(others):,} more' if others else ''}: {warning}")
+    if given:
+        notes += consistency.check_classes(given, seen, scored)
+
+
+def _own_policy(recording: Recording) -> Policy:
+    assert recording.rollout is not None
+    return recording.rollout.policies[0][1]

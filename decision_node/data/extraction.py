@@ -1,0 +1,316 @@
+"""From one bag or rollout to a ``Recording``. The result depends on nothing but the arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from decision_node.core.policy import Policy, Reading
+from decision_node.core.units import NS_PER_MS, NS_PER_S
+from decision_node.data import source_frames
+from decision_node.data.alignment import Alignment, align
+from decision_node.data.bag_topics import Subscriptions
+from decision_node.data.bags.bag import Bag, open_bag
+from decision_node.data.rollout import History, JournalFrame, read_entries, read_header
+from decision_node.data.streams import Scores, Values
+from decision_node.errors import InputError
+from decision_node.messages.sharing import SHARED_WARNING
+from decision_node.recording import Frames, Labels, Odometry, Recording
+from decision_node.rollouts.journal import LABEL_TYPE, READER
+
+ODOMETRY_TYPE = "nav_msgs/msg/Odometry"
+ODOMETRY_PERIOD_NS = 200 * NS_PER_MS
+YEAR_2000_NS = 946_684_800 * NS_PER_S
+"""A log time before this is a simulation's or an unset clock's, not a date."""
+
+_ODOMETRY_PATHS = (
+    *("pose.pose.position.x", "pose.pose.position.y"),
+    *("twist.twist.linear.x", "twist.twist.linear.y"),
+)
+
+
+@dataclass(frozen=True)
+class SourceRequest:
+    """What extraction needs to know of a source; not its threshold, timeout or band."""
+
+    name: str
+    reading: Reading
+    second_detector: Reading | None
+
+    @classmethod
+    def all_of(cls, policy: Policy) -> tuple[SourceRequest, ...]:
+        return tuple(
+            cls(name, s.reading, s.verifier if isinstance(s.verifier, Reading) else None)
+            for name, s in policy.sources.items()
+        )
+
+
+@dataclass(frozen=True)
+class Request:
+    sources: tuple[SourceRequest, ...] | None
+    """None reads a rollout as its own policy did."""
+    label_topic: str | None = None
+    msg_path: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Extraction:
+    recording: Recording
+    notes: tuple[str, ...]
+    """Without the recording's path, so that they hold for a copy of it."""
+    classes: Mapping[str, tuple[str, ...]]
+    """For each source that lists classes, those that were seen."""
+    warnings: tuple[str, ...] = ()
+    """How a source does not suit its detector. A fleet's recordings share these, word for word."""
+
+
+def extract(path: Path, digest: str, request: Request) -> Extraction:
+    with open_bag(path, request.msg_path) as bag:
+        return _Extractor(bag, request).run(digest)
+
+
+class _Extractor:
+    def __init__(self, bag: Bag, request: Request) -> None:
+        self._bag = bag
+        self._request = request
+        self._notes: list[str] = []
+        self._history = _read_history(bag)
+        self._topics = Subscriptions(bag, self._history.header.topics if self._history else {})
+        if request.sources is not None:
+            self._sources = request.sources
+        elif self._history:
+            self._sources = SourceRequest.all_of(self._history.header.policy)
+        else:
+            raise InputError(
+                f"{bag.path} is not a rollout, so it has no policy of its own; give --policy FILE "
+                "(`decision-node inspect RECORDING --write-policy FILE` writes one)"
+            )
+
+    def run(self, digest: str) -> Extraction:
+        bag, history = self._bag, self._history
+        streams = self._subscribe()
+        hazard, odometry = self._subscribe_labels(), self._subscribe_odometry()
+        readings = [r for s in self._sources for r in (s.reading, s.second_detector) if r]
+        for reading in readings:
+            self._topics.check(reading)
+        self._topics.read()
+
+        if history:
+            timeline = Alignment(history.header.start_ns)
+        else:
+            timeline = align(bag, (item for found in streams.values() for item in found.items()))
+        duration_ns = max(int(timeline.since_start(np.array(bag.span_ns))[1]), 0)
+        frames = {source.name: self._frames(source, streams, timeline) for source in self._sources}
+        end_ns = _labels_end_ns(frames.values(), duration_ns)
+        labels = self._labels(hazard, timeline, end_ns) if hazard else Labels.none()
+        recording = Recording(
+            bag.name,
+            bag.path,
+            digest,
+            {name: _labelled(source, labels) for name, source in frames.items()},
+            labels,
+            duration_ns,
+            timeline.start_ns,
+            bag.span_ns[0] if bag.span_ns[0] > YEAR_2000_NS else None,
+            odometry=_odometry(odometry, timeline) if odometry else None,
+            topics=self._topics.renamed,
+            clock=timeline.clock,
+        )
+        if history:
+            recording = self._as_rollout(recording, history, duration_ns)
+        lost = [note.removeprefix(f"{bag.path}: ") for note in bag.notes]
+        classes = {s.name: self._topics.classes(s.reading) for s in self._sources}
+        shared = [s.reading.topic for s in self._sources if frames[s.name].shared is not None]
+        warnings = (
+            *(words for reading in readings for words in self._topics.warnings(reading)),
+            *(f"{topic}: {SHARED_WARNING}" for topic in shared),
+            *self._outdated(),
+        )
+        return Extraction(recording, (*lost, *self._notes), classes, warnings)
+
+    def _outdated(self) -> Iterator[str]:
+        """Where a journal's scores may lack people whom today's reader would count."""
+        if self._history and self._history.header.reader < READER and not self._request.sources:
+            for reading in (source.reading for source in self._sources):
+                in_metres = reading.zone.x_m or reading.zone.y_m or reading.zone.z_m
+                if in_metres or reading.type.startswith(("zed_", "autoware_")):
+                    yield (
+                        f"{reading.topic}: scored by an earlier release, which could miss a "
+                        "detection with no depth, score or plain class; give --policy to score it "
+                        "again"
+                    )
+
+    def _subscribe(self) -> dict[Reading, dict[str, Scores]]:
+        """The journal has the scores of a rollout's own policy, so those need no decoding."""
+        streams = {}
+        for source in self._sources:
+            if self._request.sources is not None and source.reading not in streams:
+                silent = bool(self._recorded_as(source))
+                streams[source.reading] = self._topics.scores(source.reading, silent)
+            if (second := source.second_detector) and second not in streams:
+                streams[second] = self._topics.scores(second, self._history is not None)
+        return streams
+
+    def _subscribe_labels(self) -> Values | None:
+        if not self._request.label_topic:
+            return None
+        name = self._topics.require(self._request.label_topic, LABEL_TYPE)
+        return self._topics.values(name, ["data"])
+
+    def _subscribe_odometry(self) -> Values | None:
+        names = [name for name, topic in self._bag.topics.items() if topic.type == ODOMETRY_TYPE]
+        for name in sorted(names, key=lambda name: (len(name), name)):
+            with suppress(InputError):  # Nobody asked for it, so it must not be in the way.
+                return self._topics.values(name, _ODOMETRY_PATHS, ODOMETRY_PERIOD_NS)
+        return None
+
+    def _frames(
+        self,
+        source: SourceRequest,
+        streams: Mapping[Reading, Mapping[str, Scores]],
+        timeline: Alignment,
+    ) -> Frames:
+        own = streams.get(source.reading, {})
+        if self._history and self._request.sources is None:
+            journalled = self._history.frames[source.name]
+            frames = source_frames.from_journal(journalled, timeline.start_ns)
+        elif self._history and (names := self._recorded_as(source)):
+            journalled = _one_at_a_time([self._history.frames[name] for name in names])
+            again = source_frames.read_again(journalled, own)
+            frames = source_frames.from_journal(again, timeline.start_ns)
+        else:
+            frames = source_frames.from_messages(own.values(), timeline)
+        self._check(source, frames, next((s.first_problem for s in own.values()), ""))
+        if not source.second_detector:
+            return frames
+        second = source_frames.from_messages(streams[source.second_detector].values(), timeline)
+        frames = source_frames.with_second_detector(frames, second)
+        if frames.verifier_score is None or np.isnan(frames.verifier_score).all():
+            topic = source.second_detector.topic
+            self._notes.append(f"no frame of {source.name} has one of the same stamp on {topic}")
+        return frames
+
+    def _check(self, source: SourceRequest, frames: Frames, problem: str) -> None:
+        count, invalid = len(frames.score), int(np.isnan(frames.score).sum())
+        if not count:
+            self._notes.append(f"{source.reading.topic} has no messages")
+        elif invalid == count and problem:
+            raise InputError(
+                f"{self._bag.path}: every message on {source.reading.topic} is invalid: {problem}"
+            )
+        elif invalid:
+            cause = f" (the first: {problem})" if problem else ""
+            self._notes.append(
+                f"{invalid:,} of {count:,} frames of {source.name} are invalid{cause}"
+            )
+
+    def _recorded_as(self, source: SourceRequest) -> list[str]:
+        """The node's sources that listened to the same topics, one of the same name first."""
+
+        def topics(reading: Reading) -> set[str]:
+            return {self._topics.find(topic) or topic for topic in reading.topics}
+
+        names = {
+            name
+            for _, policy in (self._history.policies if self._history else ())
+            for name, recorded in policy.sources.items()
+            if topics(recorded.reading) == topics(source.reading)
+        }
+        return sorted(names, key=lambda name: (name != source.name, name))
+
+    def _labels(self, hazard: Values, timeline: Alignment, end_ns: int) -> Labels:
+        """Each value holds until the next, and the last one to the end."""
+        topic = self._request.label_topic
+        if hazard.invalid:
+            raise InputError(f"{self._bag.path}: {topic} holds unreadable messages; copy it again")
+        if not hazard.rows:
+            self._notes.append(f"{topic} has no messages, so it labels nothing")
+            return Labels.none()
+        log_ns, rows = hazard.columns(np.bool_)
+        time_ns = timeline.since_start(log_ns)
+        last_at_its_time = np.append(np.diff(time_ns) > 0, True)
+        time_ns, value = time_ns[last_at_its_time], rows[last_at_its_time, 0]
+        changes = np.append(True, value[1:] != value[:-1])
+        start_ns = time_ns[changes]
+        return Labels.complete(start_ns, np.append(start_ns[1:], end_ns), value[changes])
+
+    def _as_rollout(self, recording: Recording, history: History, duration_ns: int) -> Recording:
+        header, rollout = history.header, history.rollout(duration_ns)
+        if rollout.lost_entries:
+            self._notes.append(f"its journal has gaps; {rollout.lost_entries:,} entries are lost")
+        first = readings_of(header.policy)
+        if self._request.sources is None and any(
+            readings_of(p) != first for _, p in history.policies
+        ):
+            self._notes.append(
+                "its sources were changed part-way; give --policy to read every frame alike"
+            )
+        known = {name: s.detector_id for name, s in header.policy.sources.items() if s.detector_id}
+        known.update(header.detector_ids)
+        detector_ids = {
+            source.name: known[name]
+            for source in self._sources
+            for name in reversed(self._recorded_as(source))
+            if name in known
+        }
+        return replace(
+            recording,
+            wall_start_ns=header.wall_start_ns,
+            tags=header.tags,
+            detector_ids=detector_ids,
+            rollout=rollout,
+        )
+
+
+def readings_of(policy: Policy) -> dict[str, Reading]:
+    return {name: source.reading for name, source in policy.sources.items()}
+
+
+def _read_history(bag: Bag) -> History | None:
+    if (header := read_header(bag)) is None:
+        return None
+    try:
+        history = History(header)
+        for entry in read_entries(bag):
+            history.add(entry)
+    except (LookupError, TypeError) as error:
+        raise InputError(
+            f"{bag.path}: its journal is damaged ({error!r}); copy it again"
+        ) from error
+    return history
+
+
+def _one_at_a_time(sources: list[list[JournalFrame]]) -> list[JournalFrame]:
+    """The first source's frames, and the others' only from before or after it was in use."""
+    frames: list[JournalFrame] = []
+    for other in sources:
+        first_ns, last_ns = (frames[0].arrival_ns, frames[-1].arrival_ns) if frames else (-1, -1)
+        before = [frame for frame in other if frame.arrival_ns < first_ns]
+        frames = before + frames + [frame for frame in other if frame.arrival_ns > last_ns]
+    return frames
+
+
+def _labels_end_ns(sources: Iterable[Frames], duration_ns: int) -> int:
+    """Just past the last frame, whose stamp may run a little ahead of the recorder's clock."""
+    stamps_ns = np.concatenate([s.stamp_ns for s in sources if s.stamp_ns is not None])
+    near = stamps_ns <= duration_ns + NS_PER_S
+    return int(stamps_ns.max(initial=duration_ns, where=near)) + 1
+
+
+def _labelled(frames: Frames, labels: Labels) -> Frames:
+    assert frames.stamp_ns is not None
+    return replace(frames, label=labels.at(frames.stamp_ns)[0])
+
+
+def _odometry(values: Values, timeline: Alignment) -> Odometry | None:
+    if not values.rows:
+        return None
+    log_ns, rows = values.columns(np.float64)
+    finite = np.isfinite(rows).all(axis=1)
+    x_m, y_m, ahead_m_s, sideways_m_s = rows[finite].T
+    time_ns = timeline.since_start(log_ns[finite])
+    return Odometry(time_ns, x_m, y_m, np.hypot(ahead_m_s, sideways_m_s)) if finite.any() else None

@@ -1,0 +1,156 @@
+"""A rollout's header and journal, and what they say about its frames and stops."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from decision_node.core.decision import Cause
+from decision_node.core.inputs import MARKS, Action, Command, Fault, Frame, Swap, Verdict
+from decision_node.core.machine import Machine
+from decision_node.data.bags.bag import Bag
+from decision_node.errors import InputError
+from decision_node.policy_file import policy_id
+from decision_node.recording import Rollout, StopLog
+from decision_node.rollouts.journal import (
+    HEADER_TOPIC,
+    JOURNAL_TOPIC,
+    Entry,
+    Header,
+    decode_entry,
+    decode_header,
+)
+
+
+def read_header(bag: Bag) -> Header | None:
+    """None for a bag that is not a rollout."""
+    for _, _, data in bag.messages([HEADER_TOPIC]):
+        return decode_header(data, str(bag.path))
+    return None
+
+
+def read_entries(bag: Bag) -> Iterator[Entry]:
+    """The journal in order. ``lost`` also counts the entries that damage to the file took."""
+    header = read_header(bag)
+    expected = header.first_number if header else 0
+    origin = str(bag.path)
+    for _, _, data in bag.messages([JOURNAL_TOPIC]):
+        entry = decode_entry(data, origin)
+        if entry.number < expected:
+            raise InputError(
+                f"{origin}: its journal runs backwards at entry {entry.number}; "
+                "keep each rollout's files in a folder of their own"
+            )
+        if entry.number - expected > entry.lost:
+            entry = entry._replace(lost=entry.number - expected)
+        expected = entry.number + 1
+        yield entry
+
+
+@dataclass(slots=True)
+class JournalFrame:
+    """A frame as the node saw it, in ROS time."""
+
+    arrival_ns: int
+    stamp_ns: int
+    score: float
+    message: tuple[str, int] | None
+    interrupted: bool
+    counted: bool = False
+    shared: bool = False
+    verifier_score: float = math.nan
+    verdict_delay_ns: int = 0
+
+
+class History:
+    """Takes a journal's entries in order, and keeps what the offline commands need."""
+
+    def __init__(self, header: Header) -> None:
+        self.header = header
+        self.frames: dict[str, list[JournalFrame]] = defaultdict(list)
+        self.policies = [(0, header.policy)]
+        self._policy_id = policy_id(header.policy)
+        self._decision = Machine(header.policy, header.machine).decision
+        self._stops = StopLog()
+        self._stops.note(0, self._decision, self._policy_id)
+        self._marks: list[tuple[int, Action]] = []
+        self._lost = 0
+        self._shadow = bool(header.output_stage["shadow"])
+        self._interrupted: set[str] = set()
+        self._unanswered: dict[tuple[str, int], JournalFrame] = {}
+        self._heard_ns = header.start_ns
+        """When the verifier last answered, or was last owed nothing."""
+
+    def add(self, entry: Entry) -> None:
+        item = entry.input
+        time_ns = item.ros_ns - self.header.start_ns
+        self._lost += entry.lost
+        self._shadow |= entry.output.shadow
+        if isinstance(item, Swap):
+            self.policies.append((time_ns, item.policy))
+            self._policy_id = policy_id(item.policy)
+        self._interrupted.update(self._interrupts(entry))
+        if isinstance(item, Frame):
+            self._add_frame(item, entry.message)
+        elif isinstance(item, Verdict):
+            if frame := self._unanswered.pop((item.source, item.stamp_ns), None):
+                frame.verifier_score = item.score
+                frame.verdict_delay_ns = item.ros_ns - frame.arrival_ns
+        elif isinstance(item, Command) and item.action in (*MARKS, Action.RANDOM_CLIP):
+            self._marks.append((time_ns, item.action))
+        decision = (
+            entry.decision._replace(unsure=True) if self._no_verdict(entry) else entry.decision
+        )
+        self._stops.note(time_ns, decision, self._policy_id)
+        self._decision = entry.decision
+
+    def rollout(self, duration_ns: int) -> Rollout:
+        return Rollout(
+            self.header.id,
+            self.header.robot_id,
+            tuple(self.policies),
+            self._stops.close(duration_ns),
+            tuple(self._marks),
+            self._lost,
+            self._shadow,
+            self.header.clip_s,
+            self.header.first_number > 0,
+        )
+
+    def _add_frame(self, item: Frame, message: tuple[str, int] | None) -> None:
+        stamp_ns = item.ros_ns if item.stamp_ns is None else item.stamp_ns
+        interrupted = item.source in self._interrupted
+        self._interrupted.discard(item.source)
+        frame = JournalFrame(
+            item.ros_ns, stamp_ns, item.score, message, interrupted, item.counted, item.shared
+        )
+        self.frames[item.source].append(frame)
+        if self.policies[-1][1].sources[item.source].band:
+            self._unanswered.setdefault((item.source, stamp_ns), frame)
+
+    def _interrupts(self, entry: Entry) -> list[str]:
+        """The sources whose window was emptied by something that their frames do not show."""
+        item = entry.input
+        clock_failed = (
+            Cause.CLOCK in entry.decision.causes
+            and Cause.CLOCK not in self._decision.causes
+            and not isinstance(item, Frame)
+        )
+        if isinstance(item, Fault) and item.source and not entry.lost:
+            return [item.source]
+        if entry.lost or clock_failed or isinstance(item, (Swap, Fault)):
+            return list(self.policies[-1][1].sources)
+        return []
+
+    def _no_verdict(self, entry: Entry) -> bool:
+        """Whether the stop rests on a second opinion that failed or is overdue."""
+        item, budget_ns = entry.input, self.policies[-1][1].latency_budget_ns
+        if Cause.ESCALATION not in self._decision.causes or isinstance(item, Verdict):
+            self._heard_ns = item.ros_ns
+        if Cause.ESCALATION not in entry.decision.causes:
+            return False
+        if isinstance(item, Verdict):
+            return math.isnan(item.score) or item.ros_ns - item.stamp_ns > budget_ns
+        return item.ros_ns - self._heard_ns > budget_ns

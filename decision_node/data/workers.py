@@ -1,0 +1,152 @@
+"""Extracting many recordings in order: from the cache, on this machine's cores, or on Dask."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from decision_node.data.cache import Cache, digest_of, fingerprint_of, state_of
+from decision_node.data.extraction import Extraction, Request, extract
+from decision_node.errors import InputError, require
+from decision_node.recording import DataOptions
+
+POOL_WORTH_BYTES = 20 << 20
+POOL_WORTH_RECORDINGS = 100
+"""With less to read than either, starting processes takes longer than it saves."""
+CONNECT_TIMEOUT_S = 10
+
+Outcome = Extraction | InputError
+
+
+@dataclass(frozen=True)
+class _Job:
+    path: Path
+    fingerprint: str | None
+    cached_key: str | None
+
+
+def extract_all(
+    paths: Sequence[Path], request: Request, options: DataOptions
+) -> Generator[Outcome, None, None]:
+    """Each recording's extraction, or why it has none. Only a few are held at a time."""
+    cache = Cache.open(request) if options.cache else None
+    jobs = [_plan(path, cache) for path in paths]
+    with ExitStack() as cleanup:
+        misses = [job.path for job in jobs if not job.cached_key]
+        executor, workers = _start(misses, options, cleanup)
+        unsent = iter(misses)
+        sent: deque[Future[tuple[Outcome, str | None]]] = deque()
+        for job in jobs:
+            if cache and job.cached_key and (found := cache.load(job.cached_key, job.path)):
+                yield found
+                continue
+            if executor and not job.cached_key:
+                for path in islice(unsent, 4 * workers - len(sent)):
+                    sent.append(executor.submit(_read, path.absolute(), _anywhere(request), cache))
+                outcome, key = _wait(sent.popleft(), job.path)
+            else:
+                outcome, key = _read(job.path, request, cache)
+            if cache and key and isinstance(outcome, Extraction):
+                cache.store(key, outcome, job.fingerprint)
+            yield outcome
+
+
+def _plan(path: Path, cache: Cache | None) -> _Job:
+    fingerprint = fingerprint_of(path) if cache else None
+    return _Job(path, fingerprint, cache.linked_key(fingerprint) if cache and fingerprint else None)
+
+
+def _read(path: Path, request: Request, cache: Cache | None) -> tuple[Outcome, str | None]:
+    """A worker's task: the outcome and its cache key. It writes nothing."""
+    try:
+        before = state_of(path)
+        digest = digest_of(path)
+        key = cache.key(path, digest) if cache else None
+        found = cache.load(key, path) if cache and key else None
+        found = found or extract(path, digest, request)
+        # A recording that grew while it was read is not what its digest names.
+        return found, key if state_of(path) == before else None
+    except OSError as error:
+        return InputError(f"cannot read {error.filename or path}: {error.strerror}"), None
+    except InputError as error:
+        return error, None
+
+
+def _anywhere(request: Request) -> Request:
+    return replace(request, msg_path=tuple(folder.absolute() for folder in request.msg_path))
+
+
+def _wait(future: Future[tuple[Outcome, str | None]], path: Path) -> tuple[Outcome, str | None]:
+    try:
+        outcome, key = future.result()
+    except Exception as error:  # Pools and clusters each have their own ways to lose a worker.
+        raise InputError(
+            f"the worker that read {path} failed ({error!r:.200}); try --jobs 1 on this machine"
+        ) from error
+    # Workers have working folders of their own; the user's path goes back in.
+    if isinstance(outcome, InputError):
+        return InputError(str(outcome).replace(str(path.absolute()), str(path))), key
+    return replace(outcome, recording=replace(outcome.recording, path=path)), key
+
+
+def _start(
+    paths: Sequence[Path], options: DataOptions, cleanup: ExitStack
+) -> tuple[Executor | None, int]:
+    """Somewhere to read these recordings and its number of workers; None for this process."""
+    if options.scheduler:
+        return _connect(options.scheduler, cleanup)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    workers = min(options.jobs or cores or 1, len(paths))
+    if workers < 2 or not (options.jobs or _is_much(paths)):
+        return None, 1
+    # Forking would copy the locks of the progress bar's and DuckDB's threads.
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(workers, context, _end_with_parent)
+    cleanup.callback(pool.shutdown, cancel_futures=True)
+    return pool, workers
+
+
+def _end_with_parent() -> None:
+    """Ctrl-C ends a worker without a traceback, and a killed command leaves none behind."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _is_much(paths: Sequence[Path]) -> bool:
+    if len(paths) >= POOL_WORTH_RECORDINGS:
+        return True
+    with suppress(OSError):
+        files = [file for path in paths for file in (path.iterdir() if path.is_dir() else [path])]
+        return sum(file.stat().st_size for file in files) >= POOL_WORTH_BYTES
+    return False
+
+
+def _connect(address: str, cleanup: ExitStack) -> tuple[Executor, int]:
+    distributed = require("distributed", "--scheduler", "pip install 'dask[distributed]'")
+    try:
+        client = distributed.Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"no Dask scheduler answers at {address}; check the address, such as tcp://HOST:8786"
+        ) from error
+    cleanup.enter_context(client)
+    try:
+        client.wait_for_workers(1, timeout=CONNECT_TIMEOUT_S)
+    except TimeoutError as error:
+        raise InputError(f"{address} has no workers; run: dask worker {address}") from error
+    return client.get_executor(pure=False), sum(client.nthreads().values())

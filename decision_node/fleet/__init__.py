@@ -1,0 +1,1 @@
+"""Stop and false-stop rates over many recordings."""

@@ -1,0 +1,209 @@
+"""What adds up over recordings, and the figures that follow from it."""
+
+from __future__ import annotations
+
+import time
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+
+from decision_node.core.decision import Cause
+from decision_node.core.policy import Policy
+from decision_node.core.units import NS_PER_HOUR, NS_PER_MS, NS_PER_S
+from decision_node.health.status import Latency
+from decision_node.recording import Frames, Ints, Label, Odometry, Recording, Stop
+from decision_node.stats.rates import Rate, poisson_rate
+from decision_node.stats.timeline import times
+
+
+@dataclass
+class Episodes:
+    by_reason: Counter[Cause] = field(default_factory=Counter)
+    by_label: Counter[Label | None] = field(default_factory=Counter)
+    """As ``judge_stops`` gives them: CLEAR is a false stop, and None a fault."""
+
+    def add(self, reason: Cause, label: Label | None) -> None:
+        self.by_reason[reason] += 1
+        self.by_label[label] += 1
+
+    @property
+    def count(self) -> int:
+        return self.by_reason.total()
+
+    @property
+    def false(self) -> int:
+        return self.by_label[Label.CLEAR]
+
+    @property
+    def right(self) -> int:
+        return self.by_label[Label.HAZARD]
+
+    @property
+    def unlabelled(self) -> int:
+        return self.by_label[Label.UNLABELLED]
+
+    def rates(self, exposure: float) -> Rates:
+        counts = (self.count, self.false, self.false + self.unlabelled)
+        return Rates(*(poisson_rate(count, exposure) for count in counts))
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Per hour, per moving hour or per kilometre."""
+
+    stops: Rate
+    false_stops: Rate
+    upper_bound: Rate
+    """False stops, if every unlabelled stop were false."""
+
+
+@dataclass
+class Exposure:
+    """A stretch of recorded time, and what ran in it. Every field adds up."""
+
+    recorded_ns: int = 0
+    stopped_ns: int = 0
+    moving_ns: int = 0
+    distance_m: float = 0.0
+    frames: int = 0
+    overruns: int = 0
+    latencies_ms: Counter[float] = field(default_factory=Counter)
+
+    def add(self, other: Exposure) -> None:
+        for name in (each.name for each in fields(self) if each.name != "latencies_ms"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.latencies_ms.update(other.latencies_ms)
+
+    @property
+    def latency(self) -> Latency | None:
+        if not self.latencies_ms:
+            return None
+        values_ms, counts = np.array(sorted(self.latencies_ms.items())).T
+        ranks = np.searchsorted(np.cumsum(counts), np.array([0.5, 0.95, 0.99]) * counts.sum())
+        return Latency(*values_ms[ranks].tolist())
+
+
+@dataclass
+class Tally:
+    """The fleet, or one robot, tag, day, source or policy."""
+
+    exposure: Exposure = field(default_factory=Exposure)
+    episodes: Episodes = field(default_factory=Episodes)
+    with_odometry: Episodes = field(default_factory=Episodes)
+    """Only these can be set against moving time and distance."""
+
+    @property
+    def hours(self) -> float:
+        return self.exposure.recorded_ns / NS_PER_HOUR
+
+    @property
+    def moving_hours(self) -> float:
+        return self.exposure.moving_ns / NS_PER_HOUR
+
+    @property
+    def km(self) -> float:
+        return self.exposure.distance_m / 1000
+
+    @property
+    def per_hour(self) -> Rates:
+        return self.episodes.rates(self.hours)
+
+    @property
+    def per_moving_hour(self) -> Rates:
+        return self.with_odometry.rates(self.moving_hours)
+
+    @property
+    def per_km(self) -> Rates:
+        return self.with_odometry.rates(self.km)
+
+
+def latency_histogram(latency_ns: Ints) -> Counter[float]:
+    """Milliseconds to three significant digits, so that its size does not grow with a fleet's."""
+    step_ns = 10 ** np.floor(np.log10(np.maximum(np.abs(latency_ns), 100_000)) - 2)
+    values_ns, counts = np.unique(np.round(latency_ns / step_ns) * step_ns, return_counts=True)
+    return Counter(dict(zip((values_ns / NS_PER_MS).tolist(), counts.tolist(), strict=True)))
+
+
+UNKNOWN = "unknown"
+MOVING_M_S = 0.05
+ODOMETRY_GAP_NS = 5 * NS_PER_S
+"""Odometry says nothing about a time further than this from its last message."""
+_NS_PER_DAY = 24 * NS_PER_HOUR
+
+
+@dataclass(frozen=True)
+class Period:
+    start_ns: int
+    end_ns: int
+    day: str
+    """In UTC, so that a fleet in several time zones has one calendar."""
+    policy: Policy
+    last: bool
+
+    def holds(self, time_ns: int) -> bool:
+        return self.start_ns <= time_ns and (time_ns < self.end_ns or self.last)
+
+
+def periods(recording: Recording, policy: Policy) -> list[Period]:
+    """``policy`` stands for a recording that has none of its own."""
+    policies = recording.rollout.policies if recording.rollout else ((0, policy),)
+    swaps_ns = [since_ns for since_ns, _ in policies]
+    end_ns, wall_ns = recording.duration_ns or 0, recording.wall_start_ns
+    midnights_ns = () if wall_ns is None else range(-wall_ns % _NS_PER_DAY, end_ns, _NS_PER_DAY)
+    starts_ns = sorted({0, *(ns for ns in swaps_ns if 0 < ns < end_ns), *midnights_ns})
+    return [
+        Period(
+            start_ns,
+            until_ns,
+            UNKNOWN if wall_ns is None else _day(wall_ns + start_ns),
+            policies[bisect_right(swaps_ns, start_ns) - 1][1],
+            until_ns == end_ns,
+        )
+        for start_ns, until_ns in zip(starts_ns, [*starts_ns[1:], end_ns], strict=True)
+    ]
+
+
+def measure(
+    period: Period, sources: Sequence[Frames], stops: Sequence[Stop], odometry: Odometry | None
+) -> Exposure:
+    overlaps_ns = (
+        min(stop.end_ns, period.end_ns) - max(stop.start_ns, period.start_ns) for stop in stops
+    )
+    exposure = Exposure(period.end_ns - period.start_ns, sum(max(ns, 0) for ns in overlaps_ns))
+    for frames in sources:
+        exposure.add(_frames_in(period, frames))
+    if odometry:
+        exposure.add(_travel_in(period, odometry))
+    return exposure
+
+
+def _frames_in(period: Period, frames: Frames) -> Exposure:
+    arrival_ns, stamp_ns = times(frames)
+    inside = (arrival_ns >= period.start_ns) & ((arrival_ns < period.end_ns) | period.last)
+    latency_ns = (arrival_ns - stamp_ns)[inside & ~np.isnan(frames.score)]
+    if not latency_ns.any():  # A type with no header is stamped on arrival, and has no latency.
+        return Exposure(frames=int(inside.sum()))
+    return Exposure(
+        frames=int(inside.sum()),
+        overruns=int((latency_ns > period.policy.latency_budget_ns).sum()),
+        latencies_ms=latency_histogram(latency_ns),
+    )
+
+
+def _travel_in(period: Period, odometry: Odometry) -> Exposure:
+    """From speeds, because positions jump when odometry is reset."""
+    spans_ns = np.diff(np.clip(odometry.time_ns, period.start_ns, period.end_ns))
+    speed_m_s = np.abs(odometry.speed_m_s[:-1])
+    known = (np.diff(odometry.time_ns) <= ODOMETRY_GAP_NS) & (spans_ns > 0) & np.isfinite(speed_m_s)
+    moving = known & (speed_m_s >= MOVING_M_S)
+    return Exposure(
+        moving_ns=int(spans_ns[moving].sum()),
+        distance_m=float(spans_ns[moving] @ speed_m_s[moving]) / NS_PER_S,
+    )
+
+
+def _day(wall_ns: int) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(wall_ns // NS_PER_S))

@@ -1,0 +1,1 @@
+"""Message bytes to detections, the same live and offline."""

@@ -1,0 +1,1 @@
+"""ONNX models: the second opinion and the reference detector."""

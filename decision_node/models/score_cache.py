@@ -1,0 +1,130 @@
+"""A model's scores for one recording's images, kept on disk as they are made.
+
+The file is JSON lines: a header, one line for each image in the recording's order, and a last
+line that says it is complete. An interrupted run therefore loses one image at most.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from decision_node.core.policy import Model, Reading
+from decision_node.data.cache import cache_root
+from decision_node.recording import Recording
+
+FORMAT = 1
+UNCHECKED = (
+    "some verifier scores were stored by an earlier release, which misread exports with NMS, "
+    "RT-DETR and classifiers that give probabilities, and whose crops missed unknown places and "
+    "fractional boxes; if that applies here, run `decision-node score --no-cache`"
+)
+
+_UNCHECKED_HEADER = {"decision_node": "verifier scores", "format": FORMAT}
+"""Written before a model's layout was checked, so its scores may come from a wrong reading."""
+_HEADER = {**_UNCHECKED_HEADER, "layout_checked": True}
+_COMPLETE = {"complete": True}
+_NOT_IN_THE_KEY = ("path", "providers", "threads")
+
+
+class ScoredImage(NamedTuple):
+    """An image that could not be scored has only its ``log_ns`` and a ``failure``."""
+
+    log_ns: int
+    stamp_ns: int = 0
+    score: float = 0.0
+    latency_ns: int = 0
+    objects: list[list[float]] | None = None
+    """The score, left, top, right and bottom of each; None with crops."""
+    failure: str | None = None
+
+
+class Stored(NamedTuple):
+    """What a file holds before any damage."""
+
+    images: list[ScoredImage]
+    sound_bytes: int = 0
+    complete: bool = False
+    unchecked: bool = False
+    """An earlier release may have got them wrong. Only running the model again can tell."""
+    misread: bool = False
+    """An earlier release scored every image exactly 0, as it did when it misread a layout."""
+
+
+@dataclass(frozen=True)
+class ScoreFile:
+    path: Path
+    model: Model | None = None
+
+    @classmethod
+    def of(cls, recording: Recording, reading: Reading, model: Model) -> ScoreFile:
+        """Keyed by the recording's content, the model's ``sha256`` and its preprocessing."""
+        key = {name: value for name, value in asdict(model).items() if name not in _NOT_IN_THE_KEY}
+        crops = asdict(reading) if model.crop else None
+        if crops and (alive := crops["liveness"]):  # Watching the camera changes no crop.
+            del alive["camera_topic"], alive["camera_type"]
+        parts = [recording.digest, key, crops]
+        same_numbers = json.loads(json.dumps(parts), parse_int=float)
+        name = hashlib.sha256(json.dumps(same_numbers).encode()).hexdigest()
+        return cls(cache_root() / f"verifier-{FORMAT}" / f"{name}.jsonl", model)
+
+    def stored(self) -> Stored:
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            return self._parse(file)
+        return Stored([])
+
+    def fill(self, score_from: Callable[[int], Iterable[ScoredImage]], afresh: bool) -> None:
+        """Complete the file. ``score_from(n)`` gives the images that follow the first n."""
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)  # A second run waits, and finds the work done.
+            file.seek(0)
+            stored = self._parse(() if afresh else file)
+            if stored.misread:
+                stored = Stored([])
+            if stored.complete:
+                return
+            file.truncate(stored.sound_bytes if stored.images else 0)
+            if not stored.images:
+                file.write(_line(_HEADER))
+            for image in score_from(len(stored.images)):
+                file.write(_line(image._asdict()))
+                file.flush()
+            file.write(_line(_COMPLETE))
+
+    def _parse(self, lines: Iterable[bytes]) -> Stored:
+        lines, model = iter(lines), self.model
+        header = next(lines, b"")
+        if header not in (_line(_HEADER), _line(_UNCHECKED_HEADER)):
+            return Stored([])
+        stored = _images(lines, len(header))
+        scores = [image.score for image in stored.images if not image.failure]
+        if header == _line(_HEADER) or not (model and scores):
+            return stored
+        return stored._replace(
+            unchecked=model.crop or model.outputs != "detr",  # DETR was always read rightly.
+            misread=model.outputs.startswith("yolo") and not any(scores),
+        )
+
+
+def _images(lines: Iterable[bytes], sound_bytes: int) -> Stored:
+    images: list[ScoredImage] = []
+    with suppress(ValueError, TypeError):
+        for line in lines:
+            if line == _line(_COMPLETE):
+                return Stored(images, sound_bytes, complete=True)
+            if not line.endswith(b"\n"):
+                break
+            images.append(ScoredImage(**json.loads(line)))
+            sound_bytes += len(line)
+    return Stored(images, sound_bytes)
+
+
+def _line(values: object) -> bytes:
+    return json.dumps(values).encode() + b"\n"

@@ -1,1 +1,0 @@
-"""Stop rates, alarms and drift."""

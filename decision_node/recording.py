@@ -1,0 +1,249 @@
+"""What every offline command works on, whether it came from a bag, a rollout or a table.
+
+Times are integer nanoseconds from the recording's start, unless a name says otherwise.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from decision_node.core.decision import Cause, Decision
+from decision_node.core.inputs import Action
+from decision_node.core.policy import Policy
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+
+class Label(IntEnum):
+    UNLABELLED = -1
+    CLEAR = 0
+    HAZARD = 1
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Labelled stretches ``[start, end)``, sorted and disjoint. All other time is unlabelled."""
+
+    start_ns: Ints
+    end_ns: Ints
+    hazard: Flags
+    weight: Floats
+    """One over the chance that the stretch came to be labelled."""
+    unbiased: Flags
+    """Chosen without regard to scores or stops: fully labelled, staged, or drawn at random."""
+    staged: Flags
+
+    @classmethod
+    def complete(cls, start_ns: Ints, end_ns: Ints, hazard: Flags) -> Labels:
+        """Stretches of a recording that was labelled throughout."""
+        yes = np.ones(len(hazard), bool)
+        return cls(start_ns, end_ns, hazard, np.ones(len(hazard)), yes, ~yes)
+
+    @classmethod
+    def none(cls) -> Labels:
+        return cls.complete(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, bool))
+
+    def at(self, time_ns: Ints) -> tuple[NDArray[np.int8], Floats]:
+        """The ``Label`` and the weight of each moment."""
+        if not len(self.hazard):
+            return np.full(len(time_ns), Label.UNLABELLED, np.int8), np.ones(len(time_ns))
+        index = np.searchsorted(self.start_ns, time_ns, side="right") - 1
+        inside = (index >= 0) & (time_ns < self.end_ns[index])
+        label = np.where(inside, self.hazard[index], Label.UNLABELLED).astype(np.int8)
+        return label, np.where(inside, self.weight[index], 1.0)
+
+
+@dataclass(frozen=True)
+class Frames:
+    """One source's frames in order of arrival. A table with no times has None for both times."""
+
+    score: Floats
+    """NaN for an invalid frame."""
+    label: NDArray[np.int8]
+    """The ``Label`` at each frame's stamp."""
+    arrival_ns: Ints | None = None
+    stamp_ns: Ints | None = None
+    weight: Floats | None = None
+    """None when every frame weighs the same."""
+    interrupted: Flags | None = None
+    """Something that the frames do not show (an overload, a swap) emptied the window first."""
+    verifier_score: Floats | None = None
+    """NaN where the verifier gave none."""
+    verdict_delay_ns: Ints | None = None
+    """From each frame's arrival to its verdict; None when it is not known."""
+    detector_ns: Ints | None = None
+    """How long a table says its detector took. A row arrives at its stamp, so the verdict's delay
+    includes this."""
+    counted: Flags | None = None
+    """The frames that are a liveness topic's count of no detection."""
+    shared: Flags | None = None
+    """The frames whose score is the highest recent one, because several senders took turns."""
+
+
+@dataclass(frozen=True)
+class Stop:
+    """One unbroken stop, with the reason, source and policy id at its start."""
+
+    start_ns: int
+    end_ns: int
+    reason: Cause
+    source: str | None = None
+    policy_id: str | None = None
+    unsure: bool = False
+    """A second opinion during it was unsure, late or failed."""
+
+
+@dataclass(frozen=True)
+class Odometry:
+    time_ns: Ints
+    x_m: Floats
+    y_m: Floats
+    speed_m_s: Floats
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """What the node wrote down beside the frames."""
+
+    id: str
+    robot_id: str
+    policies: tuple[tuple[int, Policy], ...]
+    """Each policy with the time it came into force; the first is at 0."""
+    stops: tuple[Stop, ...]
+    """The decisions' stops, before the latch and the bypass."""
+    marks: tuple[tuple[int, Action], ...] = ()
+    """The operator's marks, and the moments that the node drew at random for clips."""
+    lost_entries: int = 0
+    shadow: bool = False
+    clip_s: float = 0.0
+    """Images exist only this long either side of stops and marks; 0 when all were kept."""
+    continues: bool = False
+    """The node was already running when this rollout began, as after a rotation."""
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Matching moments of a recorder's wall clock and of the simulation that it recorded."""
+
+    log_ns: Ints
+    sim_ns: Ints
+
+    def to_sim(self, log_ns: Ints) -> Ints:
+        return _convert(log_ns, self.log_ns, self.sim_ns)
+
+    def to_log(self, sim_ns: Ints) -> Ints:
+        return _convert(sim_ns, self.sim_ns, self.log_ns)
+
+
+def _convert(time_ns: Ints, from_ns: Ints, to_ns: Ints) -> Ints:
+    # From the first moment, because a double cannot hold a date to the nanosecond.
+    elapsed_ns = np.interp(time_ns - from_ns[0], from_ns - from_ns[0], to_ns - to_ns[0])
+    converted_ns: Ints = to_ns[0] + np.rint(elapsed_ns).astype(np.int64)
+    return converted_ns
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A bag, a rollout, or one group of a table's rows."""
+
+    name: str
+    path: Path
+    digest: str
+    """Names the content: equal for copies, different after any change."""
+    frames: Mapping[str, Frames]
+    labels: Labels = field(default_factory=Labels.none)
+    duration_ns: int | None = None
+    """None for a table with no times."""
+    start_ns: int = 0
+    """The ROS time from which the other times count."""
+    wall_start_ns: int | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+    detector_ids: Mapping[str, str] = field(default_factory=dict)
+    odometry: Odometry | None = None
+    rollout: Rollout | None = None
+    topics: Mapping[str, str] = field(default_factory=dict)
+    """The recorded name of each policy topic that has another name in the recording."""
+    clock: Clock | None = None
+    """Set when the recorder logged wall time and the other times here are the simulation's."""
+
+    def log_time_ns(self, time_ns: int) -> int:
+        """The log time of a moment, for reading a window of the recording's messages."""
+        ros_ns = self.start_ns + int(time_ns)
+        return int(self.clock.to_log(np.array([ros_ns]))[0]) if self.clock else ros_ns
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A command's DATA, read with one policy's sources."""
+
+    recordings: tuple[Recording, ...]
+    policy: Policy
+    """The given policy, else the rollouts' own, else a default one for a table's columns."""
+    notes: tuple[str, ...] = ()
+    """What the user must be told: lost messages, skipped files, unused labels."""
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """How to read DATA. The command line's shared options, by the same names."""
+
+    policy: Path | None = None
+    label_topic: str | None = None
+    labels: tuple[Path, ...] = ()
+    score_column: tuple[str, ...] = ()
+    label_column: str | None = None
+    group_column: str | None = None
+    time_column: str | None = None
+    verifier_column: str | None = None
+    score_ms: str | None = None
+    verifier_ms: str | None = None
+    tag_columns: tuple[str, ...] = ()
+    hold_s: float | None = None
+    msg_path: tuple[Path, ...] = ()
+    min_kappa: float | None = None
+    merge_labels: bool = True
+    """False leaves out label files and marks, for ``review``, which merges them as it goes."""
+    mix_detectors: bool = False
+    skip_bad: bool = False
+    jobs: int | None = None
+    scheduler: str | None = None
+    cache: bool = True
+
+
+class StopLog:
+    """Takes decisions in order. A stop or a release that lasts no time is none."""
+
+    def __init__(self) -> None:
+        self._stops: list[Stop] = []
+        self._open: Stop | None = None
+
+    def note(self, time_ns: int, decision: Decision, policy_id: str | None) -> None:
+        reason = decision.reason
+        if reason is None:
+            self._end(time_ns)
+            return
+        if self._open is None and self._stops and self._stops[-1].end_ns == time_ns:
+            self._open = self._stops.pop()
+        elif self._open is None or self._open.start_ns == time_ns:
+            self._open = Stop(time_ns, time_ns, reason, decision.source, policy_id)
+        if decision.unsure and not self._open.unsure:
+            self._open = replace(self._open, unsure=True)
+
+    def close(self, end_ns: int) -> tuple[Stop, ...]:
+        """The stops. One that begins with the recording's last moment is kept."""
+        if last := self._open:
+            return (*self._stops, replace(last, end_ns=max(end_ns, last.start_ns)))
+        return tuple(self._stops)
+
+    def _end(self, time_ns: int) -> None:
+        if self._open and time_ns > self._open.start_ns:
+            self._stops.append(replace(self._open, end_ns=time_ns))
+        self._open = None

@@ -1,1 +1,0 @@
-"""Writing rollouts, and reading recordings, tables and labels."""

@@ -1,0 +1,1 @@
+"""A policy over recordings, and the audit of a rollout."""

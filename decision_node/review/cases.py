@@ -1,0 +1,214 @@
+"""The stretches that are worth a person's look, in the order in which to look."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from decision_node.core.decision import SIGHTINGS
+from decision_node.core.inputs import Action
+from decision_node.core.policy import Policy
+from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
+from decision_node.labels.label_file import Interval, Sampling, now
+from decision_node.labels.marks import (
+    mark_times_ns,
+    marked_stop,
+    staged_intervals,
+    stop_span_ns,
+)
+from decision_node.recording import Ints, Label, Recording, Stop
+from decision_node.stats.rates import join_spans
+from decision_node.stats.timeline import times
+
+RANDOM_NS = 10 * NS_PER_S
+LONGEST_NS = 30 * NS_PER_S
+JOIN_NS = NS_PER_S
+MISSED_NS = 3 * NS_PER_S
+NEAR_SHARE = 0.6
+"""A near miss scores at least this share of the threshold."""
+MAX_PER_KIND = 2000
+"""In one sitting. The next sitting goes on from there."""
+
+KINDS = (
+    *(Sampling.MARK, Sampling.STAGED, Sampling.STOP, Sampling.RANDOM),
+    *(Sampling.SECOND_OPINION, Sampling.NEAR_MISS),
+)
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Case:
+    """A stretch of one recording, which is given by its index."""
+
+    recording: int
+    start_ns: int
+    end_ns: int
+    sampling: Sampling
+
+    @property
+    def id(self) -> str:
+        """The same in every sitting and for every labeller."""
+        return f"{self.sampling.value}:{self.start_ns // NS_PER_MS}-{self.end_ns // NS_PER_MS}"
+
+
+def find_cases(
+    recordings: Sequence[Recording],
+    stops: Sequence[Sequence[Stop]],
+    policy: Policy,
+    seed: int,
+    answered: set[tuple[int, str]],
+) -> list[Case]:
+    """The cases that are not yet answered, taking one of each kind in turn."""
+    ranked: dict[Sampling, list[Iterator[tuple[float, Case]]]] = defaultdict(list)
+    for index, recording in enumerate(recordings):
+        spans = _picked_spans(recording, stops[index], policy)
+        spans[Sampling.RANDOM] = _random_spans(recording)
+        for number, kind in enumerate(KINDS):
+            name = zlib.crc32(recording.name.encode(errors="replace"))
+            random = np.random.default_rng([seed, name, number])
+            ranked[kind].append(_ranked(index, kind, spans[kind], random))
+    queues = []
+    for kind in KINDS:
+        cases = (case for _, case in heapq.merge(*ranked[kind], key=lambda pair: pair[0]))
+        fresh = (case for case in cases if (case.recording, case.id) not in answered)
+        queues.append(itertools.islice(fresh, MAX_PER_KIND))
+    return [case for turn in itertools.zip_longest(*queues) for case in turn if case]
+
+
+def cases_of_rows(recording: int, rows: Iterable[Interval]) -> dict[Case, list[Interval]]:
+    """The cases that these rows answer, whatever seed and policy once found them."""
+    by_id = defaultdict(list)
+    for row in rows:
+        if row.case:
+            by_id[row.case].append(row)
+    cases = {}
+    for answers in by_id.values():
+        if core := [row for row in answers if row.sampling is not Sampling.CONTEXT]:
+            span = min(row.start_ns for row in core), max(row.end_ns for row in core)
+            if (case := Case(recording, *span, core[0].sampling)).id == core[0].case:
+                cases[case] = answers
+    return cases
+
+
+def short_spans(start_ns: Ints, end_ns: Ints, gap_ns: int) -> list[Span]:
+    """Sorted spans, joined across short gaps and then cut to a length that one can watch."""
+    first, last = join_spans(start_ns, end_ns, gap_ns)
+    spans: list[Span] = []
+    for start, end in zip(start_ns[first].tolist(), end_ns[last].tolist(), strict=True):
+        count = max(-((start - end) // LONGEST_NS), 1)
+        spans += itertools.pairwise(start + (end - start) * i // count for i in range(count + 1))
+    return [(start, end) for start, end in spans if start < end]
+
+
+def _ranked(
+    recording: int, kind: Sampling, spans: Sequence[Span], random: np.random.Generator
+) -> Iterator[tuple[float, Case]]:
+    """Shuffled and spread evenly over [0, 1).
+
+    Merged by rank, every span of every recording has the same chance of coming before any
+    point, so whatever a person has labelled when they give up is a fair sample.
+    """
+    offset = random.random()
+    for place, index in enumerate(random.permutation(len(spans))):
+        yield (place + offset) / len(spans), Case(recording, *spans[int(index)], kind)
+
+
+def _random_spans(recording: Recording) -> list[Span]:
+    duration_ns = recording.duration_ns or 0
+    if recording.rollout and recording.rollout.clip_s:  # Only the node's own draws have pictures.
+        clip_ns = min(to_ns(recording.rollout.clip_s), LONGEST_NS // 2)
+        drawn_ns = mark_times_ns(recording, Action.RANDOM_CLIP)
+        return [(max(at - clip_ns, 0), min(at + clip_ns, duration_ns)) for at in drawn_ns]
+    count = max(round(duration_ns / RANDOM_NS), 1) if duration_ns else 0
+    return [(duration_ns * i // count, duration_ns * (i + 1) // count) for i in range(count)]
+
+
+def _picked_spans(
+    recording: Recording, stops: Sequence[Stop], policy: Policy
+) -> dict[Sampling, list[Span]]:
+    """Stops start at their first frame, so that no key press calls the time before one clear."""
+
+    def spans_of(chosen: Iterable[Stop]) -> list[Span]:
+        spans = np.array([stop_span_ns(recording, stop) for stop in chosen], np.int64)
+        start_ns, end_ns = spans.reshape(-1, 2).T
+        return short_spans(start_ns, end_ns, JOIN_NS)
+
+    seen = [stop for stop in stops if stop.reason in SIGHTINGS]
+    marks_ns = mark_times_ns(recording, Action.MARK_FALSE_STOP)
+    marked = dict.fromkeys(filter(None, (marked_stop(recording, at) for at in marks_ns)))
+    missed_ns = mark_times_ns(recording, Action.MARK_MISSED_STOP)
+    staged = [(row.start_ns, row.end_ns) for row in staged_intervals(recording)]
+    by_score = {
+        Sampling.STOP: spans_of(stop for stop in seen if not stop.unsure and stop not in marked),
+        Sampling.SECOND_OPINION: spans_of(s for s in seen if s.unsure and s not in marked),
+        Sampling.NEAR_MISS: _near_misses(recording, seen, policy),
+    }
+    return {
+        Sampling.MARK: spans_of(marked) + [(max(at - MISSED_NS, 0), at) for at in missed_ns if at],
+        Sampling.STAGED: staged,
+        # A walk-in's own stop is labelled with it.
+        **{kind: _not_within(spans, staged) for kind, spans in by_score.items()},
+    }
+
+
+def _not_within(spans: Iterable[Span], others: Sequence[Span]) -> list[Span]:
+    return [span for span in spans if not any(a <= span[0] and span[1] <= b for a, b in others)]
+
+
+def _near_misses(recording: Recording, stops: Sequence[Stop], policy: Policy) -> list[Span]:
+    high = []
+    for name, source in policy.sources.items():
+        frames = recording.frames[name]
+        high.append(times(frames)[1][frames.score >= NEAR_SHARE * source.threshold])
+    stamp_ns = np.sort(np.concatenate(high))
+    begun = np.searchsorted([stop.start_ns - JOIN_NS for stop in stops], stamp_ns, side="right")
+    ended = np.searchsorted([stop.end_ns + JOIN_NS for stop in stops], stamp_ns)
+    duration_ns = recording.duration_ns or 0
+    stamp_ns = stamp_ns[(begun == ended) & (stamp_ns >= 0) & (stamp_ns < duration_ns)]
+    half_ns = JOIN_NS // 2
+    return short_spans(
+        np.maximum(stamp_ns - half_ns, 0), np.minimum(stamp_ns + half_ns, duration_ns), 1
+    )
+
+
+@dataclass(frozen=True)
+class Answer:
+    """``Label.UNLABELLED`` is "unsure". Beside its ``hazards``, a hazard's case is clear."""
+
+    label: Label
+    hazards: tuple[Span, ...] = ()
+
+
+def rows_of(answer: Answer, case: Case, recording: str, by: str) -> list[Interval]:
+    """A hazard may reach out of its case. That part was not drawn, and is marked as context."""
+    whole = Interval(
+        recording, case.start_ns, case.end_ns, answer.label, by, now(), case.sampling, case=case.id
+    )
+    if answer.label is not Label.HAZARD or not answer.hazards:
+        return [whole]
+    rows = []
+    edges = {case.start_ns, case.end_ns, *itertools.chain(*answer.hazards)}
+    for start_ns, end_ns in itertools.pairwise(sorted(edges)):
+        hazard = any(start <= start_ns < end for start, end in answer.hazards)
+        row = replace(whole, start_ns=start_ns, end_ns=end_ns, label=Label(int(hazard)))
+        if case.start_ns <= start_ns < case.end_ns:
+            rows.append(row)
+        elif hazard:
+            rows.append(replace(row, sampling=Sampling.CONTEXT))
+    return rows
+
+
+def answer_of(rows: Sequence[Interval]) -> Answer:
+    hazards: list[Span] = []
+    for start_ns, end_ns in sorted((r.start_ns, r.end_ns) for r in rows if r.label is Label.HAZARD):
+        if hazards and hazards[-1][1] >= start_ns:
+            start_ns = hazards.pop()[0]
+        hazards.append((start_ns, end_ns))
+    return Answer(max(row.label for row in rows), tuple(hazards))

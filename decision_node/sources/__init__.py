@@ -1,1 +1,0 @@
-"""Message bytes to score, class and place, the same live and offline."""

@@ -1,0 +1,1 @@
+"""Counts, stops, rates, intervals and the certificate: plain functions on arrays."""

@@ -1,0 +1,217 @@
+"""Many recordings as one set of arrays, so that statistics need no loop over them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from decision_node.core.decision import EPISODE_GAP_NS
+from decision_node.core.units import NS_PER_HOUR, NS_PER_S
+from decision_node.errors import InputError
+from decision_node.recording import Flags, Floats, Frames, Ints, Label, Labels, Recording
+from decision_node.stats.rates import join_spans, judge_spans
+
+_SPACING_NS = 2 * EPISODE_GAP_NS
+"""Between recordings, so that no event and no episode runs from one into the next."""
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """One source's frames, with the recordings laid end to end on one time axis."""
+
+    recordings: tuple[Recording, ...]
+    source: str
+    bounds: Ints
+    """Recording r has the frames ``bounds[r]`` up to ``bounds[r + 1]``."""
+    label: NDArray[np.int8]
+    weight: Floats | None
+    origin_ns: Ints
+    """Where each recording starts on the axis."""
+    arrival_ns: Ints | None
+    labels: Labels
+
+    @classmethod
+    def of(cls, recordings: Sequence[Recording], source: str) -> Timeline:
+        parts = [recording.frames[source] for recording in recordings]
+        timed = [part.arrival_ns is not None for part in parts]
+        if any(timed) and not all(timed):
+            name = recordings[timed.index(False)].name
+            raise InputError(f"{name} has no times but other DATA does; give them separately")
+        extents = [_extent_ns(recording, source) for recording in recordings]
+        lengths_ns = np.array([end - start + _SPACING_NS for start, end in extents])
+        origin_ns = np.cumsum(lengths_ns) - lengths_ns - [start for start, _ in extents]
+        bounds = np.cumsum([0, *(len(part.score) for part in parts)])
+        arrival_ns, labels = None, Labels.none()
+        if all(timed):
+            arrival_ns = np.concatenate([times(part)[0] for part in parts])
+            arrival_ns += np.repeat(origin_ns, np.diff(bounds))
+            labels = _joined_labels(recordings, extents, origin_ns)
+        label, weight = np.concatenate([part.label for part in parts]), _weights(parts)
+        return cls(tuple(recordings), source, bounds, label, weight, origin_ns, arrival_ns, labels)
+
+    @property
+    def labelled_hours(self) -> float:
+        return float((self.labels.end_ns - self.labels.start_ns).sum()) / NS_PER_HOUR
+
+    def column(self, name: str) -> NDArray[Any]:
+        """A field of ``Frames``, such as ``score``, for every frame."""
+        return np.concatenate([getattr(r.frames[self.source], name) for r in self.recordings])
+
+    def optional_column(self, name: str, missing: float) -> NDArray[Any]:
+        """The same for a field that a recording may lack."""
+        parts = (getattr(r.frames[self.source], name) for r in self.recordings)
+        sized = zip(parts, np.diff(self.bounds), strict=True)
+        return np.concatenate([np.full(n, missing) if part is None else part for part, n in sized])
+
+    def recording_of(self, frame: Ints) -> Ints:
+        return np.searchsorted(self.bounds, frame, side="right") - 1
+
+    def seconds(self, recording: int, time_ns: int) -> float:
+        """A time on the axis, as seconds from its recording's start."""
+        return float(time_ns - self.origin_ns[recording]) / NS_PER_S
+
+    def stops(self, positive: Flags) -> tuple[Ints, Ints]:
+        """The start and end on the axis of each run of positive frames. It needs times."""
+        assert self.arrival_ns is not None
+        edges = np.zeros(len(positive) + 1, bool)
+        edges[self.bounds] = True
+        goes_on = np.concatenate([[False], positive[:-1] & positive[1:], [False]]) & ~edges
+        first = np.flatnonzero(positive & ~goes_on[:-1])
+        last = np.flatnonzero(positive & ~goes_on[1:])
+        return self.arrival_ns[first], self.until_ns(last)
+
+    def until_ns(self, frame: Ints) -> Ints:
+        """When each frame's decision ends: at the next frame, or with its recording."""
+        assert self.arrival_ns is not None
+        recording = self.recording_of(frame)
+        end_ns = self.origin_ns + np.array([r.duration_ns or 0 for r in self.recordings])
+        next_ns = self.arrival_ns.take(frame + 1, mode="clip")
+        is_last = frame + 1 == self.bounds[recording + 1]
+        return np.where(is_last, np.maximum(end_ns[recording], self.arrival_ns[frame]), next_ns)
+
+    def false_stops(self, positive: Flags) -> int:
+        """The episodes that lie wholly in time labelled clear. It needs times."""
+        start_ns, end_ns = self.stops(positive)
+        first, last = join_spans(start_ns, end_ns, EPISODE_GAP_NS)
+        judged = judge_spans(
+            np.minimum(start_ns[first], end_ns[last] - 1), end_ns[last], self.labels
+        )
+        return int(np.count_nonzero(judged == Label.CLEAR))
+
+
+def times(frames: Frames) -> tuple[Ints, Ints]:
+    """The arrivals and stamps of frames that have times."""
+    assert frames.arrival_ns is not None
+    return frames.arrival_ns, frames.arrival_ns if frames.stamp_ns is None else frames.stamp_ns
+
+
+def _extent_ns(recording: Recording, source: str) -> tuple[int, int]:
+    """From the first labelled stamp, which may precede the start, to just past the end."""
+    frames = recording.frames[source]
+    if frames.arrival_ns is None:
+        return 0, 0
+    arrival_ns, stamp_ns = times(frames)
+    labelled_ns = stamp_ns[frames.label != Label.UNLABELLED]
+    end_ns = max(recording.duration_ns or 0, arrival_ns.max(initial=0), labelled_ns.max(initial=0))
+    return int(labelled_ns.min(initial=0)), int(end_ns) + 1
+
+
+def _joined_labels(
+    recordings: Sequence[Recording], extents: Sequence[tuple[int, int]], origin_ns: Ints
+) -> Labels:
+    moved = [
+        replace(
+            recording.labels,
+            start_ns=np.clip(recording.labels.start_ns, *extent) + origin,
+            end_ns=np.clip(recording.labels.end_ns, *extent) + origin,
+        )
+        for recording, extent, origin in zip(recordings, extents, origin_ns, strict=True)
+    ]
+    columns = [np.concatenate([getattr(part, f.name) for part in moved]) for f in fields(Labels)]
+    whole = Labels(*columns)
+    return Labels(*(column[whole.start_ns < whole.end_ns] for column in columns))
+
+
+def _weights(parts: Sequence[Frames]) -> Floats | None:
+    if all(part.weight is None or (part.weight == 1).all() for part in parts):
+        return None
+    return np.concatenate([np.ones(len(p.score)) if p.weight is None else p.weight for p in parts])
+
+
+_CHUNK_VALUES = 1 << 20
+
+Values = TypeVar("Values", bound=NDArray[Any])
+
+
+def last_flagged(flags: Flags) -> Ints:
+    """The index of the last flag at or before each position, or -1."""
+    index = np.where(flags, np.arange(len(flags)), -1)
+    return np.maximum.accumulate(index, out=index)
+
+
+def trailing_max(values: Values, first: Ints) -> Values:
+    """``max(values[first[i] : i + 1])`` for each i, in log2(longest window) passes."""
+    reach = np.arange(len(values)) - first
+    result, table, span = values.copy(), values.copy(), 1
+    while 2 * span - 1 <= reach.max(initial=0):
+        table[span:] = np.maximum(table[span:], table[:-span])
+        span *= 2
+        # table[i] is now the maximum of the `span` values up to i. Two such cover a window.
+        rows = np.flatnonzero((reach >= span - 1) & (reach < 2 * span - 1))
+        result[rows] = np.maximum(table[rows], table[first[rows] + span - 1])
+    return result
+
+
+def trailing_rank(values: Floats, filled: Ints, rank: int, size: int, missing: float) -> Floats:
+    """The ``rank``-th largest of the last ``size`` values.
+
+    Only the last ``filled[i]`` are there at i; ``missing`` stands for the others.
+    """
+    if size == 1 or not len(values):
+        return values
+    padded = np.concatenate([np.zeros(size - 1), values])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, size)
+    age = np.arange(size)[::-1]
+    result = np.empty(len(values))
+    step = _CHUNK_VALUES // size
+    for start in range(0, len(values), step):
+        rows = slice(start, start + step)
+        present = np.where(age < filled[rows, None], windows[rows], missing)
+        result[rows] = np.sort(present, axis=1)[:, size - rank]
+    return result
+
+
+def running_min(values: Floats, group: Ints) -> Floats:
+    """The minimum so far, which starts afresh wherever ``group`` rises."""
+    pairs = np.empty(len(values), complex)  # NumPy orders these by their real part first.
+    pairs.real, pairs.imag = -group, values
+    return np.minimum.accumulate(pairs).imag
+
+
+def covering_max(values: Floats, start: Ints, end: Ints, length: int) -> Floats:
+    """For each position, the largest of the values whose ``[start, end)`` covers it, or 0."""
+    # Two spans of a power of two cover an interval; each pass splits the spans in halves.
+    power = np.frexp(end - start)[1] - 1
+    result = np.zeros(length)
+    for k in range(power.max(initial=-1), -1, -1):
+        rows, span = np.flatnonzero(power == k), 1 << k
+        np.maximum.at(result, start[rows], values[rows])
+        np.maximum.at(result, end[rows] - span, values[rows])
+        if half := span // 2:
+            result[half:] = np.maximum(result[half:], result[:-half])
+    return result
+
+
+def kth_largest(arrays: Iterable[NDArray[Any]], k: int) -> NDArray[Any]:
+    """Position by position, the ``k``-th largest value of at least ``k`` arrays."""
+    best: list[NDArray[Any]] = []
+    for array in arrays:
+        rest = array
+        for place, kept in enumerate(best):
+            best[place], rest = np.maximum(kept, rest), np.minimum(kept, rest)
+        best = [*best, rest][:k]
+    return best[-1]

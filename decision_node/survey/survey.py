@@ -1,0 +1,293 @@
+"""What a recording or the live graph holds, learnt by reading its messages."""
+
+from __future__ import annotations
+
+import statistics
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from decision_node.core.policy import CAMERA_INFO, Liveness, Reading
+from decision_node.core.units import NS_PER_S
+from decision_node.errors import InputError
+from decision_node.messages.checks import Axes, SourceCheck, camera_warnings
+from decision_node.messages.layout import Layout
+from decision_node.messages.paths import EVERY
+from decision_node.messages.presets import presets, select_fields
+from decision_node.messages.reader import InvalidMessage, Scored, compile_liveness, compile_reader
+from decision_node.messages.sharing import SHARED_WARNING, Senders
+from decision_node.messages.walk import compile_fields
+from decision_node.survey.timing import (
+    CAMERA_TYPES,
+    Arrival,
+    CameraLog,
+    Timing,
+    choose_camera,
+    timing_of,
+)
+
+MAX_CLASSES = 2000
+
+_CLOCK = ("/clock", "rosgraph_msgs/msg/Clock")
+
+
+@dataclass(frozen=True)
+class Detector:
+    reading: Reading
+    preset: str | None
+    """None when the reading's fields were guessed from their names."""
+    place_keys: tuple[str, ...]
+    timing: Timing
+    classes: Mapping[str, int]
+    """Detections of each class, most first."""
+    lowest_score: float | None
+    invalid: int
+    first_problem: str | None
+    frame_id: str | None
+    axes: Axes
+    warnings: tuple[str, ...]
+    cameras: Mapping[str, str]
+    """The type of each topic that could be its liveness's ``camera_topic``, best first."""
+
+    @property
+    def has_positions(self) -> bool:
+        return "x_m" in self.place_keys
+
+
+@dataclass(frozen=True)
+class TopicSummary:
+    type: str
+    messages: int | None
+    """None for a live topic that could not be subscribed to."""
+    rate_hz: float | None = None
+    detector: Detector | None = None
+
+
+@dataclass(frozen=True)
+class Survey:
+    topics: Mapping[str, TopicSummary]
+    notes: tuple[str, ...]
+
+
+@dataclass
+class _Tally:
+    type: str
+    count: int = 0
+    first_ns: int = 0
+    last_ns: int = 0
+
+    @property
+    def rate_hz(self) -> float | None:
+        span_ns = self.last_ns - self.first_ns
+        return (self.count - 1) * NS_PER_S / span_ns if span_ns > 0 else None
+
+
+class _DetectorLog:
+    def __init__(self, reading: Reading, layout: Layout, ros1: bool) -> None:
+        self._layout, self._ros1 = layout, ros1
+        self._read_as(reading)
+        self._arrivals: list[Arrival] = []
+        self._classes: Counter[str] = Counter()
+        self._lowest_score: float | None = None
+        self._invalid = 0
+        self._first_problem: str | None = None
+        self._senders = Senders(layout, ros1)
+        self.shared = False
+
+    def _read_as(self, reading: Reading) -> None:
+        self.selection = select_fields(reading, self._layout)
+        self.reading = reading
+        self.check = SourceCheck(reading, self._layout, self._ros1)
+        self._reader = compile_reader(reading, self._layout, self._ros1)
+
+    def add(self, arrival_ns: int, clock_ns: int | None, data: bytes) -> None:
+        self.shared |= self._senders.took_turns(data)
+        try:
+            stamp_ns, _ = self._reader.read(data)
+            detections = self._reader.detections(data)
+        except InvalidMessage as problem:
+            self._invalid += 1
+            self._first_problem = self._first_problem or str(problem)
+            return
+        self._arrivals.append(Arrival(arrival_ns, clock_ns, stamp_ns))
+        self.check.sample(data)
+        if self.check.boxes_hold_pixels:
+            with suppress(InputError):  # The preset does not fit the oldest layouts.
+                self._read_as(replace(self.reading, preset="depthai"))
+                self.check.look(data)
+        for found in detections:
+            if self._lowest_score is None or found.score < self._lowest_score:
+                self._lowest_score = found.score
+            name = found.class_name
+            if name is not None and (name in self._classes or len(self._classes) < MAX_CLASSES):
+                self._classes[name] += 1
+
+    def summary(
+        self,
+        clock_step_ns: float,
+        liveness: Liveness | None = None,
+        counts: Sequence[Arrival] = (),
+        camera: Sequence[Arrival] = (),
+    ) -> Detector:
+        reading = replace(self.reading, liveness=liveness)
+        shared = [f"{reading.topic}: {SHARED_WARNING}"] if self.shared else []
+        return Detector(
+            reading,
+            self.selection.preset.name if self.selection.preset else None,
+            tuple(key for key in self.selection.paths if key.endswith(("_px", "_m"))),
+            timing_of(self._arrivals, counts, camera, clock_step_ns),
+            dict(self._classes.most_common()),
+            self._lowest_score,
+            self._invalid,
+            self._first_problem,
+            self.check.frame_id,
+            self.check.axes,
+            (*self.check.warnings(), *camera_warnings(reading), *shared),
+            cameras={},
+        )
+
+
+class Surveyor:
+    """Counts every topic, and decodes only detectors, liveness, cameras' headers and the clock."""
+
+    def __init__(self) -> None:
+        self._tallies: dict[str, _Tally] = {}
+        self._detectors: dict[str, _DetectorLog] = {}
+        self._liveness: dict[str, tuple[Callable[[bytes], Scored | None], list[Arrival]]] = {}
+        self._cameras: dict[str, CameraLog] = {}
+        self._read_clock: Callable[[bytes], tuple[int, ...]] | None = None
+        self._clock_ns: int | None = None
+        self._clock_steps_ns = array("q")
+        self._unknown_types: set[str] = set()
+        self._notes: list[str] = []
+
+    def add_topic(
+        self, topic: str, type_name: str, layout: Callable[[], Layout], ros1: bool = False
+    ) -> None:
+        self._tallies[topic] = _Tally(type_name)
+        has_preset = any(type_name in preset.types for preset in presets())
+        try:
+            if (topic, type_name) == _CLOCK:
+                self._read_clock = compile_fields(layout(), ["clock"], ros1)
+            elif any(type_name == preset.liveness_type for preset in presets()):
+                read = compile_liveness(Liveness(topic, type_name), layout(), ros1)
+                self._liveness[topic] = read, []
+            elif type_name in CAMERA_TYPES:
+                self._cameras[topic] = CameraLog(topic, type_name, layout(), ros1)
+            elif has_preset:
+                self._detectors[topic] = _DetectorLog(Reading(topic, type_name), layout(), ros1)
+            elif fields := guess_fields(layout()):
+                reading = Reading(topic, type_name, fields=tuple(fields.items()))
+                self._detectors[topic] = _DetectorLog(reading, layout(), ros1)
+        except InputError as error:
+            if has_preset:
+                self._notes.append(str(error))
+            elif "/msg/" in type_name:  # Service events and actions never hold detections.
+                self._unknown_types.add(type_name)
+
+    def add_message(self, topic: str, arrival_ns: int, data: bytes) -> None:
+        tally = self._tallies[topic]
+        tally.first_ns = min(tally.first_ns, arrival_ns) if tally.count else arrival_ns
+        tally.last_ns = max(tally.last_ns, arrival_ns)
+        tally.count += 1
+        if topic in self._detectors:
+            self._detectors[topic].add(arrival_ns, self._clock_ns, data)
+        elif topic in self._liveness:
+            read, empty_frames = self._liveness[topic]
+            with suppress(InvalidMessage):
+                if frame := read(data):
+                    empty_frames.append(Arrival(arrival_ns, self._clock_ns, frame[0]))
+        elif topic in self._cameras:
+            self._cameras[topic].add(arrival_ns, self._clock_ns, data)
+        elif topic == _CLOCK[0] and self._read_clock:
+            with suppress(InvalidMessage):
+                (clock_ns,) = self._read_clock(data)
+                if self._clock_ns is not None and clock_ns > self._clock_ns:
+                    self._clock_steps_ns.append(clock_ns - self._clock_ns)
+                self._clock_ns = clock_ns
+
+    def mark_shared(self, topic: str) -> None:
+        """The graph can show several publishers whose messages look alike."""
+        if topic in self._detectors:
+            self._detectors[topic].shared = True
+
+    def finish(self) -> Survey:
+        topics = {
+            topic: TopicSummary(tally.type, tally.count, tally.rate_hz, self._detector(topic))
+            for topic, tally in sorted(self._tallies.items())
+        }
+        if self._unknown_types:
+            self._notes.append(
+                f"only counted, not decoded: {', '.join(sorted(self._unknown_types))}; "
+                "if one is a detector's, give its .msg or .idl files with --msg-path"
+            )
+        return Survey(topics, tuple(self._notes))
+
+    def _detector(self, topic: str) -> Detector | None:
+        if topic not in self._detectors:
+            return None
+        log = self._detectors[topic]
+        step_ns = statistics.median(self._clock_steps_ns or [0])
+        wanted = log.selection.preset.liveness_type if log.selection.preset else None
+        if not wanted:
+            return log.summary(step_ns)
+        # Another detector's count must never vouch for this one.
+        siblings = [
+            other
+            for other in self._liveness
+            if self._tallies[other].type == wanted and _namespace(other) == _namespace(topic)
+        ]
+        if len(siblings) != 1:
+            self._notes.append(
+                f"{topic} is silent on empty scenes, which the node takes for a dead detector; "
+                f"name its {wanted} topic under liveness"
+            )
+            return log.summary(step_ns)
+        alive, (_, counts) = Liveness(siblings[0], wanted), self._liveness[siblings[0]]
+        camera, candidates = choose_camera(
+            list(self._cameras.values()), log.check.frame_id, len(self._liveness) == 1
+        )
+        if camera:
+            camera_type = None if camera.type == CAMERA_INFO else camera.type
+            alive = replace(alive, camera_topic=camera.topic, camera_type=camera_type)
+        detector = log.summary(step_ns, alive, counts, camera.arrivals if camera else ())
+        return replace(detector, cameras={each.topic: each.type for each in candidates})
+
+
+def _namespace(topic: str) -> str:
+    return topic.rpartition("/")[0]
+
+
+_SCORES = ("score", "confidence", "probability", "conf", "prob", "scores", "confidences")
+_CLASSES = ("class_name", "class_id", "label", "category", "class_names", "class_ids", "labels")
+
+
+def guess_fields(layout: Layout) -> dict[str, str]:
+    """A policy's ``fields``, or nothing when no field is named like a score."""
+    lists = [(f.name, f.type) for f in layout.fields if f.is_array and isinstance(f.type, Layout)]
+    for name, detection in [*lists, ("", layout)]:
+        fields = {
+            "list": name,
+            "score": _first_named(detection, _SCORES),
+            "class": _first_named(detection, _CLASSES),
+        }
+        if fields["score"]:
+            return {key: path for key, path in fields.items() if path}
+    return {}
+
+
+def _first_named(layout: Layout, names: Sequence[str]) -> str:
+    paths = sorted(_leaves(layout), key=lambda path: path.count("."))
+    named = {path.rpartition(".")[2].removesuffix(EVERY): path for path in reversed(paths)}
+    return next((named[name] for name in names if name in named), "")
+
+
+def _leaves(layout: Layout) -> Iterator[str]:
+    for field in layout.fields:
+        part = field.name + (EVERY if field.is_array else "")
+        if isinstance(field.type, Layout):
+            yield from (f"{part}.{rest}" for rest in _leaves(field.type))
+        else:
+            yield part

@@ -1,0 +1,260 @@
+"""Columns out of a table file, as spreadsheets and scripts save them, or the row that is wrong."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from decision_node.errors import InputError, suggest
+from decision_node.recording import Flags, Floats, Ints
+from decision_node.tables.layout import (
+    SMALL_BYTES,
+    TableLayout,
+    database_for,
+    find_layout,
+    title_key,
+)
+
+_GUARDED_STARTS = "=+-@'\uff1d\uff0b\uff0d\uff20"  # Some spreadsheets take the wide forms too.
+_OTHER_SEPARATORS = re.compile(r"[;\t|\r]")
+
+
+def spreadsheet_text(text: str) -> str:
+    """An apostrophe goes before what could be a formula, and around text that ends in a blank.
+
+    Spreadsheets and ``from_cell`` both drop the blanks around a cell.
+    """
+    text = text.encode(errors="backslashreplace").decode()  # A file's name need not be UTF-8.
+    return f"'{text}'" if _ends_blank(text) else f"'{text}" if _starts_guarded(text) else text
+
+
+def from_cell(cell: str) -> str:
+    cell = cell.strip()
+    if cell.startswith("'"):
+        if cell.endswith("'") and _ends_blank(cell[1:-1]):
+            return cell[1:-1]
+        if _starts_guarded(cell[1:]):
+            return cell[1:]
+    return cell
+
+
+def csv_text(rows: Iterable[Sequence[object]], newline: str = "\n") -> str:
+    """Quotes also go around what another locale, or a lone carriage return, would split."""
+    text = io.StringIO()
+    plain = csv.writer(text, lineterminator=newline)
+    quoted = csv.writer(text, lineterminator=newline, quoting=csv.QUOTE_ALL)
+    for row in rows:
+        splits = any(isinstance(cell, str) and _OTHER_SEPARATORS.search(cell) for cell in row)
+        (quoted if splits else plain).writerow(row)
+    return text.getvalue()
+
+
+def _starts_guarded(text: str) -> bool:
+    return bool(text) and (text[0] in _GUARDED_STARTS + " " or not text[0].isprintable())
+
+
+def _ends_blank(text: str) -> bool:
+    """Apostrophes after the blank count too, or they would be taken for the closing one."""
+    return text.rstrip("'")[-1:].isspace()
+
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Database
+
+
+class _Mark(IntEnum):
+    """The decimal mark in a cell. In ``1.234`` and ``1,234`` it could also mark thousands."""
+
+    NONE = 0
+    POINT = 1
+    COMMA = 2
+    DOUBTFUL_POINT = 3
+    DOUBTFUL_COMMA = 4
+
+
+@dataclass(frozen=True)
+class Words:
+    """A column of text: its distinct values, sorted, and each row's index among them."""
+
+    values: list[str]
+    codes: NDArray[np.uint32]
+
+    def __getitem__(self, index: int) -> str:
+        return self.values[int(self.codes[index])]
+
+
+@dataclass(frozen=True)
+class Table:
+    """The wanted columns, less the empty rows. An empty cell is NaN or the empty string."""
+
+    numbers: Mapping[str, Floats]
+    words: Mapping[str, Words]
+    layout: TableLayout
+    records: Ints
+    """Each row's place among those of the layout's query."""
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def places(self) -> Iterator[str]:
+        """The file and row of every row, for messages."""
+        numbers, passed = self.layout.row_numbers(), 0
+        for record in map(int, self.records):
+            number = next(itertools.islice(numbers, record - passed, None), record + 1)
+            passed = record + 1
+            yield f"{self.layout.path}, row {number}"
+
+    def where(self, index: int) -> str:
+        return next(replace(self, records=self.records[index:]).places())
+
+    def error(self, index: int, column: str, fix: str) -> InputError:
+        """A refusal that quotes one cell as it stands in the file."""
+        query = f"SELECT {self.layout.column(column)}::VARCHAR FROM ({self.layout.query})"
+        with database_for(self.layout.path) as database:
+            [(cell,)] = database.execute(f"{query} LIMIT 1 OFFSET {self.records[index]}").fetchall()
+        found = f"{cell!r:.60}" if cell and cell.strip() else "empty"
+        return InputError(f"{self.where(index)}: {column} is {found}; {fix}")
+
+    def refuse(self, wrong: Flags, column: str, fix: str) -> None:
+        """Raise for the first row that is wrong, if any is."""
+        if wrong.any():
+            raise self.error(int(wrong.argmax()), column, fix)
+
+
+def read_table(
+    path: Path,
+    numbers: Sequence[str],
+    words: Sequence[str],
+    optional: Sequence[str] = (),
+    others: bool = False,
+) -> Table:
+    """Read these columns, whatever their case and padding. ``optional`` ones may be absent.
+
+    With ``others``, the file's remaining columns are read as words.
+    """
+    required = [name for name in (*numbers, *words) if name not in optional]
+    with database_for(path) as database:
+        layout = find_layout(database, path, required)
+        for name in required:
+            if not layout.column(name):
+                fix = suggest(title_key(name), filter(None, map(title_key, layout.header)))
+                raise InputError(f"{path} has no column {name!r}; {fix}")
+        if others:
+            taken = {"", *map(title_key, (*numbers, *words))}
+            words = [*words, *(title for title in layout.header if title_key(title) not in taken)]
+        numbers = list(filter(layout.column, dict.fromkeys(numbers)))
+        words = list(filter(layout.column, dict.fromkeys(words)))
+        small = layout.delimiter and path.stat().st_size < SMALL_BYTES
+        fetch = _fetch_at_once if small else _fetch_by_column
+        cells = fetch(database, _cells_query(layout, numbers, words))
+    table = Table(
+        {name: cells[f"number{i}"] for i, name in enumerate(numbers)},
+        {name: _as_meant(cells[f"word{i}"]) for i, name in enumerate(words)},
+        layout,
+        cells["record"],
+    )
+    layout.check_quotes(int(table.records.max(initial=-1)) + 1)
+    if cells["surplus"].any():
+        raise InputError(
+            f"{table.where(cells['surplus'].argmax())} has more cells than the header; put numbers "
+            "with decimal commas, and text with separators, in quotes"
+        )
+    for i, name in enumerate(numbers):
+        table.refuse(np.isinf(table.numbers[name]), name, "write a plain number, such as 0.5")
+        _check_marks(table, name, cells[f"mark{i}"])
+    return table
+
+
+def _as_meant(words: Words) -> Words:
+    """Without the padding, and the apostrophes that keep text from a spreadsheet."""
+    meant = [from_cell(value) for value in words.values]
+    if meant == words.values:
+        return words
+    values, codes = np.unique(np.array(meant, object), return_inverse=True)
+    return Words(values.tolist(), codes.astype(np.uint32)[words.codes])
+
+
+def _cells_query(layout: TableLayout, numbers: Sequence[str], words: Sequence[str]) -> str:
+    """The rows that are not empty. A cell that is no number becomes infinity."""
+    fields = [f"{_text(layout.column(name))} AS word{i}" for i, name in enumerate(words)]
+    for i, column in enumerate(map(layout.column, numbers)):
+        number, mark = f"coalesce({column}::DOUBLE, 'nan')", f"{_Mark.NONE:d}"
+        if column not in layout.floats:
+            number, mark = _number(column), _mark(f"{column}::VARCHAR")
+        fields.append(f"{number} AS number{i}, ({mark})::TINYINT AS mark{i}")
+    surplus = f"{_text(f'c{len(layout.header)}')} <> ''" if layout.delimiter else "false"
+    filled = [f"NOT isnan(number{i})" for i in range(len(numbers))]
+    filled += [f"word{i} <> ''" for i in range(len(words))]
+    return f"""FROM (
+            SELECT row_number() OVER () - 1 AS record, {surplus} AS surplus, {", ".join(fields)}
+            FROM ({layout.query})
+        ) WHERE surplus OR {" OR ".join(filled)}"""
+
+
+def _text(column: str | None) -> str:
+    return f"coalesce(trim({column}::VARCHAR), '')"
+
+
+def _number(column: str | None) -> str:
+    return f"""coalesce(
+        try_cast({column} AS DOUBLE),
+        try_cast(replace({_text(column)}, ',', '.') AS DOUBLE),
+        if({_text(column)} = '', 'nan', 'inf')::DOUBLE)"""
+
+
+def _mark(cell: str) -> str:
+    return f"""CASE
+        WHEN {cell} LIKE '%.___' AND {cell} NOT LIKE '0%' THEN {_Mark.DOUBTFUL_POINT:d}
+        WHEN contains({cell}, '.') THEN {_Mark.POINT:d}
+        WHEN {cell} SIMILAR TO ' *-?[1-9][0-9]{{0,2}},[0-9]{{3}} *' THEN {_Mark.DOUBTFUL_COMMA:d}
+        WHEN contains({cell}, ',') THEN {_Mark.COMMA:d}
+        ELSE {_Mark.NONE:d} END"""
+
+
+def _check_marks(table: Table, column: str, marks: NDArray[np.int8]) -> None:
+    """A doubtful cell is a fraction only where the rest of its column is written that way."""
+    points, commas = (marks == _Mark.POINT).any(), (marks == _Mark.COMMA).any()
+    fix = "that could mark thousands or decimals, so save it without thousands separators"
+    if commas:
+        table.refuse(marks == _Mark.DOUBTFUL_POINT, column, fix)
+    if points or not (commas or table.layout.delimiter == ";"):
+        table.refuse(marks == _Mark.DOUBTFUL_COMMA, column, fix)
+
+
+def _fetch_at_once(database: Database, query: str) -> dict[str, Any]:
+    """For a fleet's thousand small label files, where each query costs more than its rows."""
+    cells: dict[str, Any] = database.execute(query).fetchnumpy()
+    for name in cells:
+        if name.startswith("word"):
+            values, codes = np.unique(cells[name], return_inverse=True)
+            cells[name] = Words(values.tolist(), codes.astype(np.uint32))
+    return cells
+
+
+def _fetch_by_column(database: Database, query: str) -> dict[str, Any]:
+    """Words come as codes, because ten million Python strings would take a gigabyte."""
+
+    def column(expression: str) -> Any:
+        return database.execute(f"SELECT {expression} AS x FROM cells").fetchnumpy()["x"]
+
+    def words(name: str) -> Words:
+        distinct = f"SELECT DISTINCT {name} FROM cells ORDER BY 1"
+        values = [value for (value,) in database.execute(distinct).fetchall()]
+        if len(values) < 2:
+            return Words(values, column("0::UINTEGER"))
+        database.execute(f"CREATE TEMP TYPE {name}_values AS ENUM ({distinct})")
+        return Words(values, column(f"enum_code({name}::{name}_values)::UINTEGER"))
+
+    database.execute(f"CREATE TEMP TABLE cells AS {query}")
+    names = database.table("cells").columns
+    return {name: words(name) if name.startswith("word") else column(name) for name in names}

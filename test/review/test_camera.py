@@ -1,0 +1,46 @@
+import io
+from contextlib import closing
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from decision_node.core.units import to_ns
+from decision_node.data.dataset import load_dataset
+from decision_node.models.images import RAW
+from decision_node.policy_file import save_policy
+from decision_node.recording import DataOptions
+from decision_node.review.camera import PictureReader
+from test.support import messages
+from test.support.bags import START_NS, scene, write_bag
+from test.support.reviews import POLICY
+
+
+def image(time_s, grey, topic="/camera/image", encoding="mono8"):
+    stamp_ns = START_NS + to_ns(time_s)
+    pixels = np.full((10, 2000), grey, np.uint8)
+    return topic, RAW, stamp_ns, messages.image(stamp_ns, pixels, encoding)
+
+
+@pytest.fixture(params=["mcap", "db3"])
+def sights(request, tmp_path):
+    """Detections that score a tenth of their time, and a slow camera that ends after 2 s."""
+    images = [image(0, 0), image(1, 100), image(2, 0, encoding="odd"), image(1, 9, "/depth")]
+    records = sorted(scene(np.arange(60) / 100) + images, key=lambda record: record[2])
+    bag = write_bag(tmp_path / "bag", records, request.param)
+    save_policy(POLICY, tmp_path / "policy.yaml")
+    [recording] = load_dataset([bag], DataOptions(tmp_path / "policy.yaml", jobs=1)).recordings
+    with closing(PictureReader(POLICY, None, ())) as camera:
+        yield {time_s: camera.look(recording, "front", to_ns(time_s)) for time_s in (1.3, 2, 5)}
+
+
+def test_a_slow_cameras_picture_comes_with_its_own_boxes(sights):
+    picture, [detection] = sights[1.3].picture, sights[1.3].detections
+    assert (picture.topic, picture.size_px, detection.score) == ("/camera/image", (2000, 10), 0.1)
+    shown = Image.open(io.BytesIO(picture.jpeg))
+    assert (shown.size, shown.getpixel((0, 0))) == ((1000, 5), (100, 100, 100))
+
+
+def test_a_missing_or_unreadable_picture_is_never_replaced_by_another(sights):
+    assert sights[2].picture is None and "unknown encoding" in sights[2].problem
+    assert sights[5].picture is None and [each.score for each in sights[5].detections] == [0.5]

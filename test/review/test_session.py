@@ -1,0 +1,188 @@
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from decision_node.core.decision import Cause
+from decision_node.core.inputs import Action
+from decision_node.core.units import to_ns
+from decision_node.errors import InputError
+from decision_node.labels.label_file import Sampling, label_path, read_intervals
+from decision_node.recording import Frames, Label, Recording, Stop
+from decision_node.review.cases import Answer, find_cases
+from decision_node.tables.columns import spreadsheet_text
+from test.support.cli import run
+from test.support.policies import make_policy
+from test.support.reviews import sit, write_walk
+
+CLEAR, UNSURE = Answer(Label.CLEAR), Answer(Label.UNLABELLED)
+
+
+def hazard(start_s, end_s):
+    return Answer(Label.HAZARD, ((to_ns(start_s), to_ns(end_s)),))
+
+
+def spans_s(cases, sampling):
+    chosen = (case for case in cases if case.sampling is sampling)
+    return sorted((round(case.start_ns / 1e9, 1), round(case.end_ns / 1e9, 1)) for case in chosen)
+
+
+def index_of(sitting, sampling, time_s):
+    return next(
+        index
+        for index, case in enumerate(sitting.cases)
+        if case.sampling is sampling and case.start_ns <= to_ns(time_s) < case.end_ns
+    )
+
+
+def saved(sitting):
+    rows = read_intervals(label_path(sitting.recordings[0]))
+    return [(round(r.start_ns / 1e9, 1), r.label.name, r.sampling.value) for r in rows]
+
+
+def quiet(name, seconds):
+    time_ns = np.arange(seconds) * 10**9
+    frames = Frames(np.zeros(seconds), np.full(seconds, -1, np.int8), time_ns, time_ns)
+    return Recording(name, None, name, {"front": frames}, duration_ns=to_ns(seconds))
+
+
+@pytest.fixture
+def walk(tmp_path):
+    return write_walk(tmp_path)
+
+
+def test_cases_are_stops_near_misses_walk_ins_and_all_recorded_time(walk):
+    cases = sit(walk).cases
+    assert spans_s(cases, Sampling.STOP) == [(10, 12.4)]
+    assert spans_s(cases, Sampling.NEAR_MISS) == [(49.5, 50.5)]
+    assert spans_s(cases, Sampling.STAGED) == [(27, 42)]
+    tiles = sorted((c.start_ns, c.end_ns) for c in cases if c.sampling is Sampling.RANDOM)
+    assert len(tiles) == 6 and [start for start, _ in tiles] == [0, *(end for _, end in tiles[:-1])]
+
+
+def test_marks_come_first_and_clips_give_the_random_stretches(tmp_path):
+    marks = [(13, Action.MARK_FALSE_STOP), (20, Action.MARK_MISSED_STOP), (45, Action.RANDOM_CLIP)]
+    cases = sit(write_walk(tmp_path, marks=marks, clip_s=2.0)).cases
+    assert cases[0].sampling is Sampling.MARK
+    assert spans_s(cases, Sampling.MARK) == [(10, 12.4), (17, 20)]
+    assert spans_s(cases, Sampling.STOP) == [(33, 35.4)]
+    assert spans_s(cases, Sampling.RANDOM) == [(43, 47)]
+
+
+def test_unsure_second_opinions_are_cases_and_faults_are_not():
+    stop = Stop(to_ns(10), to_ns(80), Cause.HAZARD)
+    stops = [
+        Stop(0, to_ns(1), Cause.STALE),
+        stop,
+        replace(stop, start_ns=to_ns(90), end_ns=to_ns(91), reason=Cause.ESCALATION, unsure=True),
+    ]
+    cases = find_cases([quiet("a", 100)], [stops], make_policy(), 0, set())
+    assert spans_s(cases, Sampling.SECOND_OPINION) == [(90, 91)]
+    assert spans_s(cases, Sampling.STOP) == [(10, 33.3), (33.3, 56.7), (56.7, 80)]
+
+
+def test_the_first_random_stretches_are_a_fair_sample_of_all_time():
+    recordings = [quiet("short", 20), quiet("long", 180)]
+    drawn = Counter(
+        case
+        for seed in range(600)
+        for case in find_cases(recordings, [(), ()], make_policy(), seed, set())[:5]
+    )
+    assert len(drawn) == 20
+    assert all(count / 600 == pytest.approx(0.25, abs=0.06) for count in drawn.values())
+
+
+def test_a_sitting_resumes_where_the_last_one_ended(walk):
+    first = sit(walk)
+    assert first.cases == sit(walk).cases != sit(walk, seed=1).cases
+    first.answer(0, hazard(32, 35))
+    first.answer(1, UNSURE)
+    again = sit(walk)
+    assert again.answers == {0: hazard(32, 35), 1: UNSURE}
+    assert again.cases[:2] == first.cases[:2] and Counter(again.cases) == Counter(first.cases)
+    assert (again.undo(), again.undo(), again.undo()) == (1, 0, None)
+    assert not label_path(again.recordings[0]).exists()
+
+
+def test_undo_brings_back_the_answer_before(walk):
+    sitting = sit(walk)
+    sitting.answer(0, hazard(32, 35))
+    before = label_path(sitting.recordings[0]).read_text()
+    sitting.answer(0, CLEAR)
+    assert saved(sitting) == [(27, "CLEAR", "staged")]
+    sitting.undo()
+    assert label_path(sitting.recordings[0]).read_text() == before
+
+
+def test_progress_counts_only_starts_in_fair_stretches(walk):
+    sitting = sit(walk)
+    sitting.answer(index_of(sitting, Sampling.STAGED, 33), hazard(32, 35))
+    sitting.answer(index_of(sitting, Sampling.STOP, 11), hazard(9.5, 12))
+    assert saved(sitting)[3:] == [
+        (9.5, "HAZARD", "context"),
+        (10, "HAZARD", "stop"),
+        (12, "CLEAR", "stop"),
+    ]
+    progress = sitting.progress()
+    assert (progress.events, progress.staged, progress.left_out) == (1, 1, 1)
+    sitting.answer(index_of(sitting, Sampling.RANDOM, 5), hazard(9.5, 11))
+    assert (sitting.progress().events, sitting.progress().left_out) == (2, 0)
+
+
+def test_a_second_looks_blind_and_a_third_settles(walk):
+    first = sit(walk)
+    first.answer(0, hazard(32, 35))
+    second = sit(walk, "second")
+    assert second.second_looks == {first.cases[0]} and not second.opinions(first.cases[0])
+    second.answer(second.cases.index(first.cases[0]), hazard(33, 35))
+    assert second.progress().agreements["first", "second"].kappa == pytest.approx(0.762, abs=1e-3)
+    assert not spans_s(sit(walk, "Second").cases, Sampling.DISAGREEMENT)
+
+    third = sit(walk, "third")
+    assert spans_s(third.cases[:1], Sampling.DISAGREEMENT) == [(32, 33)]
+    said = {row.by: row.label for row in third.opinions(third.cases[0])}
+    assert said == {"first": Label.HAZARD, "second": Label.CLEAR}
+    third.answer(0, Answer(Label.HAZARD))
+    assert not spans_s(sit(walk, "fourth").cases, Sampling.DISAGREEMENT)
+
+
+def test_two_sittings_at_once_keep_each_others_rows(walk):
+    first, second = sit(walk), sit(walk, "second")
+    first.answer(0, CLEAR)
+    second.answer(0, UNSURE)
+    first.undo()
+    assert saved(first) == [(27, "UNLABELLED", "staged")]
+
+
+def test_a_table_with_no_times_cannot_be_reviewed(tmp_path):
+    (tmp_path / "scores.csv").write_text("score\n0.5\n")
+    with pytest.raises(InputError, match="no times"):
+        sit(tmp_path / "scores.csv")
+
+
+def test_an_answer_against_ones_own_undated_row_is_refused_unwritten(walk):
+    first = sit(walk)
+    path, name = label_path(first.recordings[0]), first.recordings[0].name
+    path.write_text(typed := f"recording,start,end,label,by\n{name},11,12,hazard,{first.by}\n")
+    sitting = sit(walk)
+    with pytest.raises(InputError, match="row 2 overlaps this answer"):
+        sitting.answer(index_of(sitting, Sampling.RANDOM, 11), CLEAR)
+    assert path.read_text() == typed
+
+
+@pytest.mark.parametrize("name", ["walk ", " =walk"])
+def test_a_name_with_blanks_keeps_its_answers_for_every_command(walk, name):
+    walk = walk.rename(walk.with_name(name))
+    first = sit(walk, by=" @ann")
+    first.answer(index_of(first, Sampling.STOP, 11), hazard(10, 12))
+    file = label_path(first.recordings[0])
+    # As the first release wrote it.
+    file.write_text(file.read_text().replace(spreadsheet_text(name), name))
+    second = sit(walk, by=" @ann")
+    second.answer(0, CLEAR)
+    second.answer(index_of(second, Sampling.STAGED, 34), hazard(33, 35))
+    assert [answer.label for answer in sit(walk, by=" @ann").answers.values()] == [0, 1]
+    monitored = run("monitor", walk.parent, "--json").json
+    assert (monitored["false_stops"], monitored["unlabelled_stops"]) == (1, 0)
+    assert run("replay", walk, "--labels", file, "--json").json["counts"]["tp"] == 20

@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import pytest
+
+from decision_node import InputError
+from decision_node.core.inputs import Swap
+from decision_node.data.bags.bag import open_bag
+from decision_node.data.rollout import read_entries, read_header
+from decision_node.rollouts import journal
+from test.support.cli import run
+
+SAMPLE = Path(__file__).parents[1] / "samples" / "rollout_format_1"
+
+
+def test_format_1_opens_whole_and_replays():
+    with open_bag(SAMPLE) as bag:
+        header, entries = read_header(bag), list(read_entries(bag))
+    assert (header.tags, header.detector_ids) == ({"site": "north"}, {"front": "small"})
+    kinds = {type(entry.input).__name__ for entry in entries}
+    assert (len(entries), kinds) == (14, {"Frame", "Tick", "Verdict", "Swap", "Fault", "Command"})
+    result = run("replay", SAMPLE, "--label-topic", "/hazard", "--json").json
+    assert result["matches_recorded"] is True
+    reasons = [stop["reason"] for stop in result["stops"]]
+    assert reasons == ["startup", "escalation", "hazard", "invalid", "startup", "shutdown"]
+
+
+def test_a_released_journals_swap_replays_by_the_rule_under_which_it_was_made():
+    with open_bag(SAMPLE) as bag:
+        (entry,) = (entry for entry in read_entries(bag) if isinstance(entry.input, Swap))
+    assert entry.input.keeps_holds is False
+    today = entry._replace(input=Swap(1, 2, entry.input.policy))
+    assert journal.decode_entry(journal.encode_entry(today), "here").input.keeps_holds is True
+
+
+def test_a_later_format_and_a_damaged_entry_are_refused_by_name():
+    with open_bag(SAMPLE) as bag:
+        header = journal.encode_header(read_header(bag))
+    with pytest.raises(InputError, match="here is a rollout of format 2; upgrade"):
+        journal.decode_header(header.replace(b'"format":1', b'"format":2', 1), "here")
+    with pytest.raises(InputError, match="here: its journal is damaged"):
+        journal.decode_entry(header, "here")
