@@ -1,13 +1,23 @@
+import dataclasses
 from pathlib import Path
 
 import pytest
 
 from decision_node import InputError
+from decision_node.core import policy_schema
 from decision_node.core.calibrators import Isotonic, Platt
 from decision_node.core.policy import Pending, Trigger
-from decision_node.policy_file import load_policy, policy_id, save_policy
+from decision_node.documents import dump_yaml, read_yaml
+from decision_node.policy_file import (
+    from_document,
+    load_policy,
+    policy_id,
+    save_policy,
+    to_document,
+)
 
 SAMPLE = Path(__file__).parent / "samples" / "policy_format_1.yaml"
+PINNED = read_yaml(SAMPLE.with_name("policies_by_id.yaml"), "sample")
 
 
 def variant(folder, old, new):
@@ -33,6 +43,55 @@ def test_saving_and_loading_changes_nothing(tmp_path):
     policy = load_policy(SAMPLE)
     save_policy(policy, tmp_path / "copy.yaml")
     assert load_policy(tmp_path / "copy.yaml") == policy
+
+
+def test_released_policies_keep_their_ids_and_are_written_as_they_were():
+    assert policy_id(load_policy(SAMPLE)) == "93618cd143cf"
+    policies = [from_document(document, "here") for document in PINNED.values()]
+    written = {policy_id(policy): to_document(policy) for policy in policies}
+    assert dump_yaml(written) == dump_yaml(PINNED)
+
+
+def schema_keys(schema, parent=""):
+    """Each key with the name of the one that holds it, which for a source is ``sources``."""
+    for part in ("then", "else", "additionalProperties"):
+        if isinstance(schema.get(part), dict):
+            yield from schema_keys(schema[part], parent)
+    for key, inner in schema.get("properties", {}).items():
+        yield parent, key
+        yield from schema_keys(inner, "sources" if key == "detector" else key)
+
+
+def document_keys(document, parent=""):
+    for key, inner in document.items():
+        yield parent, key
+        if isinstance(inner, dict):
+            for each in inner.values() if key == "sources" else [inner]:
+                yield from document_keys(each, "sources" if key == "detector" else key)
+
+
+def test_the_pinned_policies_use_every_key():
+    used = {key for document in PINNED.values() for key in document_keys(document)}
+    assert set(schema_keys(policy_schema.POLICY)) - used == set()
+
+
+def fields_in(value):
+    """Every field of every part of a policy, and whether it differs from its default."""
+    if isinstance(value, dict):
+        for item in value.values():
+            yield from fields_in(item)
+    elif dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            item = getattr(value, field.name)
+            yield f"{type(value).__name__}.{field.name}", item != field.default
+            yield from fields_in(item)
+
+
+def test_every_field_of_a_policy_survives_saving():
+    """A field that the encoding forgot would lose its protection whenever a policy is saved."""
+    saved = [to_document(from_document(document, "here")) for document in PINNED.values()]
+    fields = [field for each in saved for field in fields_in(from_document(each, "here"))]
+    assert {name for name, _ in fields} - {name for name, is_set in fields if is_set} == set()
 
 
 def test_id_follows_behaviour_and_not_spelling(tmp_path):

@@ -1,15 +1,26 @@
+import json
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 from decision_node import InputError
 from decision_node.core.inputs import Swap
+from decision_node.core.machine import Machine
 from decision_node.data.bags.bag import open_bag
 from decision_node.data.rollout import read_entries, read_header
 from decision_node.rollouts import journal
 from test.support.cli import run
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "rollout_format_1"
+LIVE = sorted(SAMPLE.with_name("live_rollouts").iterdir())
+"""From running nodes. amr_7 has two sources, verdicts, a swap, a bypass and odometry; amr_8 has sim
+time, a latch, shadow mode and a shared topic; amr_9 has a model whose verdict fails."""
+
+
+def stored(rollout, topic):
+    with open_bag(rollout) as bag:
+        return [bytes(data) for _, _, data in bag.messages([topic])]
 
 
 def test_format_1_opens_whole_and_replays():
@@ -39,3 +50,26 @@ def test_a_later_format_and_a_damaged_entry_are_refused_by_name():
         journal.decode_header(header.replace(b'"format":1', b'"format":2', 1), "here")
     with pytest.raises(InputError, match="here: its journal is damaged"):
         journal.decode_entry(header, "here")
+
+
+@pytest.mark.parametrize("rollout", LIVE, ids=lambda path: path.name)
+def test_a_live_nodes_rollout_replays_and_is_written_again_byte_for_byte(rollout):
+    assert run("replay", rollout, "--json").json["matches_recorded"] is True
+    (header,), entries = (stored(rollout, t) for t in (journal.HEADER_TOPIC, journal.JOURNAL_TOPIC))
+    assert journal.encode_header(journal.decode_header(header, "here")) == header
+    assert [journal.encode_entry(journal.decode_entry(data, "here")) for data in entries] == entries
+
+
+@pytest.mark.parametrize("robot", ["amr_7", "amr_8"])
+def test_a_rollout_ends_in_the_snapshot_with_which_the_next_was_begun(robot):
+    rollouts = []
+    for folder in SAMPLE.with_name("live_rollouts").glob(f"{robot}_*"):
+        with open_bag(folder) as bag:
+            rollouts.append((read_header(bag), list(read_entries(bag))))
+    assert len(rollouts) == 4
+    rollouts.sort(key=lambda rollout: rollout[0].first_number)
+    for (header, entries), (following, _) in pairwise(rollouts):
+        machine = Machine(header.policy, header.machine)
+        for entry in entries:
+            machine.step(entry.input)
+        assert json.dumps(machine.snapshot()) == json.dumps(following.machine)

@@ -1,0 +1,35 @@
+rosbag2_bagfile_information:
+  version: 5
+  storage_identifier: mcap
+  starting_time: {nanoseconds_since_epoch: 1004350000000}
+  duration: {nanoseconds: 1775000000}
+  message_count: 41
+  topics_with_message_count:
+  - topic_metadata: {name: /decision_node/rollout, type: std_msgs/msg/String, serialization_format: cdr,
+      offered_qos_profiles: ''}
+    message_count: 1
+  - topic_metadata: {name: /decision_node/journal, type: std_msgs/msg/String, serialization_format: cdr,
+      offered_qos_profiles: ''}
+    message_count: 15
+  - topic_metadata: {name: /test_amr/detections, type: vision_msgs/msg/Detection2DArray,
+      serialization_format: cdr, offered_qos_profiles: '[{"history": 3, "depth": 0,
+        "reliability": 1, "durability": 2, "deadline": {"sec": 9223372036, "nsec":
+        854775807}, "lifespan": {"sec": 9223372036, "nsec": 854775807}, "liveliness":
+        1, "liveliness_lease_duration": {"sec": 9223372036, "nsec": 854775807}, "avoid_ros_namespace_conventions":
+        false}]'}
+    message_count: 12
+  - topic_metadata: {name: /test_amr/hazard, type: std_msgs/msg/Bool, serialization_format: cdr,
+      offered_qos_profiles: '[{"history": 3, "depth": 0, "reliability": 1, "durability":
+        2, "deadline": {"sec": 9223372036, "nsec": 854775807}, "lifespan": {"sec":
+        9223372036, "nsec": 854775807}, "liveliness": 1, "liveliness_lease_duration":
+        {"sec": 9223372036, "nsec": 854775807}, "avoid_ros_namespace_conventions":
+        false}]'}
+    message_count: 13
+  compression_format: ''
+  compression_mode: ''
+  relative_file_paths: [amr_8_20261227T063156Z_f9f8b7ba_0.mcap]
+  files:
+  - path: amr_8_20261227T063156Z_f9f8b7ba_0.mcap
+    starting_time: {nanoseconds_since_epoch: 1004350000000}
+    duration: {nanoseconds: 1775000000}
+    message_count: 41
