@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from decision_node.core.decision import Cause, Decision
 from decision_node.core.inputs import Action
-from decision_node.core.policy import Policy
+from decision_node.core.policy import Policy, Reading
+from decision_node.scene.arrays import Detections
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -86,6 +87,10 @@ class Frames:
     """The frames that are a liveness topic's count of no detection."""
     shared: Flags | None = None
     """The frames whose score is the highest recent one, because several senders took turns."""
+    message: Ints | None = None
+    """Each frame's message among its reading's ``Detections``; -1 where there is none."""
+    second: Frames | None = None
+    """The frames of the second detector, which gave the verdicts."""
 
 
 @dataclass(frozen=True)
@@ -103,10 +108,17 @@ class Stop:
 
 @dataclass(frozen=True)
 class Odometry:
+    """Every message's pose on the floor, and its velocity along the robot's own axes."""
+
     time_ns: Ints
+    """When it was logged."""
+    stamp_ns: Ints
     x_m: Floats
     y_m: Floats
-    speed_m_s: Floats
+    yaw_rad: Floats
+    ahead_m_s: Floats
+    sideways_m_s: Floats
+    turn_rad_s: Floats
 
 
 @dataclass(frozen=True)
@@ -173,6 +185,8 @@ class Recording:
     """The recorded name of each policy topic that has another name in the recording."""
     clock: Clock | None = None
     """Set when the recorder logged wall time and the other times here are the simulation's."""
+    detections: Mapping[Reading, Detections] = field(default_factory=dict)
+    """By ``without_zone`` of each reading, those of a rollout's own policies included."""
 
     def log_time_ns(self, time_ns: int) -> int:
         """The log time of a moment, for reading a window of the recording's messages."""

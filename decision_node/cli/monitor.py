@@ -60,7 +60,7 @@ def command(
     check_outputs([csv_path, report], [*data, *options.labels, *filter(None, [options.policy])])
     notes: list[str] = []
     with progress("Reading") as advance:
-        fleet = survey(iter_recordings(data, options, advance, notes), options.msg_path)
+        fleet = survey(iter_recordings(data, options, advance, notes))
     notes += fleet.notes
     if fleet.rollouts and (options.policy or options.hold_s is not None):
         notes.append("rollouts give the stops that they recorded; to try a policy, use replay")

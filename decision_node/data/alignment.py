@@ -12,7 +12,7 @@ from decision_node.core.sim_time import reach_ns
 from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.data.bag_topics import Subscriptions
 from decision_node.data.bags.bag import Bag
-from decision_node.data.streams import NO_STAMP, Scores
+from decision_node.data.streams import NO_STAMP, Stream
 from decision_node.errors import InputError
 from decision_node.recording import Clock, Ints
 
@@ -42,9 +42,9 @@ class Alignment:
         return (self.clock.to_sim(log_ns) if self.clock else log_ns) - self.start_ns
 
 
-def align(bag: Bag, streams: Iterable[tuple[str, Scores]]) -> Alignment:
+def align(bag: Bag, streams: Iterable[tuple[str, Stream]]) -> Alignment:
     """The bag's own log times if the stamps share them; else simulation time, through /clock."""
-    frames = [(topic, *scores.frames()[:2]) for topic, scores in streams]
+    frames = [(topic, *stream.frames()[:2]) for topic, stream in streams]
     timeline = Alignment(bag.span_ns[0])
     if not (problem := _mismatch(timeline, frames)):
         ahead = any(
@@ -82,12 +82,11 @@ def _mismatch(timeline: Alignment, frames: Iterable[tuple[str, Ints, Ints]]) -> 
 def _read_clock(bag: Bag) -> Clock | None:
     subscriptions = Subscriptions(bag, {})
     name = subscriptions.require(CLOCK_TOPIC, CLOCK_TYPE)
-    ticks = subscriptions.values(name, ["clock"], CLOCK_PERIOD_NS)
+    ticks = subscriptions.values(name, {"clock": "q"}, CLOCK_PERIOD_NS)
     subscriptions.read()
-    if len(ticks.rows) < 2:
+    if len(ticks.log_ns) < 2:
         return None
-    log_ns, rows = ticks.columns(np.int64)
-    sim_ns = rows[:, 0]
+    log_ns, sim_ns = ticks.columns()
     if (back := np.diff(sim_ns) < 0).any():
         at_s = (log_ns[back.argmax() + 1] - bag.span_ns[0]) / NS_PER_S
         raise InputError(

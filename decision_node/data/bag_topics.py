@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 
 from decision_node.core.policy import Reading
 from decision_node.data.bags.bag import Bag
-from decision_node.data.streams import ClassCensus, Scores, Values
+from decision_node.data.streams import DetectionLog, Stream, Values
 from decision_node.errors import InputError, suggest
-from decision_node.messages.checks import SourceCheck
+from decision_node.messages.checks import Habits, SourceCheck
 from decision_node.messages.reader import CameraStamps, compile_liveness, compile_reader, count_of
 from decision_node.messages.sharing import Senders
 
@@ -25,7 +25,6 @@ class Subscriptions:
     def __init__(self, bag: Bag, renamed: Mapping[str, str]) -> None:
         self._bag = bag
         self._collectors: dict[str, list[Callable[[int, bytes], None]]] = defaultdict(list)
-        self._censuses: dict[Reading, ClassCensus] = {}
         self._checks: dict[Reading, SourceCheck] = {}
         self.renamed = dict(renamed)
 
@@ -54,19 +53,16 @@ class Subscriptions:
             raise InputError(f"{bag.path}: {name} has type {found}, not {type_name}; {fix}")
         return name
 
-    def scores(self, reading: Reading, may_be_silent: bool) -> dict[str, Scores]:
+    def streams(self, reading: Reading, may_be_silent: bool) -> dict[str, Stream]:
         """A collector for each of a reading's topics, by recorded name."""
-        found = {}
+        found: dict[str, Stream] = {}
         # A recorder never learns of a topic on which nothing was published.
         if self.find(reading.topic) or not (may_be_silent or reading.liveness):
             name = self.require(reading.topic, reading.type)
             layout, ros1 = self._bag.layout(name), self._bag.topics[name].ros1
             with self._naming():
                 reader = _compile_reader(reading, layout, ros1)
-            census = self._censuses[reading] = ClassCensus(reader, reading)
-            found[name] = Scores(
-                census.read if reading.classes else reader.read, Senders(layout, ros1)
-            )
+            found[name] = DetectionLog(reader, Senders(layout, ros1))
         if (alive := reading.liveness) and (self.find(alive.topic) or not may_be_silent):
             name = self.require(alive.topic, alive.type)
             layout, ros1 = self._bag.layout(name), self._bag.topics[name].ros1
@@ -75,23 +71,23 @@ class Subscriptions:
             for topic, type_name in alive.camera.items():
                 read = self._camera(topic, type_name).dating(read)
             counted = bool(count_of(alive, layout))
-            found[name] = Scores(read, Senders(layout, ros1), counted, bool(alive.camera))
-        for name, scores in found.items():
-            self._collectors[name].append(scores.add)
+            found[name] = Stream(read, Senders(layout, ros1), counted, bool(alive.camera))
+        for name, stream in found.items():
+            self._collectors[name].append(stream.add)
         return found
 
     def check(self, reading: Reading) -> None:
-        """Collect a reading's ``warnings``, if its topic was recorded and can be decoded."""
+        """Collect a reading's ``habits``, if its topic was recorded and can be decoded."""
         if reading not in self._checks and (name := self.find(reading.topic)):
             with suppress(InputError):  # A rollout's journal serves without its messages.
                 check = SourceCheck(reading, self._bag.layout(name), self._bag.topics[name].ros1)
                 self._checks[reading] = check
                 self._collectors[name].append(lambda _, data: check.sample(data))
 
-    def values(self, name: str, paths: Sequence[str], period_ns: int = 0) -> Values:
+    def values(self, name: str, types: Mapping[str, str], period_ns: int = 0) -> Values:
         layout = self._bag.layout(name)
         with self._naming():
-            values = Values(layout, self._bag.topics[name].ros1, paths, period_ns)
+            values = Values(layout, self._bag.topics[name].ros1, types, period_ns)
         self._collectors[name].append(values.add)
         return values
 
@@ -101,12 +97,8 @@ class Subscriptions:
             for add in collectors[topic]:
                 add(log_ns, data)
 
-    def classes(self, reading: Reading) -> tuple[str, ...]:
-        census = self._censuses.get(reading)
-        return tuple(sorted(census.seen)) if census else ()
-
-    def warnings(self, reading: Reading) -> list[str]:
-        return self._checks[reading].warnings() if reading in self._checks else []
+    def habits(self) -> dict[Reading, Habits]:
+        return {reading: check.habits() for reading, check in self._checks.items()}
 
     def _camera(self, topic: str, type_name: str) -> CameraStamps:
         name = self.require(topic, type_name)

@@ -1,4 +1,4 @@
-"""Extractions kept on disk, by the recording's content and the way it was read.
+"""Extractions kept on disk, by the recording's content and the way it was read, less zones.
 
 Label files are merged in afterwards, so they are never cached. Nothing here can fail a command:
 whatever cannot be read or written is a miss.
@@ -11,7 +11,7 @@ import os
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,16 +19,22 @@ from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.data import cache_entry
 from decision_node.data.bags.files import contents_of, name_of
 from decision_node.data.bags.sqlite_file import side_files
-from decision_node.data.extraction import Extraction, Request
-from decision_node.errors import InputError
-from decision_node.files import sha256_of, write_atomically
+from decision_node.data.extraction import Extraction, Request, SourceRequest, own_policy
+from decision_node.files import sha256_of
 from decision_node.messages.definitions import definition_files
+
+MAX_BYTES = 20 << 30
+"""About 180 hours at 30 Hz with 20 detections a frame."""
 
 
 def cache_root() -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     root = os.environ.get("DECISION_NODE_CACHE") or os.path.join(home, "decision_node")
     return Path(os.path.expanduser(root)).absolute()
+
+
+def _folder() -> Path:
+    return cache_root() / "recordings"
 
 
 def digest_of(recording: Path) -> str:
@@ -71,6 +77,7 @@ class Cache:
 
     folder: Path
     settings: str
+    sources: tuple[SourceRequest, ...] | None
 
     @classmethod
     def open(cls, request: Request) -> Cache:
@@ -82,46 +89,84 @@ class Cache:
         ]
         # Types that a bag does not define come from the ROS installation.
         installed = os.environ.get("AMENT_PREFIX_PATH")
-        settings = _hash(_code(), request.sources, request.label_topic, definitions, installed)
-        return cls(cache_root() / f"scores-{cache_entry.FORMAT}", settings)
+        settings = _hash(_code(), request.label_topic, definitions, installed)
+        return cls(_folder(), settings, request.sources)
 
     def key(self, recording: Path, digest: str) -> str:
         """Notes name files and compare with the metadata, so those are part of the content."""
         contents = contents_of(recording)
         names = [file.name for file in contents.files]
-        return _hash(self.settings, digest, names, contents.counts, contents.notes)
+        return _hash(self.settings, self.sources, digest, names, contents.counts, contents.notes)
 
     def linked_key(self, fingerprint: str) -> str | None:
         with suppress(OSError, ValueError):
             key = bytes.fromhex(self._link(fingerprint).read_text("ascii")).hex()
+            with suppress(OSError):  # Marks it as used, unless the cache is read-only.
+                os.utime(self.folder / key)
             return key if (self.folder / key).is_file() else None
         return None
 
     def load(self, key: str, recording: Path) -> Extraction | None:
-        with suppress(OSError):
-            if found := cache_entry.decode((self.folder / key).read_bytes()):
-                here = replace(found.recording, name=name_of(recording), path=recording)
-                return replace(found, recording=here)
+        with suppress(OSError, ValueError), (self.folder / key).open("rb") as file:
+            found = cache_entry.decode(file)
+            here = replace(found.recording, name=name_of(recording), path=recording)
+            return replace(found, recording=here)
         return None
 
-    def store(self, key: str, extraction: Extraction, fingerprint: str | None) -> None:
-        with suppress(OSError, InputError):
+    def store(self, key: str, found: Extraction, fingerprint: str | None, room: Room) -> None:
+        """A file that is cut short, or read while it is written, fails its checksums."""
+        pieces = cache_entry.encode(found)
+        with suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True)
-            write_atomically(self.folder / key, cache_entry.encode(extraction))
+            if not room.take(sum(piece.nbytes for piece in pieces)):
+                return
+            with (self.folder / key).open("wb") as file:
+                file.writelines(pieces)
             if fingerprint:
-                self._link(fingerprint).write_text(key)  # One that is cut short leads nowhere.
+                self._link(fingerprint).write_text(key)
+            if fingerprint and found.as_if_asked:
+                sources = SourceRequest.all_of(own_policy(found.recording))
+                replace(self, sources=sources)._link(fingerprint).write_text(key)
 
     def _link(self, fingerprint: str) -> Path:
-        return self.folder / f"{_hash(self.settings, fingerprint)}.link"
+        return self.folder / f"{_hash(self.settings, self.sources, fingerprint)}.link"
+
+
+class Room:
+    """Keeps the cache under ``MAX_BYTES``, by deleting the entries that were used longest ago.
+
+    It spares what this command uses, or DATA that is larger would push all of itself out.
+    """
+
+    def __init__(self) -> None:
+        # A file's time may lag by a tick of its file system's clock.
+        self._since_s, self._taken_bytes = time.time() - 2, 0
+
+    @cached_property
+    def _entries(self) -> list[tuple[float, int, Path]]:
+        found = [(f.stat(), f) for f in _folder().iterdir() if f.suffix != ".link"]
+        self._taken_bytes = sum(state.st_size for state, _ in found)
+        return sorted(((s.st_mtime, s.st_size, f) for s, f in found), reverse=True)
+
+    def take(self, size: int) -> bool:
+        entries = self._entries
+        while self._taken_bytes + size > MAX_BYTES:
+            if not entries or entries[-1][0] >= self._since_s:
+                return False
+            _, freed, file = entries.pop()
+            file.unlink(missing_ok=True)
+            self._taken_bytes -= freed
+        self._taken_bytes += size
+        return True
 
 
 @cache
 def _code() -> str:
     """Names the code that extracts. Robots build from git, where it changes within a version."""
     package = Path(__file__).parents[1]
-    files = [
+    files = [package / "recording.py"] + [
         file
-        for part in ("core", "messages", "rollouts", "data")
+        for part in ("core", "scene", "messages", "rollouts", "data")
         for file in sorted((package / part).rglob("*"))
         if file.suffix in (".py", ".yaml", ".msg")
     ]

@@ -1,82 +1,90 @@
-"""An extraction as bytes: a line of JSON, then its arrays, under one checksum. Never code."""
+"""An extraction in a file: a line of JSON, then its arrays, each under a checksum. Never code.
+
+The cache's keys name the code that wrote an entry, so this format needs no version.
+"""
 
 from __future__ import annotations
 
 import dataclasses
-import io
 import json
 import zlib
 from collections.abc import Callable
+from enum import Enum
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from decision_node.core.decision import Cause
 from decision_node.core.inputs import Action
-from decision_node.core.policy import Policy
+from decision_node.core.policy import Liveness, Policy, Reading, Scale, Zone
 from decision_node.data.extraction import Extraction
+from decision_node.messages.checks import Axes, Habits, Suspicion
 from decision_node.policy_file import from_document, to_document
 from decision_node.recording import Clock, Frames, Labels, Odometry, Recording, Rollout, Stop
+from decision_node.scene.arrays import Detections
+from decision_node.scene.detections import ObjectClass
 
-FORMAT = 1
-
-_MAGIC = f"decision_node scores {FORMAT}\n".encode()
-_CLASSES = {
+_CLASSES: dict[str, Callable[..., Any]] = {
     kind.__name__: kind
-    for kind in (Extraction, Recording, Frames, Labels, Odometry, Rollout, Stop, Clock)
+    for kind in (
+        *(Extraction, Recording, Frames, Labels, Odometry, Rollout, Stop, Clock),
+        *(Detections, ObjectClass, Habits, Reading, Liveness, Zone),
+        *(Action, Axes, Cause, Scale, Suspicion, Path),
+    )
 }
 
 
-def encode(extraction: Extraction) -> bytes:
-    arrays: list[bytes] = []
-    text = json.dumps(_plain(extraction, arrays), separators=(",", ":")).encode()
-    content = b"".join([text, b"\n", *arrays])
-    return _MAGIC + zlib.crc32(content).to_bytes(4, "little") + content
+def encode(extraction: Extraction) -> list[memoryview]:
+    """In pieces, because the arrays may be too large to copy."""
+    arrays: list[memoryview] = []
+    text = json.dumps(_plain(extraction, arrays), separators=(",", ":")).encode() + b"\n"
+    return [memoryview(zlib.crc32(text).to_bytes(4, "little") + text), *arrays]
 
 
-def decode(data: bytes) -> Extraction | None:
-    """None for anything but a sound entry of this format."""
-    content = data[len(_MAGIC) + 4 :]
-    if not data.startswith(_MAGIC + zlib.crc32(content).to_bytes(4, "little")):
-        return None
-    text, _, rest = content.partition(b"\n")
-    arrays = io.BytesIO(rest)
-    try:
-        found = json.loads(text, object_hook=lambda tagged: _rebuild(tagged, arrays))
-    except (ValueError, LookupError, TypeError):
-        return None
-    return found if isinstance(found, Extraction) else None
+def decode(file: BinaryIO) -> Extraction:
+    """Raises ``ValueError`` for anything but a sound entry."""
+    checksum, text = int.from_bytes(file.read(4), "little"), file.readline()
+    _check(text, checksum)
+    found: Extraction = json.loads(text, object_hook=lambda tagged: _rebuild(tagged, file))
+    return found
 
 
-def _plain(value: Any, arrays: list[bytes]) -> Any:
+def _plain(value: Any, arrays: list[memoryview]) -> Any:
     """JSON data in which every object is ``{kind: content}``."""
     if isinstance(value, np.ndarray):
-        arrays.append(value.tobytes())
-        return {"array": [value.dtype.str, value.nbytes]}
+        arrays.append(np.ascontiguousarray(value).data)
+        return {"array": [len(value), value.dtype.str, zlib.crc32(arrays[-1])]}
     if isinstance(value, Policy):
         return {"policy": json.dumps(to_document(value))}
-    if isinstance(value, (Cause, Action)):
-        return {type(value).__name__: value.value}
+    if isinstance(value, Enum):
+        return {type(value).__name__: [value.value]}
     if isinstance(value, Path):
-        return {"path": value.name}
-    if isinstance(value, tuple):
-        return {"tuple": [_plain(item, arrays) for item in value]}
+        return {"Path": [value.name]}
     if isinstance(value, dict):
-        return {"dict": [[key, _plain(item, arrays)] for key, item in value.items()]}
-    if dataclasses.is_dataclass(value):
-        return {type(value).__name__: [[k, _plain(v, arrays)] for k, v in vars(value).items()]}
+        return {"dict": [_plain(item, arrays) for item in value.items()]}
+    if dataclasses.is_dataclass(value) or isinstance(value, tuple):
+        items = value if isinstance(value, tuple) else vars(value).values()
+        return {type(value).__name__: [_plain(item, arrays) for item in items]}
     return value
 
 
-def _rebuild(tagged: dict[str, Any], arrays: io.BytesIO) -> Any:
+def _rebuild(tagged: dict[str, Any], file: BinaryIO) -> Any:
     [(kind, content)] = tagged.items()
     if kind == "array":
-        return np.frombuffer(arrays.read(content[1]), content[0]).copy()
+        values = np.empty(content[0], content[1])
+        file.readinto(values.data)  # type: ignore[attr-defined]
+        _check(values.data, content[2])
+        return values
     if kind in _CLASSES:
-        return _CLASSES[kind](**dict(content))
+        return _CLASSES[kind](*content)
     return _VALUES[kind](content)
+
+
+def _check(data: bytes | memoryview, checksum: int) -> None:
+    if zlib.crc32(data) != checksum:
+        raise ValueError("the entry is damaged")
 
 
 @lru_cache(maxsize=64)  # A fleet shares a few policies, and checking one takes milliseconds.
@@ -84,11 +92,4 @@ def _policy(text: str) -> Policy:
     return from_document(json.loads(text), "the cache")
 
 
-_VALUES: dict[str, Callable[[Any], Any]] = {
-    "policy": _policy,
-    "Cause": Cause,
-    "Action": Action,
-    "path": Path,
-    "tuple": tuple,
-    "dict": dict,
-}
+_VALUES: dict[str, Callable[[Any], Any]] = {"policy": _policy, "tuple": tuple, "dict": dict}

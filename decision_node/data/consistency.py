@@ -7,10 +7,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from decision_node.core.policy import Policy
+from decision_node.core.policy import Policy, Reading
 from decision_node.data.extraction import readings_of
 from decision_node.errors import InputError
 from decision_node.messages.classes import class_key
+from decision_node.messages.reader import without_zone
 from decision_node.recording import Recording
 
 _OPENING_FRAMES = 1000
@@ -77,6 +78,12 @@ def check_twins(recordings: Sequence[Recording], source: str) -> Iterator[str]:
                 f"({twin.path}); if it is a copy, its events count twice and no certificate holds"
             )
             return
+
+
+def classes_in(recording: Recording, reading: Reading) -> set[str]:
+    found = recording.detections.get(without_zone(reading))
+    classes = found.classes if found else ()
+    return {str(word) for each in classes for word in (each.name, each.number) if word is not None}
 
 
 def check_classes(

@@ -11,7 +11,7 @@ from pathlib import Path
 from decision_node.core.policy import Policy
 from decision_node.data import consistency
 from decision_node.data.bags.files import find_recordings
-from decision_node.data.extraction import Request, SourceRequest
+from decision_node.data.extraction import Request, SourceRequest, own_policy
 from decision_node.data.workers import extract_all
 from decision_node.errors import InputError
 from decision_node.labels import label_file
@@ -138,26 +138,25 @@ def _read_bags(
         for done, outcome in enumerate(outcomes, 1):
             if progress:
                 progress(done, len(paths))
-            if isinstance(outcome, InputError):
-                skipped.append(outcome)
+            try:
+                if isinstance(outcome, InputError):
+                    raise outcome
+                outcome = outcome.scored(given)
+            except InputError as error:
+                skipped.append(error)
                 if not options.skip_bad or len(skipped) == len(paths):
-                    raise skipped[0]
-                notes.append(f"skipped: {outcome}")
+                    raise skipped[0] from skipped[0].__cause__
+                notes.append(f"skipped: {error}")
                 continue
             recording = outcome.recording
             notes += [f"{recording.path}: {note}" for note in outcome.notes]
             for warning in dict.fromkeys(outcome.warnings):
                 warned[warning].append(recording.name)
-            for name, classes in outcome.classes.items():
-                seen[name].update(classes)
+            for name, source in given.sources.items() if given else ():
+                seen[name].update(consistency.classes_in(recording, source.reading))
             scored.update(name for name, each in recording.frames.items() if (each.score > 0).any())
-            yield recording, given or _own_policy(recording)
+            yield recording, given or own_policy(recording)
     for warning, (first, *others) in warned.items():
         notes.append(f"{first}{f' and {len(others):,} more' if others else ''}: {warning}")
     if given:
         notes += consistency.check_classes(given, seen, scored)
-
-
-def _own_policy(recording: Recording) -> Policy:
-    assert recording.rollout is not None
-    return recording.rollout.policies[0][1]

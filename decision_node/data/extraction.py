@@ -1,4 +1,8 @@
-"""From one bag or rollout to a ``Recording``. The result depends on nothing but the arguments."""
+"""From one bag or rollout to a ``Recording``, in two steps.
+
+``extract`` reads the messages, and its result depends on nothing but its arguments, in which there
+is no zone. ``Extraction.scored`` applies the zones, and reads nothing.
+"""
 
 from __future__ import annotations
 
@@ -6,36 +10,42 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from decision_node.core.policy import Policy, Reading
-from decision_node.core.units import NS_PER_MS, NS_PER_S
+from decision_node.core.policy import Policy, Reading, Source
+from decision_node.core.units import NS_PER_S
 from decision_node.data import source_frames
 from decision_node.data.alignment import Alignment, align
 from decision_node.data.bag_topics import Subscriptions
 from decision_node.data.bags.bag import Bag, open_bag
 from decision_node.data.rollout import History, JournalFrame, read_entries, read_header
-from decision_node.data.streams import Scores, Values
+from decision_node.data.streams import DetectionLog, Stream, Values
 from decision_node.errors import InputError
+from decision_node.messages.checks import Habits
+from decision_node.messages.places import check_zone
+from decision_node.messages.reader import without_zone
 from decision_node.messages.sharing import SHARED_WARNING
 from decision_node.recording import Frames, Labels, Odometry, Recording
 from decision_node.rollouts.journal import LABEL_TYPE, READER
+from decision_node.scene.scene import Scene
 
 ODOMETRY_TYPE = "nav_msgs/msg/Odometry"
-ODOMETRY_PERIOD_NS = 200 * NS_PER_MS
 YEAR_2000_NS = 946_684_800 * NS_PER_S
 """A log time before this is a simulation's or an unset clock's, not a date."""
 
-_ODOMETRY_PATHS = (
-    *("pose.pose.position.x", "pose.pose.position.y"),
-    *("twist.twist.linear.x", "twist.twist.linear.y"),
-)
+_ODOMETRY_FIELDS = {
+    "header.stamp": "q",
+    **{f"pose.pose.orientation.{part}": "d" for part in "xyzw"},
+    **{f"pose.pose.position.{axis}": "d" for axis in "xy"},
+    **{f"twist.twist.{part}": "d" for part in ("linear.x", "linear.y", "angular.z")},
+}
 
 
 @dataclass(frozen=True)
 class SourceRequest:
-    """What extraction needs to know of a source; not its threshold, timeout or band."""
+    """What extraction needs to know of a source; not its zone, threshold, timeout or band."""
 
     name: str
     reading: Reading
@@ -44,7 +54,7 @@ class SourceRequest:
     @classmethod
     def all_of(cls, policy: Policy) -> tuple[SourceRequest, ...]:
         return tuple(
-            cls(name, s.reading, s.verifier if isinstance(s.verifier, Reading) else None)
+            cls(name, without_zone(s.reading), (other := _second(s)) and without_zone(other))
             for name, s in policy.sources.items()
         )
 
@@ -62,10 +72,45 @@ class Extraction:
     recording: Recording
     notes: tuple[str, ...]
     """Without the recording's path, so that they hold for a copy of it."""
-    classes: Mapping[str, tuple[str, ...]]
-    """For each source that lists classes, those that were seen."""
+    habits: Mapping[Reading, Habits]
     warnings: tuple[str, ...] = ()
     """How a source does not suit its detector. A fleet's recordings share these, word for word."""
+    as_if_asked: bool = False
+    """A rollout that was read by its own policy would be the same if that policy had been given."""
+
+    def scored(self, given: Policy | None) -> Extraction:
+        """Under the zones of the policy that it was read by. With none, a journal's scores stay."""
+        recording = self.recording
+        frames, warnings = dict(recording.frames), []
+        for name, source in (given or own_policy(recording)).sources.items():
+            if given:
+                frames[name] = self._in_zone(frames[name], source.reading)
+            if (reading := _second(source)) and (second := frames[name].second):
+                second = self._in_zone(second, reading)
+                frames[name] = source_frames.with_second_detector(frames[name], second)
+            for each in filter(None, (source.reading, reading)):
+                if habits := self.habits.get(without_zone(each)):
+                    warnings += habits.warnings(each)
+        recording = replace(recording, frames=frames)
+        return replace(self, recording=recording, warnings=(*warnings, *self.warnings))
+
+    def _in_zone(self, frames: Frames, reading: Reading) -> Frames:
+        if (detections := self.recording.detections.get(without_zone(reading))) is None:
+            return source_frames.in_zone(frames, np.empty(0))  # Its topic was silent.
+        try:
+            check_zone(reading.zone, detections.zone_keys)
+        except InputError as error:
+            raise InputError(f"{self.recording.path}: {reading.topic}: {error}") from error
+        return source_frames.in_zone(frames, detections.scores(Scene(reading.zone)))
+
+
+def own_policy(recording: Recording) -> Policy:
+    assert recording.rollout is not None
+    return recording.rollout.policies[0][1]
+
+
+def _second(source: Source) -> Reading | None:
+    return source.verifier if isinstance(source.verifier, Reading) else None
 
 
 def extract(path: Path, digest: str, request: Request) -> Extraction:
@@ -78,6 +123,7 @@ class _Extractor:
         self._bag = bag
         self._request = request
         self._notes: list[str] = []
+        self._unlike_messages = False
         self._history = _read_history(bag)
         self._topics = Subscriptions(bag, self._history.header.topics if self._history else {})
         if request.sources is not None:
@@ -119,24 +165,28 @@ class _Extractor:
             odometry=_odometry(odometry, timeline) if odometry else None,
             topics=self._topics.renamed,
             clock=timeline.clock,
+            detections={
+                reading: stream.detections(timeline.since_start, timeline.start_ns)
+                for reading, found in streams.items()
+                for stream in found.values()
+                if isinstance(stream, DetectionLog)
+            },
         )
         if history:
             recording = self._as_rollout(recording, history, duration_ns)
         lost = [note.removeprefix(f"{bag.path}: ") for note in bag.notes]
-        classes = {s.name: self._topics.classes(s.reading) for s in self._sources}
         shared = [s.reading.topic for s in self._sources if frames[s.name].shared is not None]
-        warnings = (
-            *(words for reading in readings for words in self._topics.warnings(reading)),
-            *(f"{topic}: {SHARED_WARNING}" for topic in shared),
-            *self._outdated(),
-        )
-        return Extraction(recording, (*lost, *self._notes), classes, warnings)
+        outdated = list(self._outdated())
+        warnings = (*(f"{topic}: {SHARED_WARNING}" for topic in shared), *outdated)
+        notes, habits = (*lost, *self._notes), self._topics.habits()
+        alike = self._request.sources is None and not (outdated or self._unlike_messages)
+        return Extraction(recording, notes, habits, warnings, as_if_asked=alike)
 
     def _outdated(self) -> Iterator[str]:
         """Where a journal's scores may lack people whom today's reader would count."""
         if self._history and self._history.header.reader < READER and not self._request.sources:
-            for reading in (source.reading for source in self._sources):
-                in_metres = reading.zone.x_m or reading.zone.y_m or reading.zone.z_m
+            for reading in readings_of(self._history.header.policy).values():
+                in_metres = Scene(reading.zone).needs_positions
                 if in_metres or reading.type.startswith(("zed_", "autoware_")):
                     yield (
                         f"{reading.topic}: scored by an earlier release, which could miss a "
@@ -144,47 +194,57 @@ class _Extractor:
                         "again"
                     )
 
-    def _subscribe(self) -> dict[Reading, dict[str, Scores]]:
-        """The journal has the scores of a rollout's own policy, so those need no decoding."""
+    def _subscribe(self) -> dict[Reading, dict[str, Stream]]:
         streams = {}
         for source in self._sources:
             if self._request.sources is not None and source.reading not in streams:
                 silent = bool(self._recorded_as(source))
-                streams[source.reading] = self._topics.scores(source.reading, silent)
+                streams[source.reading] = self._topics.streams(source.reading, silent)
             if (second := source.second_detector) and second not in streams:
-                streams[second] = self._topics.scores(second, self._history is not None)
+                streams[second] = self._topics.streams(second, self._history is not None)
+        for _, policy in self._history.policies if self._history else ():
+            for reading in map(without_zone, readings_of(policy).values()):
+                if reading not in streams:
+                    with suppress(InputError):  # A journal serves without its messages.
+                        streams[reading] = self._topics.streams(reading, may_be_silent=True)
         return streams
 
     def _subscribe_labels(self) -> Values | None:
         if not self._request.label_topic:
             return None
         name = self._topics.require(self._request.label_topic, LABEL_TYPE)
-        return self._topics.values(name, ["data"])
+        return self._topics.values(name, {"data": "B"})
 
     def _subscribe_odometry(self) -> Values | None:
         names = [name for name, topic in self._bag.topics.items() if topic.type == ODOMETRY_TYPE]
         for name in sorted(names, key=lambda name: (len(name), name)):
             with suppress(InputError):  # Nobody asked for it, so it must not be in the way.
-                return self._topics.values(name, _ODOMETRY_PATHS, ODOMETRY_PERIOD_NS)
+                return self._topics.values(name, _ODOMETRY_FIELDS)
         return None
 
     def _frames(
         self,
         source: SourceRequest,
-        streams: Mapping[Reading, Mapping[str, Scores]],
+        streams: Mapping[Reading, Mapping[str, Stream]],
         timeline: Alignment,
     ) -> Frames:
         own = streams.get(source.reading, {})
-        if self._history and self._request.sources is None:
-            journalled = self._history.frames[source.name]
-            frames = source_frames.from_journal(journalled, timeline.start_ns)
-        elif self._history and (names := self._recorded_as(source)):
+        problem = next((stream.first_problem for stream in own.values()), "")
+        if self._history and (names := self._recorded_as(source)):
             journalled = _one_at_a_time([self._history.frames[name] for name in names])
-            again = source_frames.read_again(journalled, own)
-            frames = source_frames.from_journal(again, timeline.start_ns)
+            frames = source_frames.from_journalled_messages(journalled, own, timeline.start_ns)
         else:
             frames = source_frames.from_messages(own.values(), timeline)
-        self._check(source, frames, next((s.first_problem for s in own.values()), ""))
+        if self._history and self._request.sources is None:
+            read, problem = frames, ""
+            frames = source_frames.from_journal(
+                self._history.frames[source.name], timeline.start_ns
+            )
+            if source.reading in streams and source_frames.alike(frames, read):
+                frames = read
+            else:
+                self._unlike_messages = True
+        self._check(source, frames, problem)
         if not source.second_detector:
             return frames
         second = source_frames.from_messages(streams[source.second_detector].values(), timeline)
@@ -227,13 +287,13 @@ class _Extractor:
         topic = self._request.label_topic
         if hazard.invalid:
             raise InputError(f"{self._bag.path}: {topic} holds unreadable messages; copy it again")
-        if not hazard.rows:
+        if not hazard.log_ns:
             self._notes.append(f"{topic} has no messages, so it labels nothing")
             return Labels.none()
-        log_ns, rows = hazard.columns(np.bool_)
+        log_ns, value = hazard.columns()
         time_ns = timeline.since_start(log_ns)
         last_at_its_time = np.append(np.diff(time_ns) > 0, True)
-        time_ns, value = time_ns[last_at_its_time], rows[last_at_its_time, 0]
+        time_ns, value = time_ns[last_at_its_time], value[last_at_its_time] > 0
         changes = np.append(True, value[1:] != value[:-1])
         start_ns = time_ns[changes]
         return Labels.complete(start_ns, np.append(start_ns[1:], end_ns), value[changes])
@@ -246,6 +306,7 @@ class _Extractor:
         if self._request.sources is None and any(
             readings_of(p) != first for _, p in history.policies
         ):
+            self._unlike_messages = True
             self._notes.append(
                 "its sources were changed part-way; give --policy to read every frame alike"
             )
@@ -307,10 +368,10 @@ def _labelled(frames: Frames, labels: Labels) -> Frames:
 
 
 def _odometry(values: Values, timeline: Alignment) -> Odometry | None:
-    if not values.rows:
-        return None
-    log_ns, rows = values.columns(np.float64)
-    finite = np.isfinite(rows).all(axis=1)
-    x_m, y_m, ahead_m_s, sideways_m_s = rows[finite].T
-    time_ns = timeline.since_start(log_ns[finite])
-    return Odometry(time_ns, x_m, y_m, np.hypot(ahead_m_s, sideways_m_s)) if finite.any() else None
+    log_ns, stamp_ns, qx, qy, qz, qw, *planar = values.columns()
+    kept = np.all([np.isfinite(column) for column in planar[:4]], axis=0)
+    with np.errstate(all="ignore"):
+        yaw_rad = np.arctan2(2 * (qw * qz + qx * qy), qw**2 + qx**2 - qy**2 - qz**2)
+    times_ns = timeline.since_start(log_ns), stamp_ns - timeline.start_ns
+    columns: list[Any] = [*times_ns, *planar[:2], yaw_rad, *planar[2:]]
+    return Odometry(*(column[kept] for column in columns)) if kept.any() else None

@@ -1,4 +1,8 @@
-"""One source's frames: from a bag's messages, or from a rollout's journal."""
+"""One source's frames: from a bag's messages, or from a rollout's journal.
+
+Frames are built once for any zone, so a message's frame starts with the score 0, or NaN if it is
+invalid. ``in_zone`` then gives them their scores.
+"""
 
 from __future__ import annotations
 
@@ -11,12 +15,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from decision_node.data.alignment import Alignment
 from decision_node.data.rollout import JournalFrame
-from decision_node.data.streams import NO_STAMP, Scores
+from decision_node.data.streams import NO_STAMP, DetectionLog, Stream
 from decision_node.messages.sharing import POOL_NS, SHARED_NS, Pool
-from decision_node.recording import Flags, Frames, Ints, Label
+from decision_node.recording import Flags, Floats, Frames, Ints, Label
 
 
-def from_messages(streams: Collection[Scores], timeline: Alignment) -> Frames:
+def from_messages(streams: Collection[Stream], timeline: Alignment) -> Frames:
     """A frame arrives when its message was logged."""
     nothing = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
     parts = [stream.frames() for stream in streams]
@@ -28,12 +32,14 @@ def from_messages(streams: Collection[Scores], timeline: Alignment) -> Frames:
     arrival_ns = timeline.arrivals(log_ns, stamp_ns)
     stamp_ns = np.where(stamp_ns == NO_STAMP, arrival_ns, stamp_ns - timeline.start_ns)
     counted = np.repeat([s.counted for s in streams], [len(part[0]) for part in parts])[order]
+    indices = [
+        np.arange(len(part[0])) if isinstance(stream, DetectionLog) else np.full(len(part[0]), -1)
+        for stream, part in zip(streams, parts, strict=True)
+    ]
     shared = np.zeros(len(score), bool)
     if turns_ns := sorted(time_ns for stream in streams for time_ns in stream.turns_ns):
         last = np.searchsorted(turns_ns, log_ns, side="right") - 1
         shared = (last >= 0) & (log_ns - np.take(turns_ns, last) < SHARED_NS)
-        highest = list(map(Pool().add, arrival_ns.tolist(), score.tolist()))
-        score = np.where(shared, highest, score)
     return Frames(
         score,
         _unlabelled(len(score)),
@@ -41,6 +47,7 @@ def from_messages(streams: Collection[Scores], timeline: Alignment) -> Frames:
         stamp_ns,
         counted=_if_any(counted),
         shared=_if_any(shared),
+        message=np.concatenate([nothing[0], *indices])[order],
     )
 
 
@@ -63,26 +70,53 @@ def from_journal(frames: Sequence[JournalFrame], start_ns: int) -> Frames:
     )
 
 
-def read_again(frames: Sequence[JournalFrame], streams: Mapping[str, Scores]) -> list[JournalFrame]:
-    """The journal's frames with the scores of another reading. One without bytes is invalid."""
-    again, pool = [], Pool()
-    for frame in frames:
-        found, counted = None, frame.counted
+def from_journalled_messages(
+    frames: Sequence[JournalFrame], streams: Mapping[str, Stream], start_ns: int
+) -> Frames:
+    """The journal's frames as another reading finds their messages. One without any is invalid.
+
+    A valid one keeps the journal's score, of which ``in_zone`` needs a few.
+    """
+    frames = [frame for frame in frames if not frame.message or frame.message[0] in streams]
+    recorded = from_journal(frames, start_ns)
+    assert recorded.stamp_ns is not None
+    score, stamp_ns = np.nan_to_num(recorded.score), recorded.stamp_ns
+    message, counted = np.full(len(frames), -1), [frame.counted for frame in frames]
+    for at, frame in enumerate(frames):
+        found = None
         if frame.message:
-            topic, index = frame.message
-            if topic not in streams:
+            stream, index = streams[frame.message[0]], frame.message[1]
+            counted[at] = stream.counted
+            if stream.awaited_camera(index):  # The node had heard it in the last rollout.
                 continue
-            found, counted = streams[topic].message(index, frame.arrival_ns), streams[topic].counted
-            if streams[topic].awaited_camera(index):  # The node had heard it in the last rollout.
-                found = frame.stamp_ns, 0.0
-        stamp_ns, score = found or (NO_STAMP, math.nan)
-        stamp_ns = frame.stamp_ns if stamp_ns == NO_STAMP else stamp_ns
-        highest = pool.add(frame.arrival_ns, score)
-        if frames[0].shared and frame.arrival_ns - frames[0].arrival_ns <= POOL_NS:
-            highest = max(highest, frame.score)  # The node's pool began in the last rollout.
-        score = highest if frame.shared else score
-        again.append(replace(frame, stamp_ns=stamp_ns, score=score, counted=counted))
-    return again
+            found = stream.message(index, frame.arrival_ns)
+        if not found or math.isnan(found[2]):
+            score[at] = math.nan
+        elif isinstance(stream, DetectionLog):
+            message[at] = found[0]
+        if found and found[1] != NO_STAMP:
+            stamp_ns[at] = found[1] - start_ns
+    return replace(recorded, score=score, message=message, counted=_if_any(counted))
+
+
+def alike(journalled: Frames, read: Frames) -> bool:
+    """Whether the node found the same frames as its messages hold, and every one valid."""
+    columns = [(each.score, each.stamp_ns, each.counted) for each in (journalled, read)]
+    return all(map(np.array_equal, *columns))
+
+
+def in_zone(frames: Frames, message_scores: Floats) -> Frames:
+    """The frames with their messages' scores, pooled where several senders took turns."""
+    assert frames.message is not None and frames.arrival_ns is not None
+    score = np.append(message_scores, 0.0)[frames.message]
+    score[np.isnan(frames.score)] = math.nan
+    if frames.shared is not None:
+        highest = np.array(list(map(Pool().add, frames.arrival_ns.tolist(), score.tolist())))
+        if frames.shared[0]:  # The node's pool began in the last rollout.
+            early = frames.arrival_ns - frames.arrival_ns[0] <= POOL_NS
+            highest[early] = np.maximum(highest, frames.score)[early]
+        score = np.where(frames.shared, highest, score)
+    return replace(frames, score=score)
 
 
 def with_second_detector(frames: Frames, second: Frames) -> Frames:
@@ -97,6 +131,7 @@ def with_second_detector(frames: Frames, second: Frames) -> Frames:
     delay_ns = np.maximum(second.arrival_ns[match] - frames.arrival_ns, 0)
     return replace(
         frames,
+        second=second,
         verifier_score=np.where(found, second.score[match], np.nan),
         verdict_delay_ns=np.where(found, delay_ns, 0),
     )

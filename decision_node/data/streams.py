@@ -3,32 +3,38 @@
 from __future__ import annotations
 
 import math
+import struct
 from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from decision_node.core.policy import Reading
-from decision_node.messages.classes import class_key, spellings
 from decision_node.messages.layout import Layout
-from decision_node.messages.reader import InvalidMessage, Reader
+from decision_node.messages.places import POSITION_KEYS
+from decision_node.messages.reader import InvalidMessage, Reader, Scored
 from decision_node.messages.sharing import Senders
 from decision_node.messages.walk import compile_fields
 from decision_node.recording import Floats, Ints
+from decision_node.scene.arrays import Detections
+from decision_node.scene.detections import ObjectClass, Row
 
 NO_STAMP = -(1 << 63)
-MAX_CLASSES = 200
+MAX_DISTINCT = 4096
+"""Of classes, frame ids and problems in one topic. Any further ones lose their text."""
+_BATCH_ROWS = 256
+
+T = TypeVar("T")
 
 
-class Scores:
-    """Every message of one topic as a frame: NaN when it is invalid."""
+class Stream:
+    """Every message of one topic as a frame, whose score is NaN when it is invalid and else 0."""
 
     def __init__(
         self,
-        read: Callable[[bytes], tuple[int | None, float] | None],
+        read: Callable[[bytes], Scored | None],
         senders: Senders,
         counted: bool = False,
         dated: bool = False,
@@ -58,14 +64,14 @@ class Scores:
     def __len__(self) -> int:
         return len(self._score)
 
-    def message(self, index: int, log_ns: int) -> tuple[int, float] | None:
-        """The stamp and score of the message that a journal names; None if it was lost."""
+    def message(self, index: int, log_ns: int) -> tuple[int, int, float] | None:
+        """The index, stamp and score of the message that a journal names; None if it was lost."""
         if index >= len(self) or self._log_ns[index] != log_ns:
             # Damage took earlier messages, so the index is off; the time still finds it.
             index = bisect_left(self._log_ns, log_ns)
             if index == len(self) or self._log_ns[index] != log_ns:
                 return None
-        return self._stamp_ns[index], self._score[index]
+        return index, self._stamp_ns[index], self._score[index]
 
     def awaited_camera(self, index: int) -> bool:
         """Whether a message came before any that its camera has dated, and so gave no frame."""
@@ -80,71 +86,103 @@ class Scores:
         )
 
 
-class ClassCensus:
-    """Wraps a reader to learn which classes occur, while listing few frames' detections.
+class DetectionLog(Stream):
+    """A stream that also keeps every detection, for a scene to score later."""
 
-    A listed name that occurs is always found. Other classes are those of a sample of frames.
-    """
+    def __init__(self, reader: Reader, senders: Senders) -> None:
+        super().__init__(self._keep, senders)
+        self._observe, self._zone_keys = reader.observe, reader.zone_keys
+        self._frame_ids: _Numbering[str | None] = _Numbering(lambda _: None)
+        self._problems: _Numbering[str | None] = _Numbering(lambda _: "the message is invalid")
+        self._classes = _Numbering[ObjectClass](lambda each: ObjectClass(None, None, each.listed))
+        self._valid = self._problems[None]
+        self._frame_id, self._problem, self._class = array("H"), array("H"), array("H")
+        self._offsets, self._rows = array("q", [0]), list[Row]()
+        has_box = not set(self._zone_keys) <= set(POSITION_KEYS)
+        has_position = not set(self._zone_keys).isdisjoint(POSITION_KEYS)
+        self._box, self._position = range(2, 7)[: 5 * has_box], range(7, 10)[: 3 * has_position]
+        self._columns = {index: array("d") for index in (0, *self._box, *self._position)}
 
-    def __init__(self, reader: Reader, reading: Reading) -> None:
-        self._reader = reader
-        self._unseen = {class_key(c) for c in reading.classes or () if isinstance(c, str)}
-        self._clues = {key: spellings(key) for key in self._unseen}
-        self._frames = 0
-        self._scored = False
-        self.seen: set[str] = set()
+    def detections(self, since_start: Callable[[Ints], Ints], start_ns: int) -> Detections:
+        self._flush()
+        logged_ns, stamp_ns = since_start(np.asarray(self._log_ns)), np.asarray(self._stamp_ns)
+        return Detections(
+            logged_ns,
+            np.where(stamp_ns == NO_STAMP, logged_ns, stamp_ns - start_ns),
+            np.asarray(self._frame_id),
+            np.asarray(self._problem),
+            np.asarray(self._offsets),
+            np.asarray(self._columns[0]),
+            np.asarray(self._class),
+            tuple(np.asarray(self._columns[index]) for index in self._box),
+            tuple(np.asarray(self._columns[index]) for index in self._position),
+            tuple(self._frame_ids),
+            tuple(self._problems),
+            tuple(self._classes),
+            self._zone_keys,
+        )
 
-    def read(self, data: bytes) -> tuple[int | None, float]:
-        frame = self._reader.read(data)
-        self._frames += 1
-        if self._scored and not self._unseen:
-            return frame
-        if (
-            not self.seen
-            or self._frames % 32 == 0
-            or (frame[1] > 0 and not self._scored)
-            or self._may_hold_unseen(data)
-        ):
-            self._look(data)
-        self._scored |= frame[1] > 0
-        return frame
+    def _keep(self, data: bytes) -> Scored:
+        try:
+            stamp_ns, frame_id, rows = self._observe(data)
+        except InvalidMessage as error:
+            self._add_message(None, self._problems[str(error)], 0)
+            raise
+        self._add_message(frame_id, self._valid, len(rows))
+        self._rows += rows
+        if len(self._rows) >= _BATCH_ROWS:
+            self._flush()
+        return stamp_ns, 0.0
 
-    def _may_hold_unseen(self, data: bytes) -> bool:
-        lowered = data.lower() if self._unseen else b""
-        return any(clue in lowered for key in self._unseen for clue in self._clues[key])
+    def _add_message(self, frame_id: str | None, problem: int, detections: int) -> None:
+        self._frame_id.append(self._frame_ids[frame_id])
+        self._problem.append(problem)
+        self._offsets.append(self._offsets[-1] + detections)
 
-    def _look(self, data: bytes) -> None:
-        for detection in self._reader.detections(data):
-            for name in (
-                str(c) for c in (detection.class_name, detection.class_id) if c is not None
-            ):
-                if name in self.seen:
-                    continue
-                if class_key(name) in self._unseen or len(self.seen) < MAX_CLASSES:
-                    self._unseen.discard(class_key(name))
-                    self.seen.add(name)
+    def _flush(self) -> None:
+        if self._rows:
+            columns, count = list(zip(*self._rows, strict=False)), len(self._rows)
+            for index, kept in self._columns.items():
+                kept.frombytes(struct.pack(f"{count}d", *columns[index]))
+            self._class.extend(map(self._classes.__getitem__, columns[1]))
+            self._rows.clear()
+
+
+class _Numbering(dict[T, int]):
+    """Numbers values as they first occur. Past the limit, a new one gets its ``stand_in``."""
+
+    def __init__(self, stand_in: Callable[[T], T]) -> None:
+        self._stand_in = stand_in
+
+    def __missing__(self, value: T) -> int:
+        kept = value if len(self) < MAX_DISTINCT else self._stand_in(value)
+        return self.setdefault(kept, len(self))
 
 
 class Values:
     """Some fields of one topic's messages, at most one message in each ``period_ns``."""
 
-    def __init__(self, layout: Layout, ros1: bool, paths: Sequence[str], period_ns: int = 0):
-        self._read = compile_fields(layout, paths, ros1)
+    def __init__(self, layout: Layout, ros1: bool, types: Mapping[str, str], period_ns: int = 0):
+        """``types`` has the ``array`` type code for each field's path."""
+        self._read = compile_fields(layout, list(types), ros1)
         self._period_ns = period_ns
+        self._columns: list[array[Any]] = [array(code) for code in types.values()]
         self.log_ns = array("q")
-        self.rows: list[tuple[Any, ...]] = []
         self.invalid = 0
 
     def add(self, log_ns: int, data: bytes) -> None:
         if self.log_ns and abs(log_ns - self.log_ns[-1]) < self._period_ns:
             return
         try:
-            self.rows.append(self._read(data))
-            self.log_ns.append(log_ns)
+            row = self._read(data)
         except InvalidMessage:
             self.invalid += 1
+            return
+        self.log_ns.append(log_ns)
+        for column, value in zip(self._columns, row, strict=False):
+            column.append(value)
 
-    def columns(self, dtype: type[np.generic]) -> tuple[Ints, NDArray[Any]]:
-        """The log times in order, and one row of values for each."""
+    def columns(self) -> list[NDArray[Any]]:
+        """The log times in order, and then each field."""
         order = np.argsort(self.log_ns, kind="stable")
-        return np.array(self.log_ns, np.int64)[order], np.array(self.rows, dtype)[order]
+        return [np.asarray(column)[order] for column in (self.log_ns, *self._columns)]

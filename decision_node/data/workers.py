@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from decision_node.data.cache import Cache, digest_of, fingerprint_of, state_of
+from decision_node.data.cache import Cache, Room, digest_of, fingerprint_of, state_of
 from decision_node.data.extraction import Extraction, Request, extract
 from decision_node.errors import InputError, require
 from decision_node.recording import DataOptions
@@ -39,6 +39,7 @@ def extract_all(
 ) -> Generator[Outcome, None, None]:
     """Each recording's extraction, or why it has none. Only a few are held at a time."""
     cache = Cache.open(request) if options.cache else None
+    room = Room()
     jobs = [_plan(path, cache) for path in paths]
     with ExitStack() as cleanup:
         misses = [job.path for job in jobs if not job.cached_key]
@@ -56,7 +57,7 @@ def extract_all(
             else:
                 outcome, key = _read(job.path, request, cache)
             if cache and key and isinstance(outcome, Extraction):
-                cache.store(key, outcome, job.fingerprint)
+                cache.store(key, outcome, job.fingerprint, room)
             yield outcome
 
 

@@ -7,13 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from pathlib import Path
 
 from decision_node.core.decision import EPISODE_GAP_NS, SIGHTINGS, Cause
 from decision_node.core.policy import Policy
 from decision_node.errors import InputError
 from decision_node.fleet.hotspots import Cell, place_at, regions_of
-from decision_node.fleet.tally import UNKNOWN, Episodes, Period, Tally, measure, periods
+from decision_node.fleet.tally import UNKNOWN, Episodes, Period, Tally, measure, periods, thinned
 from decision_node.policy_file import policy_id
 from decision_node.recording import Label, Recording, Stop
 from decision_node.replay.frames import replay, with_verdicts
@@ -50,9 +49,9 @@ class Fleet:
     notes: tuple[str, ...]
 
 
-def survey(recordings: Iterable[tuple[Recording, Policy]], msg_path: Sequence[Path] = ()) -> Fleet:
+def survey(recordings: Iterable[tuple[Recording, Policy]]) -> Fleet:
     """A rollout gives the stops that it recorded; anything else is replayed with its policy."""
-    counter = _Survey(msg_path)
+    counter = _Survey()
     for recording, policy in recordings:
         counter.add(recording, policy)
     return counter.finish()
@@ -73,7 +72,6 @@ class _Episode:
 
 @dataclass
 class _Survey:
-    msg_path: Sequence[Path]
     recordings: int = 0
     total: Tally = field(default_factory=Tally)
     groups: dict[tuple[str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
@@ -93,6 +91,8 @@ class _Survey:
             stops = rollout.stops
         else:
             stops = _replayed_stops(with_verdicts(recording, policy, self.notes), policy)
+        if recording.odometry:
+            recording = replace(recording, odometry=thinned(recording.odometry))
         found = [
             episode
             for period in periods(recording, policy)
@@ -145,8 +145,8 @@ class _Survey:
         joined = [episode for episode in episodes(stops) if period.holds(episode.start_ns)]
         labels = judge_stops(joined, recording.labels)
         sightings = _sightings(joined, stops)
-        regions = regions_of(recording, period.policy, sightings, self.msg_path)
-        for episode, label, seen, region in zip(joined, labels, sightings, regions, strict=True):
+        regions = regions_of(recording, period.policy, list(filter(None, sightings)))
+        for episode, label, seen in zip(joined, labels, sightings, strict=True):
             yield _Episode(
                 recording.start_ns + episode.start_ns,
                 recording.start_ns + episode.end_ns,
@@ -154,7 +154,7 @@ class _Survey:
                 label,
                 tallies.get(episode.source, shared),
                 place_at(recording.odometry, robot, (seen or episode).start_ns),
-                region,
+                regions.get(seen) if seen else None,
             )
 
     def _count(self, found: Iterable[_Episode]) -> None:

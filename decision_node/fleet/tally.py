@@ -129,6 +129,7 @@ def latency_histogram(latency_ns: Ints) -> Counter[float]:
 
 UNKNOWN = "unknown"
 MOVING_M_S = 0.05
+ODOMETRY_PERIOD_NS = 200 * NS_PER_MS
 ODOMETRY_GAP_NS = 5 * NS_PER_S
 """Odometry says nothing about a time further than this from its last message."""
 _NS_PER_DAY = 24 * NS_PER_HOUR
@@ -193,10 +194,19 @@ def _frames_in(period: Period, frames: Frames) -> Exposure:
     )
 
 
+def thinned(odometry: Odometry) -> Odometry:
+    """One message in each ``ODOMETRY_PERIOD_NS``, so that figures do not depend on its rate."""
+    after = np.searchsorted(odometry.time_ns, odometry.time_ns + ODOMETRY_PERIOD_NS).tolist()
+    kept = [0]
+    while after[kept[-1]] < len(after):
+        kept.append(after[kept[-1]])
+    return Odometry(*(column[kept] for column in vars(odometry).values()))
+
+
 def _travel_in(period: Period, odometry: Odometry) -> Exposure:
     """From speeds, because positions jump when odometry is reset."""
     spans_ns = np.diff(np.clip(odometry.time_ns, period.start_ns, period.end_ns))
-    speed_m_s = np.abs(odometry.speed_m_s[:-1])
+    speed_m_s = np.hypot(odometry.ahead_m_s, odometry.sideways_m_s)[:-1]
     known = (np.diff(odometry.time_ns) <= ODOMETRY_GAP_NS) & (spans_ns > 0) & np.isfinite(speed_m_s)
     moving = known & (speed_m_s >= MOVING_M_S)
     return Exposure(

@@ -11,19 +11,22 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
 from typing import Any
 
-from decision_node.core.policy import Bounds, Reading, Scale, Zone
+from decision_node.core.policy import Reading, Scale, Zone
 from decision_node.messages import places
 from decision_node.messages.classes import class_key
 from decision_node.messages.layout import Layout
 from decision_node.messages.places import is_optical
+from decision_node.messages.plans import driver_plan
 from decision_node.messages.presets import Selection, presets, select_fields
-from decision_node.messages.reader import Detection, InvalidMessage, compile_reader
-from decision_node.messages.scoring import habits_plan
+from decision_node.messages.reader import InvalidMessage, Reader, compile_reader
 from decision_node.messages.walk import compile_walk
+from decision_node.scene.detections import Detection
+from decision_node.scene.scene import Scene, limits
 
 _FIXED = re.compile(r"(^|[/_])(map|odom|world|earth|utm)(_combined|_frame|_ned|_enu)?$", re.I)
 _BASE = re.compile(r"base_(link|footprint)", re.I)
@@ -61,10 +64,10 @@ def lies_along_z(position: tuple[float, float, float]) -> bool:
 
 def zone_problem(zone: Zone, frame_id: str | None, axes: Axes) -> str | None:
     """``frame_id`` is None for a type that has none, and until a message has given one."""
-    if not (zone.x_m or zone.y_m or zone.z_m):
+    if not Scene(zone).needs_positions:
         return None
     frame = f"frame {frame_id!r}" if frame_id else "their frame"
-    (x_from, x_to), (z_from, z_to) = _limits(zone.x_m), _limits(zone.z_m)
+    (x_from, x_to), (z_from, z_to) = limits(zone.x_m), limits(zone.z_m)
     near, far = sorted((-x_from, x_to))
     one_sided = near <= 0 or (far >= 2 and far > 3 * near)
     if axes is Axes.FIXED:
@@ -89,11 +92,6 @@ def zone_problem(zone: Zone, frame_id: str | None, axes: Axes) -> str | None:
     if axes is Axes.UNKNOWN and frame_id == "":
         return "frame_id is empty, so the zone's axes cannot be checked; have the detector set it"
     return None
-
-
-def _limits(bounds: Bounds | None) -> tuple[float, float]:
-    low, high = bounds or (None, None)
-    return -math.inf if low is None else low, math.inf if high is None else high
 
 
 LOOKS_TO_WARN = 3
@@ -128,6 +126,30 @@ class Suspicion(Enum):
     NORMALISED = "its boxes are fractions of the image and the zone is in pixels; use fractions"
 
 
+_ABOUT_METRES = {Suspicion.PIXELS, Suspicion.NO_POSITIONS, Suspicion.NOT_METRES}
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What a topic's messages have shown of their detector, whatever the zone."""
+
+    suspicions: tuple[tuple[Suspicion, str], ...]
+    """Those that are borne out, each in words."""
+    frame_id: str | None
+    axes: Axes
+
+    def warnings(self, reading: Reading) -> list[str]:
+        zone = reading.zone
+        harmless = set() if Scene(zone).needs_positions else set(_ABOUT_METRES)
+        limits_px = [*(zone.x_px or ()), *(zone.y_px or ()), zone.min_height_px]
+        if not any(limit and limit >= 2 for limit in limits_px):
+            harmless.add(Suspicion.NORMALISED)
+        found = [words for suspicion, words in self.suspicions if suspicion not in harmless]
+        if problem := zone_problem(zone, self.frame_id, self.axes):
+            found.append(problem)
+        return [*(f"{reading.topic}: {words}" for words in found), *camera_warnings(reading)]
+
+
 class SourceCheck:
     """A suspicion becomes a warning when several messages in a row bear it out.
 
@@ -136,9 +158,8 @@ class SourceCheck:
 
     def __init__(self, reading: Reading, layout: Layout, ros1: bool = False) -> None:
         self._reading = reading
-        self._selection, self._habits, self._detections = _compile(reading, layout, ros1)
+        self._selection, self._driver, self._reader = _compile(reading, layout, ros1)
         self._listed = set(map(class_key, reading.classes or ()))
-        self._zone_keys = places.keys_for(reading.zone)
         self._streaks: Counter[Suspicion] = Counter()
         self._refuted: set[Suspicion] = set()
         self._along_z: Counter[bool] = Counter()
@@ -164,8 +185,8 @@ class SourceCheck:
 
     def look(self, data: bytes) -> None:
         try:
-            frame_id, objects, own_scores, pixels = self._habits(data)
-            found = self._detections(data)
+            frame_id, objects, own_scores, pixels = self._driver(data)
+            found = self._reader.observe(data).detections
         except InvalidMessage:
             return  # That stops the robot, and is explained where the frame is read.
         if frame_id is not None and frame_id[:_MAX_NAME] != self.frame_id:
@@ -185,16 +206,16 @@ class SourceCheck:
                 self._refuted.add(suspicion)
 
     def warnings(self) -> list[str]:
+        return self.habits().warnings(self._reading)
+
+    def habits(self) -> Habits:
         paths = {key: path.text.partition("[].")[2] for key, path in self._selection.paths.items()}
-        found = [
-            suspicion.value.format(alike=self._alike, **paths)
+        suspicions = tuple(
+            (suspicion, suspicion.value.format(alike=self._alike, **paths))
             for suspicion, streak in self._streaks.items()
             if streak >= (LOOKS_TO_WARN_AGAIN if suspicion in self._refuted else LOOKS_TO_WARN)
-        ]
-        reading = self._reading
-        if problem := zone_problem(reading.zone, self.frame_id, self.axes):
-            found.append(problem)
-        return [*(f"{reading.topic}: {words}" for words in found), *camera_warnings(reading)]
+        )
+        return Habits(suspicions, self.frame_id, self.axes)
 
     def _about_scores(
         self, found: Sequence[Detection], own_scores: bool
@@ -215,12 +236,12 @@ class SourceCheck:
 
     def _about_classes(self, found: Sequence[Detection]) -> Iterator[tuple[Suspicion, bool]]:
         """Only a name like a listed one is suspect: a room may hold nothing but chairs."""
-        names = sorted({each.class_name[:_MAX_NAME] for each in found if each.class_name})
+        names = sorted({name[:_MAX_NAME] for each in found if (name := each.object_class.name)})
         self.classes = list(dict.fromkeys([*self.classes, *names]))[:_MAX_CLASSES]
         if not self._listed:
             return
         keys = {class_key(name): name for name in names[:_MAX_CLASSES]}
-        if self._listed & keys.keys() or any(each.counts for each in found):
+        if self._listed & keys.keys() or any(each.object_class.listed for each in found):
             yield Suspicion.OTHER_NAMES, False
         elif alike := [keys[key] for key in keys if any(_alike(key, k) for k in self._listed)]:
             self._alike = self._alike or alike[0]
@@ -229,18 +250,15 @@ class SourceCheck:
     def _about_places(
         self, found: Sequence[Detection], pixels: bool
     ) -> Iterator[tuple[Suspicion, bool]]:
-        known = [p for each in found if (p := each.position) and not all(map(math.isnan, p))]
+        known = [each.position for each in found if each.position]
         if "z_m" in self._selection.paths:
             self._along_z.update(map(lies_along_z, known))
-        if found and "z_m" in self._zone_keys:
+        if found:
             yield Suspicion.PIXELS, pixels
             yield Suspicion.NO_POSITIONS, not (known or pixels)
             if known and self.axes is not Axes.FIXED:
                 yield Suspicion.NOT_METRES, all(any(abs(v) > _FARTHEST_M for v in p) for p in known)
-        zone = self._reading.zone
-        limits_px = [*(zone.x_px or ()), *(zone.y_px or ()), zone.min_height_px]
-        boxes = [each.box for each in found if each.box]
-        if boxes and any(limit and limit >= 2 for limit in limits_px):
+        if boxes := [each.box for each in found if each.box]:
             yield Suspicion.NORMALISED, all(map(places.is_normalised, boxes))
 
 
@@ -257,10 +275,10 @@ def camera_warnings(reading: Reading) -> Iterator[str]:
 @lru_cache(maxsize=16)
 def _compile(
     reading: Reading, layout: Layout, ros1: bool
-) -> tuple[Selection, Callable[[bytes], Any], Callable[[bytes], list[Detection]]]:
-    detections = compile_reader(reading, layout, ros1).detections
+) -> tuple[Selection, Callable[[bytes], Any], Reader]:
+    reader = compile_reader(reading, layout, ros1)
     selection = select_fields(reading, layout)
-    return selection, compile_walk(layout, habits_plan(selection), ros1), detections
+    return selection, compile_walk(layout, driver_plan(selection), ros1), reader
 
 
 def _alike(sent: str, listed: str) -> bool:

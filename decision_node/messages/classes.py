@@ -1,4 +1,4 @@
-"""Whether a detection's class is among those that a policy lists."""
+"""A detection's class, and whether a policy lists it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from decision_node.errors import InputError
 from decision_node.messages.walk import InvalidMessage, as_text
+from decision_node.scene.detections import ObjectClass
 
 _NUMBER = re.compile(rb"\s*[-+]?\d{1,18}(\.0*)?\s*")
 _SKELETON = re.compile(rb"Body_-?\d+")
@@ -28,46 +29,45 @@ def class_key(name: str | int) -> str:
     return str(class_name(word) if number is None else number).lower()
 
 
-def spellings(key: str) -> set[bytes]:
-    """What a message with this class holds after ``bytes.lower``, which changes only ASCII."""
-    names = {key, key.upper(), key.title(), key.capitalize(), "body_" if key == "person" else key}
-    return {name.encode().lower() for name in names}
-
-
-class ClassFilter:
-    """Judges each class once; the reader then finds it in ``listed`` or ``unlisted``.
+class Classes(dict[Class | tuple[Class, Class], ObjectClass]):
+    """What a message holds as its class, or as its class and its number, judged once.
 
     A policy of names can never match a detector of numbers, nor the reverse. Either would leave
     the robot blind, so such a message is invalid. For the same reason, names match in any case.
     """
 
-    def __init__(self, classes: Sequence[str | int], has_text: bool, has_number: bool) -> None:
-        words = [str(name).lower().encode(errors="replace") for name in classes]
+    def __init__(
+        self, listed: Sequence[str | int], has_text: bool, has_number: bool, has_id: bool
+    ) -> None:
+        words = [str(name).lower().encode(errors="replace") for name in listed]
         self._names = {word for word in words if _as_number(word) is None}
         self._numbers = {_as_number(word) for word in words} - {None}
-        self._has_number = has_number
-        self.listed: set[Class] = {*self._names, *self._numbers}
-        self.unlisted: set[Class] = {None}
-        if not (has_text or has_number):
+        self._has_number, self._has_id = has_number, has_id
+        if listed and not (has_text or has_number):
             raise InputError(
                 "classes are listed, but none is read; remove them or set fields.class"
             )
-        if not (has_text or self._numbers):
+        if listed and not (has_text or self._numbers):
             raise InputError(
-                f"classes arrive as numbers, so {classes[0]!r} can never match; list its number"
+                f"classes arrive as numbers, so {listed[0]!r} can never match; list its number"
             )
 
-    def judge(self, value: bytes | int) -> bool:
-        """For a class that is in neither set."""
-        wanted = False
-        if isinstance(value, bytes):
-            self._check_kind(value)
-            names = {str(name).lower().encode() for name in (as_text(value), class_name(value))}
-            wanted = bool(names & self._names) or _as_number(value) in self._numbers
-        known = self.listed if wanted else self.unlisted
-        if len(known) < _MAX_REMEMBERED and len(str(value)) < _MAX_REMEMBERED_BYTES:
-            known.add(value)
-        return wanted
+    def __missing__(self, sent: Class | tuple[Class, Class]) -> ObjectClass:
+        values = sent if isinstance(sent, tuple) else (sent,)
+        number = values[-1] if self._has_id else None
+        assert not isinstance(number, bytes)
+        listed = not (self._names or self._numbers) or any(map(self._is_listed, values))
+        found = ObjectClass(class_name(values[0]), number, listed)
+        if len(self) < _MAX_REMEMBERED and len(str(sent)) < _MAX_REMEMBERED_BYTES:
+            self[sent] = found
+        return found
+
+    def _is_listed(self, value: Class) -> bool:
+        if not isinstance(value, bytes):
+            return value in self._numbers
+        self._check_kind(value)
+        names = {str(name).lower().encode() for name in (as_text(value), class_name(value))}
+        return bool(names & self._names) or _as_number(value) in self._numbers
 
     def _check_kind(self, text: bytes) -> None:
         if _as_number(text) is not None:

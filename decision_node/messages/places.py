@@ -1,13 +1,11 @@
-"""Boxes, positions and zones, as expressions over a detection's variables."""
+"""A detection's box and position, as expressions over whichever fields its type has."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
-from typing import NoReturn
 
-from decision_node.core.policy import Bounds, Zone
+from decision_node.core.policy import Zone
 from decision_node.errors import InputError
 
 _AXES = {
@@ -33,58 +31,49 @@ def is_normalised(box: tuple[float, float, float, float]) -> bool:
     return 0 < max(box) < 2
 
 
-def keys_for(zone: Zone) -> tuple[str, ...]:
-    """The fields that a zone looks at: the whole box, the whole position, both or neither."""
-    box = zone.x_px or zone.y_px or zone.min_height_px is not None
-    position = zone.x_m or zone.y_m or zone.z_m
-    return (*(BOX_KEYS if box else ()), *(POSITION_KEYS + POSITION_HINTS if position else ()))
+def zone_keys(field_keys: Collection[str]) -> tuple[str, ...]:
+    """The keys that a zone may have, on a type that is read with these keys of ``fields``."""
+    variables = {key: key for key in field_keys}
+    return (
+        *(axis for axis in _AXES if _edges(axis, variables)),
+        *(["min_height_px"] if _size("y_px", variables) else []),
+        *(key for key in POSITION_KEYS if key in variables),
+    )
 
 
-def zone_names(zone: Zone) -> dict[str, object]:
-    """The globals that ``inside`` uses."""
-    names: dict[str, object] = {"isfinite": math.isfinite, "min_height_px": zone.min_height_px}
-    for key in (*_AXES, *POSITION_KEYS):
-        bounds: Bounds = getattr(zone, key) or (None, None)
-        names[f"{key}_from"] = -math.inf if bounds[0] is None else float(bounds[0])
-        names[f"{key}_to"] = math.inf if bounds[1] is None else float(bounds[1])
-    return names
-
-
-def inside(zone: Zone, variables: Variables, optical: str = "False") -> str:
-    """The test for a place in the zone. An unknown one is inside: it could be anywhere.
-
-    ``optical`` is the test for a position whose z is a camera's depth.
-    """
-    box_tests, position_tests = [], []
-    for key in _AXES:
-        if getattr(zone, key):
-            low, high, _ = _extent(key, variables) or _lacking(key, "box")
-            box_tests.append(f"{low} <= {key}_to and {high} >= {key}_from")
-    if zone.min_height_px is not None:
-        height = _size("y_px", variables) or _lacking("min_height_px", "box")
-        box_tests.append(f"{height} >= min_height_px")
-    for key in POSITION_KEYS:
-        if getattr(zone, key):
-            value = variables.get(key) or _lacking(key, "position")
-            position_tests.append(f"{key}_from <= {value} <= {key}_to")
-    clauses = []
-    if box_tests:
-        clauses.append([" and ".join(box_tests), _unknown_box(variables)])
-    if position_tests:
-        clauses.append([" and ".join(position_tests), _unknown_position(variables, optical)])
-    return " and ".join(f"({' or '.join(clause)})" for clause in clauses) or "True"
+def check_zone(zone: Zone, allowed: Collection[str]) -> None:
+    for key, limit in vars(zone).items():
+        if limit is not None and key not in allowed:
+            place = "position" if key in POSITION_KEYS else "box"
+            raise InputError(
+                f"zone.{key} needs a {place}, and none is read from this type; "
+                f"remove {key}, or give the {place}'s paths with preset or fields"
+            )
 
 
 def box(variables: Variables) -> str:
-    x, y = _extent("x_px", variables), _extent("y_px", variables)
-    return f"({x[0]}, {y[0]}, {x[1]}, {y[1]})" if x and y else "None"
+    """Left, top, right, bottom and height, as ``Detection`` has them."""
+    if variables.keys().isdisjoint(BOX_KEYS):
+        return "nan, nan, nan, nan, nan"
+    (left, right), (top, bottom) = (_edges(axis, variables) or ("nan", "nan") for axis in _AXES)
+    sizes = [f"{size} > 0.0" for axis in _AXES if (size := _size(axis, variables))]
+    known = " and ".join([*sizes, _finite(BOX_KEYS, variables)])
+    height = _size("y_px", variables) or "inf"
+    return f"{left}, {top}, {right}, {bottom}, {height} if {known} else nan"
 
 
 def position(variables: Variables, optical: str) -> str:
-    if not any(key in variables for key in POSITION_KEYS):
-        return "None"
+    """All NaN where it is unknown. ``optical`` is the test for a z that is a camera's depth.
+
+    Drivers that have no depth send NaN or zeros, and no camera sees behind its own lens.
+    """
+    if not (read := [variables[key] for key in POSITION_KEYS if key in variables]):
+        return "nan, nan, nan"
+    tests = [f"not ({' or '.join(read)})", f"not {_finite(POSITION_KEYS, variables)}"]
+    if "z_m" in variables:
+        tests += [f"{variables['z_m']} <= 0.0 and {optical}", in_pixels(variables)]
     known = ", ".join(variables.get(key, "nan") for key in POSITION_KEYS)
-    return f"((nan, nan, nan) if {_unknown_position(variables, optical)} else ({known}))"
+    return f"*(nowhere if {' or '.join(tests)} else ({known}))"
 
 
 def in_pixels(variables: Variables) -> str:
@@ -94,43 +83,20 @@ def in_pixels(variables: Variables) -> str:
     return "{size_z} == 0.01 and {z_m} == 0.0 and {size_y} > 4.0".format_map(variables)
 
 
-def _unknown_box(variables: Variables) -> str:
-    empty = [f"{size} <= 0.0" for axis in _AXES if (size := _size(axis, variables))]
-    return " or ".join([_not_finite(BOX_KEYS, variables), *empty])
-
-
-def _unknown_position(variables: Variables, optical: str) -> str:
-    """Drivers that have no depth send NaN or zeros, and no camera sees behind its own lens."""
-    zeros = " and ".join(f"not {variables[key]}" for key in POSITION_KEYS if key in variables)
-    tests = [_not_finite(POSITION_KEYS, variables), zeros, in_pixels(variables)]
-    if "z_m" in variables:
-        tests.append(f"{variables['z_m']} <= 0.0 and {optical}")
-    return " or ".join(tests)
-
-
 def _size(axis: str, variables: Variables) -> str | None:
-    extent = _extent(axis, variables)
-    return variables.get(_AXES[axis][3]) or (extent[2] if extent else None)
+    low, high, _, size = map(variables.get, _AXES[axis])
+    return size or (f"{high} - {low}" if low and high else None)
 
 
-def _extent(axis: str, variables: Variables) -> tuple[str, str, str] | None:
-    """The box's low edge, high edge and size along one axis, from whichever two are known."""
+def _edges(axis: str, variables: Variables) -> tuple[str, str] | None:
+    """The box's low and high edge along one axis, from whichever two values are known."""
     low, high, center, size = map(variables.get, _AXES[axis])
-    if low and high:
-        return low, high, f"{high} - {low}"
-    if low and size:
-        return low, f"{low} + {size}", size
+    if low and (high or size):
+        return low, high or f"{low} + {size}"
     if center and size:
-        return f"{center} - {size} * 0.5", f"{center} + {size} * 0.5", size
+        return f"{center} - {size} * 0.5", f"{center} + {size} * 0.5"
     return None
 
 
-def _not_finite(keys: tuple[str, ...], variables: Variables) -> str:
-    return f"not isfinite({' + '.join(variables[key] for key in keys if key in variables)})"
-
-
-def _lacking(key: str, place: str) -> NoReturn:
-    raise InputError(
-        f"zone.{key} needs a {place}, and none is read from this type; "
-        f"remove {key}, or give the {place}'s paths with preset or fields"
-    )
+def _finite(keys: tuple[str, ...], variables: Variables) -> str:
+    return f"isfinite({' + '.join(variables[key] for key in keys if key in variables)})"

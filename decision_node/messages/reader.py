@@ -1,17 +1,18 @@
-"""The one reader that turns message bytes into a score, on the robot and offline."""
+"""The one reader that turns message bytes into detections, on the robot and offline."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from decision_node.core.policy import Liveness, Reading
+from decision_node.core.policy import Liveness, Reading, Zone
 from decision_node.errors import InputError
 from decision_node.messages.layout import NUMBERS, Layout
-from decision_node.messages.paths import Kind, header_stamp, resolve
+from decision_node.messages.paths import EVERY, Kind, header_stamp, resolve
+from decision_node.messages.places import BOX_KEYS, POSITION_KEYS, check_zone, zone_keys
+from decision_node.messages.plans import observation_plan
 from decision_node.messages.presets import select_fields
-from decision_node.messages.scoring import detections_plan, score_plan
 from decision_node.messages.walk import (
     MAX_MESSAGE_BYTES,
     Bytes,
@@ -19,17 +20,19 @@ from decision_node.messages.walk import (
     compile_fields,
     compile_walk,
 )
+from decision_node.scene.detections import Observation
+from decision_node.scene.scene import Scene
 
 __all__ = [
     "MAX_MESSAGE_BYTES",
     "CameraStamps",
-    "Detection",
     "InvalidMessage",
     "Reader",
     "Scored",
     "compile_liveness",
     "compile_reader",
     "count_of",
+    "without_zone",
 ]
 
 Scored = tuple[int | None, float]
@@ -37,37 +40,45 @@ Scored = tuple[int | None, float]
 
 
 @dataclass(frozen=True)
-class Detection:
-    """One score of a frame. An object with several hypotheses gives one for each."""
-
-    score: float
-    class_name: str | None
-    """The class as text, also when it is a number."""
-    class_id: int | None
-    """For a type that has a number beside the name, or only an index."""
-    box: tuple[float, float, float, float] | None
-    """Left, top, right and bottom, in pixels."""
-    position: tuple[float, float, float] | None
-    """In metres, in the message's frame; NaN where it is unknown."""
-    counts: bool
-    """It is of a listed class and in the zone."""
-
-
-@dataclass(frozen=True)
 class Reader:
-    """Both functions take a serialised message and raise ``InvalidMessage`` for a bad one."""
+    """Its functions take a serialised message, and raise ``InvalidMessage`` for a bad one."""
 
-    read: Callable[[Bytes], Scored]
-    detections: Callable[[Bytes], list[Detection]]
+    observe: Callable[[Bytes], Observation]
+    scene: Scene
+    """That of the reading's zone."""
+    zone_keys: tuple[str, ...]
+    """The keys that any zone may have on this type."""
+
+    def read(self, data: Bytes) -> Scored:
+        stamp_ns, _, rows = self.observe(data)
+        return stamp_ns, self.scene.score(rows)
 
 
-def compile_reader(reading: Reading, layout: Layout, ros1: bool = False) -> Reader:
-    """Raises ``InputError`` for a path, zone or class that the layout cannot serve."""
+def compile_reader(
+    reading: Reading, layout: Layout, ros1: bool = False, whole: bool = True
+) -> Reader:
+    """Raises ``InputError`` for a path, zone or class that the layout cannot serve.
+
+    Without ``whole`` it is quicker, and leaves out the classes and places that the reading ignores.
+    """
     with _naming(reading.topic):
         selection = select_fields(reading, layout)
-        read = compile_walk(layout, score_plan(reading, selection), ros1)
-        rows = compile_walk(layout, detections_plan(reading, selection), ros1)
-    return Reader(read, lambda data: [Detection(*row) for row in rows(data)])
+        keys = zone_keys(selection.paths)
+        check_zone(reading.zone, keys)
+        observe = compile_walk(layout, observation_plan(reading, selection, whole), ros1)
+    return Reader(observe, Scene(reading.zone), keys)
+
+
+def without_zone(reading: Reading) -> Reading:
+    """Equal for readings that give the same detections.
+
+    Places in lists of their own must pair up with the scores only if the zone needs them. There
+    the zone decides which messages are valid, so it stays.
+    """
+    fields = dict(reading.fields)
+    prefix = f"{fields.get('list', '').removesuffix(EVERY)}{EVERY}."
+    paths = (fields.get(key, "").removeprefix(prefix) for key in (*BOX_KEYS, *POSITION_KEYS))
+    return reading if any(EVERY in path for path in paths) else replace(reading, zone=Zone())
 
 
 def compile_liveness(

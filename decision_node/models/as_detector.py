@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,13 +12,13 @@ from decision_node.core.policy import Zone
 from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.files import write_atomically
 from decision_node.labels.label_file import write_model_labels
-from decision_node.messages.places import inside, zone_names
 from decision_node.models.offline import by_stamp
 from decision_node.models.score_cache import ScoredImage
 from decision_node.recording import Floats, Ints, Label, Recording
+from decision_node.scene.detections import Detection
+from decision_node.scene.scene import Scene
 from decision_node.tables.columns import csv_text, spreadsheet_text
 
-_CORNERS = ("left_px", "top_px", "right_px", "bottom_px")
 _WORDS = {Label.HAZARD: "1", Label.CLEAR: "0", Label.UNLABELLED: ""}
 
 
@@ -34,11 +34,11 @@ class Sightings:
     @classmethod
     def of(cls, recording: Recording, images: Sequence[ScoredImage], zone: Zone) -> Sightings:
         ordered = sorted(by_stamp(recording, images).items())
-        score_of = _score_in(zone)
+        scene = Scene(zone)
         return cls(
             recording,
             np.array([stamp_ns for stamp_ns, _ in ordered], np.int64),
-            np.array([score_of(image) for _, image in ordered], float),
+            np.array([_score(image, scene) for _, image in ordered], float),
             np.array([image.latency_ns for _, image in ordered], np.int64),
         )
 
@@ -72,15 +72,8 @@ def write_table(path: Path, all_sightings: Iterable[Sightings]) -> list[str]:
     return [f"{withheld:,} rows of {path} are left unlabelled: {why}"] if withheld else []
 
 
-def _score_in(zone: Zone) -> Callable[[ScoredImage], float]:
-    """The reader's own test of a zone. An image has no metres, so only the pixels count."""
-    pixels = Zone(zone.x_px, zone.y_px, zone.min_height_px)
-    test = inside(pixels, {key: key for key in _CORNERS})
-    counts = eval(f"lambda {', '.join(_CORNERS)}: {test}", zone_names(pixels))
-
-    def score_of(image: ScoredImage) -> float:
-        if image.objects is None or pixels == Zone():
-            return image.score
-        return max((score for score, *corners in image.objects if counts(*corners)), default=0.0)
-
-    return score_of
+def _score(image: ScoredImage, scene: Scene) -> float:
+    """An image has no metres, so only a zone's pixels can leave an object out."""
+    if image.objects is None or not scene.needs_boxes:
+        return image.score
+    return scene.score(Detection.boxed(*each) for each in image.objects)

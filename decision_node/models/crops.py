@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable
 from decision_node.core.policy import Reading
 from decision_node.errors import InputError
 from decision_node.messages.layout import Layout
-from decision_node.messages.places import BOX_KEYS, is_normalised
-from decision_node.messages.presets import select_fields
-from decision_node.messages.reader import Detection, compile_reader
+from decision_node.messages.places import POSITION_KEYS, is_normalised
+from decision_node.messages.reader import compile_reader
+from decision_node.scene.detections import Detection
+from decision_node.scene.scene import Scene
 
 Corners = tuple[float, float, float, float]
 """Left, top, right and bottom, in pixels."""
@@ -24,22 +25,26 @@ MAX_CROPS = 4
 
 def compile_crops(reading: Reading, layout: Layout, ros1: bool = False) -> Callable[[bytes], Crops]:
     """A function from a source's message to its crops; it raises ``InvalidMessage``."""
-    detections = compile_reader(reading, layout, ros1).detections
-    if select_fields(reading, layout).paths.keys().isdisjoint(BOX_KEYS):
+    reader = compile_reader(reading, layout, ros1)
+    require_boxes(reading, reader.zone_keys)
+    return lambda data: crops_of(reader.observe(data).detections, reader.scene)
+
+
+def require_boxes(reading: Reading, zone_keys: Iterable[str]) -> None:
+    if set(zone_keys) <= set(POSITION_KEYS):
         raise InputError(f"{reading.topic}: {reading.type} has no boxes to crop to; remove crop")
-    return lambda data: crops_of(detections(data))
 
 
-def crops_of(detections: Iterable[Detection]) -> Crops:
+def crops_of(detections: Iterable[Detection], scene: Scene) -> Crops:
     """A crop for each counted detection. The weakest share the last, which bounds the time.
 
     Those below the band count too. The verifier's score then does not depend on the band, so
     scores taken once hold for every band that tuning tries.
     """
     boxes: list[Corners] = []
-    for detection in sorted((d for d in detections if d.counts), key=lambda d: -d.score):
+    for detection in sorted(filter(scene.counts, detections), key=lambda d: -d.score):
         box = detection.box
-        if not box or not math.isfinite(sum(box)) or box[0] >= box[2] or box[1] >= box[3]:
+        if not box or math.isnan(detection.height_px):
             return WHOLE  # It could be anywhere.
         if is_normalised(box):
             return WHOLE  # A crop of one pixel would clear anybody.

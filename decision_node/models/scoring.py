@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -16,16 +15,17 @@ import numpy as np
 from decision_node.core.policy import Model, Reading
 from decision_node.core.units import NS_PER_MS
 from decision_node.data.bag_topics import Subscriptions
-from decision_node.data.bags.bag import Bag, open_bag
+from decision_node.data.bags.bag import open_bag
 from decision_node.errors import InputError, suggest
-from decision_node.messages.reader import InvalidMessage, compile_reader
-from decision_node.models.crops import WHOLE, Crops, compile_crops
+from decision_node.messages.reader import InvalidMessage, without_zone
+from decision_node.models.crops import WHOLE, Crops, crops_of, require_boxes
 from decision_node.models.images import ImageReader, Rgb
 from decision_node.models.model_file import checked_sha256
 from decision_node.models.score_cache import UNCHECKED, ScoredImage, ScoreFile
 from decision_node.models.session import Session
 from decision_node.models.yolo import WrongOutputs
 from decision_node.recording import Dataset, Recording
+from decision_node.scene.scene import Scene
 from decision_node.tables.scores import is_table
 
 Progress = Callable[[int, int], None]
@@ -77,7 +77,7 @@ class Scorer:
                 return  # Between clips, a rollout has no images.
             topic = topics.require(self.model.image_topic, self.model.image_type)
             reader = ImageReader(self.model.image_type, bag.layout(topic), bag.topics[topic].ros1)
-            crops = self._crops(bag, topics.find(self.reading.topic)) if self.model.crop else {}
+            crops = self._crops(recording) if self.model.crop else {}
             session = self._session
             first_ns, last_ns = bag.span_ns
             for _, log_ns, data in islice(bag.messages([topic]), done, None):
@@ -104,16 +104,16 @@ class Scorer:
         found = session.look(image)
         return found.score, found.distinct().rows()
 
-    def _crops(self, bag: Bag, topic: str | None) -> dict[int | None, Crops]:
-        """By stamp, from the first frame that has it."""
-        crops: dict[int | None, Crops] = {}
-        if topic:
-            about = self.reading, bag.layout(topic), bag.topics[topic].ros1
-            read, crops_in = compile_reader(*about).read, compile_crops(*about)
-            for _, _, data in bag.messages([topic]):
-                with suppress(InvalidMessage):
-                    crops.setdefault(read(data)[0], crops_in(data))
-        return crops
+    def _crops(self, recording: Recording) -> dict[int, Crops]:
+        """By stamp, from the first valid frame that has it."""
+        if (found := recording.detections.get(without_zone(self.reading))) is None:
+            return {}
+        require_boxes(self.reading, found.zone_keys)
+        scene = Scene(self.reading.zone)
+        return {
+            recording.start_ns + int(found.stamp_ns[i]): crops_of(found.of_message(i), scene)
+            for i in reversed(np.flatnonzero(found.problem == 0).tolist())
+        }
 
 
 def scorers_for(

@@ -90,8 +90,8 @@ class Api:
             "url": "data:image/jpeg;base64," + base64.b64encode(sight.picture.jpeg).decode(),
         }
         boxes = [
-            {"box": d.box, "score": d.score, "name": d.class_name, "counts": d.counts}
-            for d in sight.detections
+            {"box": d.box, "score": d.score, "name": d.object_class.name, "counts": counts}
+            for d, counts in sight.detections
             if d.box and np.isfinite([d.score, *d.box]).all()
         ]
         return {"picture": picture, "boxes": boxes, "problem": sight.problem}

@@ -1,23 +1,26 @@
-"""What the robot saw at one moment. Only that moment is read, so length costs nothing."""
+"""What the robot saw at one moment. Only that moment's picture is read, whatever the length."""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from decision_node.core.policy import Model, Policy, Source
 from decision_node.core.units import NS_PER_MS
 from decision_node.data.bags.bag import Bag, open_bag
 from decision_node.errors import InputError, suggest
-from decision_node.messages.reader import Detection, InvalidMessage, compile_reader
+from decision_node.messages.reader import InvalidMessage, without_zone
 from decision_node.models.images import COMPRESSED, RAW, ImageReader
 from decision_node.recording import Recording
+from decision_node.scene.detections import Detection
+from decision_node.scene.scene import Scene
 from decision_node.tables.scores import is_table
 
 LONGEST_SIDE_PX = 1280
@@ -39,7 +42,8 @@ class Picture:
 @dataclass(frozen=True)
 class CameraView:
     picture: Picture | None = None
-    detections: Sequence[Detection] = ()
+    detections: Sequence[tuple[Detection, bool]] = ()
+    """Each with whether it counts."""
     problem: str | None = None
 
 
@@ -75,57 +79,47 @@ class _View:
 
     def __init__(self, bag: Bag, recording: Recording, source: Source, wanted: str | None) -> None:
         self._bag, self._recording = bag, recording
-        self._topic = recording.topics.get(source.reading.topic, source.reading.topic)
-        self._reader = None
-        if self._topic in bag.topics:
-            layout, ros1 = bag.layout(self._topic), bag.topics[self._topic].ros1
-            self._reader = compile_reader(source.reading, layout, ros1)
-        self._camera = wanted or _likeliest_camera(bag, self._topic, source)
+        self._detections = recording.detections.get(without_zone(source.reading))
+        self._scene = Scene(source.reading.zone)
+        topic = recording.topics.get(source.reading.topic, source.reading.topic)
+        self._camera = wanted or _likeliest_camera(bag, topic, source)
         self._images = None
         if self._camera in bag.topics:
             layout, about = bag.layout(self._camera), bag.topics[self._camera]
             self._images = ImageReader(about.type, layout, about.ros1)
 
     def at(self, time_ns: int) -> CameraView:
-        picture = None
+        if not (self._images and (found := self._nearest_image(self._images, time_ns))):
+            return self._with_detections(None, time_ns, SEARCHES_NS[-1])
         try:
-            if self._images and (
-                found := self._nearest(self._camera, time_ns, self._images.stamp_ns)
-            ):
-                time_ns, data = found
-                picture = _picture(self._camera, Image.fromarray(self._images.rgb(data)))
-            # On a picture, an older frame's boxes would show detections that were never made.
-            return CameraView(
-                picture, self._detections(time_ns, SEARCHES_NS[: 1 if picture else None])
-            )
+            picture = _picture(self._camera, Image.fromarray(self._images.rgb(found[1])))
         except InvalidMessage as error:
-            return CameraView(picture, problem=str(error))
+            return CameraView(problem=str(error))
+        # On a picture, an older frame's boxes would show detections that were never made.
+        return self._with_detections(picture, found[0], SEARCHES_NS[0])
 
-    def _detections(self, time_ns: int, searches_ns: Sequence[int]) -> list[Detection]:
-        if not (reader := self._reader):
-            return []
-        found = self._nearest(self._topic, time_ns, lambda data: reader.read(data)[0], searches_ns)
-        detections = reader.detections(found[1]) if found else []
-        return sorted(detections, key=lambda each: (each.counts, each.score))[-MAX_DETECTIONS:]
+    def _with_detections(self, picture: Picture | None, time_ns: int, reach_ns: int) -> CameraView:
+        if not (found := self._detections) or not len(found.stamp_ns):
+            return CameraView(picture)
+        index = int(np.abs(found.stamp_ns - time_ns).argmin())
+        if abs(found.stamp_ns[index] - time_ns) > reach_ns:
+            return CameraView(picture)
+        judged = [(each, self._scene.counts(each)) for each in found.of_message(index)]
+        judged.sort(key=lambda pair: (pair[1], pair[0].score))
+        return CameraView(picture, judged[-MAX_DETECTIONS:], found.problems[found.problem[index]])
 
-    def _nearest(
-        self,
-        topic: str,
-        time_ns: int,
-        stamp_of: Callable[[bytes], int | None],
-        searches_ns: Sequence[int] = SEARCHES_NS,
-    ) -> tuple[int, bytes] | None:
+    def _nearest_image(self, images: ImageReader, time_ns: int) -> tuple[int, bytes] | None:
         """The message stamped closest to a moment, and its time."""
         recording = self._recording
-        for reach_ns in searches_ns:
+        for reach_ns in SEARCHES_NS:
             window = map(
                 recording.log_time_ns, (time_ns - reach_ns, time_ns + reach_ns + LATENCY_NS)
             )
             found = []
-            for _, log_ns, data in self._bag.messages([topic], *window):
+            for _, log_ns, data in self._bag.messages([self._camera], *window):
                 stamp_ns = None
                 with suppress(InvalidMessage):
-                    stamp_ns = stamp_of(data)
+                    stamp_ns = images.stamp_ns(data)
                 logged_ns = time_ns + log_ns - recording.log_time_ns(time_ns)
                 found.append((stamp_ns - recording.start_ns if stamp_ns else logged_ns, data))
             nearest = min(found, key=lambda pair: abs(pair[0] - time_ns), default=None)

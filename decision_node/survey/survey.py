@@ -105,22 +105,21 @@ class _DetectorLog:
     def add(self, arrival_ns: int, clock_ns: int | None, data: bytes) -> None:
         self.shared |= self._senders.took_turns(data)
         try:
-            stamp_ns, _ = self._reader.read(data)
-            detections = self._reader.detections(data)
+            observation = self._reader.observe(data)
         except InvalidMessage as problem:
             self._invalid += 1
             self._first_problem = self._first_problem or str(problem)
             return
-        self._arrivals.append(Arrival(arrival_ns, clock_ns, stamp_ns))
+        self._arrivals.append(Arrival(arrival_ns, clock_ns, observation.stamp_ns))
         self.check.sample(data)
         if self.check.boxes_hold_pixels:
             with suppress(InputError):  # The preset does not fit the oldest layouts.
                 self._read_as(replace(self.reading, preset="depthai"))
                 self.check.look(data)
-        for found in detections:
+        for found in observation.detections:
             if self._lowest_score is None or found.score < self._lowest_score:
                 self._lowest_score = found.score
-            name = found.class_name
+            name = found.object_class.name
             if name is not None and (name in self._classes or len(self._classes) < MAX_CLASSES):
                 self._classes[name] += 1
 

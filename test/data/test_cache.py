@@ -1,17 +1,16 @@
 import os
 import shutil
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 from numpy.testing import assert_array_equal, assert_equal
 
-from decision_node.core.decision import Cause
 from decision_node.core.inputs import Action
-from decision_node.core.policy import Policy, Reading, Source
-from decision_node.data import cache, cache_entry, workers
-from test.support.bags import scene, write_bag, write_mcap
-from test.support.messages import DETECTIONS
+from decision_node.core.policy import Policy, Reading, Source, Zone
+from decision_node.data import cache, workers
+from decision_node.errors import InputError
+from test.support.bags import contents, scene, write_bag, write_mcap
+from test.support.messages import DETECTIONS, Box, detections
 from test.support.rollouts import ScriptedRollout
 
 RECORDS = scene([0.2, 0.9], [0, 1])
@@ -52,7 +51,9 @@ def test_a_second_read_is_the_same_and_opens_no_recording(tmp_path, load, extrac
         rollout.command(0.3, Action.MARK_STAGED)
     first = load(settled(rollout.folder), policy=None, label_topic="/hazard")
     monkeypatch.delattr(workers, "digest_of")
-    assert_equal(asdict(load(rollout.folder, policy=None, label_topic="/hazard")), asdict(first))
+    assert_equal(
+        contents(load(rollout.folder, policy=None, label_topic="/hazard")), contents(first)
+    )
     assert len(extracted) == 1 and first.notes
 
 
@@ -70,6 +71,63 @@ def test_another_reading_is_read_again_but_another_threshold_is_not(tmp_path, lo
     load(bag)
     load(bag, label_topic="/hazard")
     assert len(extracted) == 3
+
+
+LEFT, RIGHT = Zone(x_px=(0, 200)), Zone(x_px=(400, 600))
+SIDES = [Box(0.3, x=100), Box(0.8, x=500)]
+
+
+def zoned(zone, second=None):
+    verifier = second and Reading("/detections", DETECTIONS, zone=second)
+    reading = Reading("/detections", DETECTIONS, zone=zone)
+    return Policy({"front": Source(reading, 0.5, verifier=verifier)})
+
+
+def test_another_zone_opens_no_recording(tmp_path, load, extracted, monkeypatch):
+    bag = settled(write_bag(tmp_path / "run", scene([SIDES, 0])))
+    assert scores(load(bag, policy=zoned(Zone(), second=RIGHT))) == [0.8, 0]
+    monkeypatch.delattr(workers, "digest_of")
+    [recording] = load(bag, policy=zoned(RIGHT, second=LEFT)).recordings
+    assert recording.frames["front"].verifier_score.tolist() == [0.3, 0]
+    assert scores(load(bag, policy=zoned(LEFT, second=LEFT))) == [0.3, 0]
+    with pytest.raises(InputError, match=r"run: /detections: zone\.x_m needs a position"):
+        load(bag, policy=zoned(Zone(x_m=(0, 3)), second=LEFT))
+    assert len(extracted) == 1
+
+
+def test_a_warning_that_depends_on_the_zone_is_not_cached(tmp_path, load, extracted):
+    fractions = [Box(0.9, x=0.5, y=0.5, width=0.2, height=0.8)]
+    bag = settled(write_bag(tmp_path / "run", scene([fractions] * 4)))
+    assert not load(bag, policy=zoned(Zone(x_px=(0, 1)))).notes
+    assert "fractions of the image" in load(bag, policy=zoned(LEFT)).notes[0]
+    assert len(extracted) == 1
+
+
+@pytest.mark.parametrize(("journalled", "reads"), [(0.3, 1), (float("nan"), 2)])
+def test_a_rollout_read_by_its_own_policy_serves_another_zone_unless_the_node_refused_a_frame(
+    tmp_path, load, extracted, journalled, reads
+):
+    with ScriptedRollout(tmp_path, zoned(LEFT)) as rollout:
+        rollout.frame(0.1, journalled, data=detections(rollout.ns(0.1), SIDES), stamp_s=0.1)
+    assert_equal(scores(load(settled(rollout.folder), policy=None)), [journalled])
+    cached = load(rollout.folder, policy=zoned(RIGHT))
+    assert (scores(cached), len(extracted)) == ([0.8], reads)
+    assert_equal(contents(cached), contents(load(rollout.folder, policy=zoned(RIGHT), cache=False)))
+
+
+def test_a_full_cache_drops_what_was_used_longest_ago_and_never_what_is_in_use(
+    tmp_path, load, extracted, monkeypatch
+):
+    a, b, c, d = (settled(write_bag(tmp_path / f"r{n}", scene([n / 10]))) for n in range(1, 5))
+    load(a, b)
+    entries = [file for file in cache_files() if not file.suffix]
+    monkeypatch.setattr(cache, "MAX_BYTES", 100 + sum(file.stat().st_size for file in entries))
+    for file in entries:
+        os.utime(file, (0, 0))
+    load(c, d, b, skip_bad=True)
+    extracted.clear()
+    load(a, b, c, d)
+    assert extracted == [a, d]
 
 
 def test_a_change_that_keeps_size_and_date_is_seen(tmp_path, load):
@@ -111,11 +169,3 @@ def test_a_cache_that_cannot_be_written_is_harmless(tmp_path, load, monkeypatch)
 def test_no_cache_writes_nothing(tmp_path, load):
     load(write_bag(tmp_path / "run", RECORDS), cache=False)
     assert not cache_files()
-
-
-def test_an_entry_of_format_1_opens_and_one_of_another_format_is_a_miss():
-    data = (Path(__file__).parents[1] / "samples" / "cache_entry_1.bin").read_bytes()
-    recording = cache_entry.decode(data).recording
-    assert_array_equal(recording.frames["front"].score, [0.1, 0.9])
-    assert [stop.reason for stop in recording.rollout.stops] == [Cause.HAZARD]
-    assert cache_entry.decode(data.replace(b"scores 1", b"scores 2")) is None

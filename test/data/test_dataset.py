@@ -37,7 +37,10 @@ def classes(*names):
         ({"policy": Reading("/hazard", DETECTIONS)}, "type std_msgs/msg/Bool, not .*/detections"),
         ({"label_topic": "/truth"}, "no topic /truth; use one of /hazard"),
         ({"label_topic": "/detections"}, "not std_msgs/msg/Bool; use /hazard"),
-        ({"policy": classes("pedestrian")}, "'pedestrian' .* never occurs .*: car, person"),
+        (
+            {"policy": classes("pedestrian")},
+            "'pedestrian' .* never occurs .*: car, cyclist, person",
+        ),
         ({"policy": classes("car", "persons")}, "'persons' .* never occurs"),
         ({"score_column": ("camera",)}, "--score-column is for tables"),
     ],

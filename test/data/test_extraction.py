@@ -1,4 +1,5 @@
 import random
+import struct
 import tracemalloc
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ from test.support.messages import DETECTIONS
 
 MS = 1_000_000
 FLOAT = "std_msgs/msg/Float32"
+ODOMETRY = "nav_msgs/msg/Odometry"
 CLOCK = "rosgraph_msgs/msg/Clock"
 
 
@@ -106,15 +108,20 @@ def test_a_second_detector_gives_verdicts_by_stamp(tmp_path, load):
     assert_array_equal(frames.verdict_delay_ns[[0, 2]], [30 * MS] * 2)
 
 
-def test_odometry_is_thinned(tmp_path, load):
-    records = [
-        ("/odom", "nav_msgs/msg/Odometry", ns, messages.odometry(ns, step / 100, 2, -0.5))
-        for step, ns in enumerate(range(START_NS, START_NS + 500 * MS, 20 * MS))
-    ]
-    odometry = only(load(write_bag(tmp_path / "run", records + scene([0.1]))))[0].odometry
-    assert_array_equal(odometry.time_ns, [0, 200 * MS, 400 * MS])
-    assert_allclose([odometry.x_m, odometry.y_m], [[0, 0.1, 0.2], [2, 2, 2]])
-    assert_array_equal(odometry.speed_m_s, [0.5] * 3)
+def test_every_odometry_message_is_kept_with_its_heading_and_its_velocity(tmp_path, load):
+    def odometry(step):
+        pose = {"position": {"x": step, "y": 2}, "orientation": {"z": 0.5, "w": 0.75**0.5}}
+        twist = {"linear": {"x": -0.5, "y": 0.1}, "angular": {"z": 0.3}}
+        header = messages.header(START_NS + 20 * step * MS, "odom")
+        values = {"header": header, "pose": {"pose": pose}, "twist": {"twist": twist}}
+        return messages.serialise(ODOMETRY, values)
+
+    records = [("/odom", ODOMETRY, START_NS + (20 * i + 20) * MS, odometry(i)) for i in range(3)]
+    found = only(load(write_bag(tmp_path / "run", records + scene([0.1]))))[0].odometry
+    assert_array_equal([found.time_ns, found.stamp_ns], np.array([[0, 20, 40], [-20, 0, 20]]) * MS)
+    assert_array_equal([found.x_m, found.y_m], [[0, 1, 2], [2, 2, 2]])
+    assert_allclose(found.yaw_rad, np.pi / 3)
+    assert (found.ahead_m_s[0], found.sideways_m_s[0], found.turn_rad_s[0]) == (-0.5, 0.1, 0.3)
 
 
 @pytest.mark.parametrize("storage", ["mcap", "db3"])
@@ -173,12 +180,17 @@ def test_a_relative_topic_is_found_in_its_namespace_unless_there_are_two(tmp_pat
 
 @pytest.mark.parametrize("form", ["chunks", "no chunks", "db3", "ros1"])
 def test_random_damage_gives_a_result_or_a_refusal_and_never_a_crash(tmp_path, load, form):
-    records = scene([0.1, 0.9] * 5, [0, 1] * 5)
+    records, reading = scene([0.1, 0.9] * 5, [0, 1] * 5), Reading("/detections", DETECTIONS)
     if form == "ros1":
+        reading = Reading("/detections", FLOAT)
+        sent = {"/hazard": (BOOL, b"\1"), "/detections": (FLOAT, struct.pack("<f", 0.5))}
+        records = [(topic, sent[topic][0], ns, sent[topic][1]) for topic, _, ns, _ in records]
         file = write_ros1(tmp_path / "run.bag", records)
     else:
         options = {"storage": "db3"} if form == "db3" else {"use_chunking": form == "chunks"}
         [file] = write_bag(tmp_path / "run", records, metadata=False, **options).iterdir()
+    options = {"policy": reading, "label_topic": "/hazard", "cache": False}
+    assert len(only(load(file, **options))[1].score) == 10
     whole, rng, read = file.read_bytes(), random.Random(0), 0
     places = [index for index, byte in enumerate(whole) if byte not in b"\0 "]
     for _ in range(25):
@@ -187,5 +199,5 @@ def test_random_damage_gives_a_result_or_a_refusal_and_never_a_crash(tmp_path, l
             data[place + rng.randint(-7, 0)] = rng.choice([0, 255, rng.randrange(256)])
         file.write_bytes(data)
         with suppress(InputError):
-            read += len(load(file, label_topic="/hazard", cache=False).recordings)
-    assert read or form == "ros1"
+            read += len(load(file, **options).recordings)
+    assert read

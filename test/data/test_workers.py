@@ -1,6 +1,5 @@
 import multiprocessing
 import socket
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,7 @@ from numpy.testing import assert_equal
 
 from decision_node.data import workers
 from decision_node.errors import InputError
-from test.support.bags import scene, write_bag
+from test.support.bags import contents, scene, write_bag
 
 
 @pytest.fixture
@@ -25,7 +24,7 @@ def test_processes_give_the_same_result_in_the_same_order(data, load):
     alone = load(data, label_topic="/hazard", skip_bad=True, cache=False)
     load(data / "run_3", label_topic="/hazard")
     parallel = load(data, label_topic="/hazard", skip_bad=True, jobs=2)
-    assert_equal(asdict(parallel), asdict(alone))
+    assert_equal(contents(parallel), contents(alone))
     assert len(alone.recordings) == 11
     assert not multiprocessing.active_children()
 
@@ -39,7 +38,7 @@ def test_a_dask_cluster_gives_the_same_result(data, load, tmp_path, monkeypatch)
         monkeypatch.chdir(tmp_path)
         monkeypatch.delattr(workers, "extract")  # So nothing can be read in this process.
         options = {"label_topic": "/hazard", "scheduler": cluster.scheduler_address}
-        assert_equal(asdict(load(data, skip_bad=True, **options)), asdict(alone))
+        assert_equal(contents(load(data, skip_bad=True, **options)), contents(alone))
         with pytest.raises(InputError, match="run_7"):
             load(data, **options)
 

@@ -119,7 +119,7 @@ def test_zed_confidence_is_a_percentage_and_its_label_is_capitalised():
     layout = make_layout("zed_msgs/ObjectsStamped", detectors.ZED)
     body = {"objects": [seen(90, 7), seen(75, 2)]}
     assert read(layout, body, classes=("person",), zone=AHEAD_M) == (STAMP, 0.75)
-    first, _ = reader_for(layout).detections(serialise(layout, body))
+    first, _ = reader_for(layout).observe(serialise(layout, body)).detections
     assert (first.score, first.box, first.position) == (0.9, (300, 50, 350, 400), (7, 0, 0))
 
 
@@ -139,7 +139,7 @@ def test_autoware_scores_existence_for_any_listed_label():
     body = {"objects": [seen(0.75, 1), seen(0.5, 6, 7), seen(0.875)]}
     assert read(layout, body, classes=(7,), zone=AHEAD_M)[1] == 0.5
     assert read(layout, body)[1] == 0.875
-    assert len(reader_for(layout).detections(serialise(layout, body))) == 4
+    assert len(reader_for(layout).observe(serialise(layout, body)).detections) == 4
     with pytest.raises(InputError, match="'pedestrian' can never match"):
         reader_for(layout, classes=("pedestrian",))
 
@@ -163,9 +163,9 @@ def test_no_depth_is_inside_and_a_real_place_is_not(frame_id, seen, preset, unkn
     zone = Zone(x_m=(-0.6, 0.6), z_m=(0.1, 2))
     reader = reader_for(layout_of(OBJECTS), preset=preset, zone=zone)
     data = objects(STAMP, frame_id, seen)
-    [found] = reader.detections(data)
+    [found] = reader.observe(data).detections
     assert reader.read(data)[1] == (0.9 if unknown else 0)
-    assert found.counts == math.isnan(found.position[0]) == unknown
+    assert reader.scene.counts(found) == (found.position is None) == unknown
 
 
 @pytest.mark.parametrize(("x_m", "expected"), [(0, 0.5), (9, 0)])

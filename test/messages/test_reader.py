@@ -10,11 +10,12 @@ from decision_node.core.policy import Liveness, Reading, Scale, Zone
 from decision_node.errors import InputError
 from decision_node.messages.reader import (
     MAX_MESSAGE_BYTES,
-    Detection,
     InvalidMessage,
     compile_liveness,
     compile_reader,
+    without_zone,
 )
+from decision_node.scene.detections import ObjectClass
 from test.support.detectors import DARKNET, HEADER, make_layout
 from test.support.messages import (
     DETECTIONS,
@@ -167,13 +168,19 @@ def test_a_missing_indexed_score_is_invalid():
         reader(SCORES, fields=(("score", "data[1]"),)).read(serialise(SCORES, {"data": [0.1]}))
 
 
-def test_detections_list_everything_and_say_what_counts():
+def test_an_observation_lists_every_detection_whatever_the_classes_and_the_zone():
     data = detections(1, [Box(0.3), Box(0.9, "car")])
-    box = (270, 140, 370, 340)
-    assert reader(classes=("person",)).detections(memoryview(data)) == [
-        Detection(0.3, "person", None, box, None, True),
-        Detection(0.9, "car", None, box, None, False),
+    seen = reader(classes=("person",), zone=Zone(x_px=(0, 1))).observe(memoryview(data))
+    assert (seen.stamp_ns, seen.frame_id) == (1, "camera")
+    assert [(d.score, d.object_class, d.box, d.position) for d in seen.detections] == [
+        (0.3, ObjectClass("person", None, True), (270, 140, 370, 340), None),
+        (0.9, ObjectClass("car", None, False), (270, 140, 370, 340), None),
     ]
+
+
+def test_a_box_exactly_as_tall_as_the_zone_asks_counts_wherever_it_is():
+    y = next(y / 10 for y in range(9999) if (y / 10 + 81) - (y / 10 - 81) < 162)
+    assert score([Box(0.7, y=y, height=162)], zone=Zone(min_height_px=162)) == 0.7
 
 
 def test_any_type_is_read_by_its_field_paths():
@@ -201,6 +208,16 @@ def test_parallel_lists_pair_by_index_and_must_be_equally_long():
     assert read(serialise(CUSTOM, {}))[1] == 0
     with pytest.raises(InvalidMessage, match="differ in length"):
         read(serialise(CUSTOM, {**values, "labels": ["box"]}))
+
+
+def test_a_list_that_the_score_does_not_need_may_have_any_length():
+    fields = {"score": "scores[]", "class": "labels[]", "x_m": "ranges[]"}
+    data = serialise(CUSTOM, {"scores": [0.5, 0.25], "labels": ["box"] * 3, "ranges": [1]})
+    assert custom(fields).read(data)[1] == 0.5
+    zoned = Reading("/scan", CUSTOM.name, zone=Zone(x_m=(0, 5)), fields=tuple(fields.items()))
+    with pytest.raises(InvalidMessage, match="differ in length"):
+        compile_reader(zoned, CUSTOM).read(data)
+    assert without_zone(zoned) == zoned
 
 
 @pytest.mark.parametrize(
@@ -257,8 +274,7 @@ SOUND = detections(1, [0.1, Box(0.2, "car")])
 def test_damage_gives_a_score_in_range_or_an_invalid_message(at, junk):
     data = SOUND[:at] + junk + SOUND[at + len(junk) :]
     with suppress(InvalidMessage):
-        counted = [found.score for found in ZONED.detections(data) if found.counts]
-        assert 0 <= ZONED.read(data)[1] == max(counted, default=0) <= 1
+        assert 0 <= ZONED.read(data)[1] <= 1
 
 
 def liveness(layout, **values):

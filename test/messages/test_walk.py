@@ -151,7 +151,8 @@ def test_scores_agree_with_rclpy_in_both_byte_orders(type_name, classes, zone):
 
     layout = layout_of_class(cls)
     assert layout == layout_of(type_name)
-    reader = compile_reader(Reading("/detections", type_name, classes, zone), layout)
+    reading = Reading("/detections", type_name, classes, zone)
+    reader, lean = (compile_reader(reading, layout, whole=whole) for whole in (True, False))
     vision = type_name.startswith("vision_msgs")
 
     @settings(max_examples=50)
@@ -166,8 +167,7 @@ def test_scores_agree_with_rclpy_in_both_byte_orders(type_name, classes, zone):
                 stamp and stamp.sec * NS_PER_S + stamp.nanosec,
                 expected,
             )
-            counted = [found.score for found in reader.detections(variant) if found.counts]
-            assert max(counted, default=0) == expected
+            assert lean.read(variant) == reader.read(variant)
 
     check()
 

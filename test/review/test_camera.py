@@ -35,7 +35,7 @@ def sights(request, tmp_path):
 
 
 def test_a_slow_cameras_picture_comes_with_its_own_boxes(sights):
-    picture, [detection] = sights[1.3].picture, sights[1.3].detections
+    picture, [(detection, _)] = sights[1.3].picture, sights[1.3].detections
     assert (picture.topic, picture.size_px, detection.score) == ("/camera/image", (2000, 10), 0.1)
     shown = Image.open(io.BytesIO(picture.jpeg))
     assert (shown.size, shown.getpixel((0, 0))) == ((1000, 5), (100, 100, 100))
@@ -43,4 +43,4 @@ def test_a_slow_cameras_picture_comes_with_its_own_boxes(sights):
 
 def test_a_missing_or_unreadable_picture_is_never_replaced_by_another(sights):
     assert sights[2].picture is None and "unknown encoding" in sights[2].problem
-    assert sights[5].picture is None and [each.score for each in sights[5].detections] == [0.5]
+    assert sights[5].picture is None and [each.score for each, _ in sights[5].detections] == [0.5]

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import is_dataclass
 
 import yaml
 import zstandard
@@ -122,3 +123,12 @@ def write_ros1(path, records, compression=None, chunk_size=1 << 20):
 
 def _types(records):
     return {topic: kind for topic, kind, _, _ in records}
+
+
+def contents(value):
+    """A dataset as nested lists, which ``numpy.testing.assert_equal`` can compare."""
+    if is_dataclass(value):
+        return contents(vars(value))
+    if isinstance(value, dict):
+        return [contents(item) for item in value.items()]
+    return [contents(item) for item in value] if isinstance(value, tuple) else value

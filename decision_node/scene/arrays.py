@@ -1,0 +1,68 @@
+"""A whole topic's detections as flat arrays, and the scene's score for all its messages at once."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from decision_node.scene.detections import Detection, ObjectClass
+from decision_node.scene.scene import Scene
+
+_BATCH = 4096
+"""Messages that are scored together, which bounds the memory that it takes."""
+
+
+@dataclass(frozen=True)
+class Detections:
+    """Message ``i`` holds the detections from ``offsets[i]`` up to ``offsets[i + 1]``."""
+
+    logged_ns: NDArray[np.int64]
+    """For each message, from the recording's start."""
+    stamp_ns: NDArray[np.int64]
+    """Likewise; when it was logged, for a message that has none."""
+    frame_id: NDArray[np.uint16]
+    """For each message, an index into ``frame_ids``."""
+    problem: NDArray[np.uint16]
+    """For each message, an index into ``problems``; 0 for a valid one."""
+    offsets: NDArray[np.int64]
+    score: NDArray[np.float64]
+    object_class: NDArray[np.uint16]
+    """For each detection, an index into ``classes``."""
+    box: tuple[NDArray[np.float64], ...]
+    """The five columns of a ``Detection``'s box; none for a type without boxes."""
+    position: tuple[NDArray[np.float64], ...]
+    """Likewise, the three of its position."""
+    frame_ids: tuple[str | None, ...]
+    problems: tuple[str | None, ...]
+    classes: tuple[ObjectClass, ...]
+    zone_keys: tuple[str, ...]
+    """The keys that a zone may have on this type."""
+
+    def of_message(self, index: int) -> list[Detection]:
+        part = slice(*self.offsets[index : index + 2])
+        classes = [self.classes[each] for each in self.object_class[part]]
+        unknown = [[math.nan] * len(classes)]
+        box = [column[part].tolist() for column in self.box] or unknown * 5
+        position = [column[part].tolist() for column in self.position] or unknown * 3
+        return list(map(Detection, self.score[part].tolist(), classes, *box, *position))
+
+    def scores(self, scene: Scene) -> NDArray[np.float64]:
+        """What ``scene.score`` gives for each message; 0 for an invalid one."""
+        listed = np.array([each.listed for each in self.classes], bool)
+        scores = np.zeros(len(self.logged_ns))
+        for first in range(0, len(scores), _BATCH):
+            offsets = self.offsets[first : first + _BATCH + 1]
+            part = slice(offsets[0], offsets[-1])
+            counts = listed.take(self.object_class[part])
+            if scene.needs_boxes:
+                counts &= ~scene.excludes_box(*(column[part] for column in self.box))
+            if scene.needs_positions:
+                counts &= ~scene.excludes_position(*(column[part] for column in self.position))
+            (filled,) = np.diff(offsets).nonzero()
+            scores[first + filled] = np.maximum.reduceat(
+                self.score[part] * counts, offsets[filled] - offsets[0]
+            )
+        return scores
