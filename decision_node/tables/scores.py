@@ -35,6 +35,10 @@ _DECLARED_MS = re.compile(r"-?(\d+\.?\d*|\.\d+)")
 Rows = slice | Ints
 
 
+class MissingScore(InputError):
+    """A row has no score in one of the score columns."""
+
+
 def is_table(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.is_dir()
 
@@ -122,8 +126,9 @@ def _check_numbers(
     if not len(table):
         raise InputError(f"{path} has a header and no rows; add a row for each frame")
     for column in columns:
-        fix = "write the frame's score, or 0 for a frame with no detection"
-        table.refuse(np.isnan(table.numbers[column]), column, fix)
+        if (missing := np.isnan(table.numbers[column])).any():
+            fix = "write the frame's score, or 0 for a frame with no detection"
+            raise MissingScore(*table.error(int(missing.argmax()), column, fix).args)
     for column in (*columns, *verifier):
         score = table.numbers[column]
         fix = "a score lies from 0 to 1, so convert percentages and logits first"

@@ -25,7 +25,7 @@ def read_tables(
 ) -> tuple[list[list[Recording]], Policy]:
     """Each table's recordings, with their frames under the names of the policy's sources."""
     tables = [_read(path, options, policy) for path in paths]
-    return tables, policy or _default_policy([each for table in tables for each in table])
+    return tables, policy or default_policy([each for table in tables for each in table])
 
 
 def source_name(column: str) -> str:
@@ -70,7 +70,8 @@ def _match(columns: Sequence[str], policy: Policy | None) -> dict[str, str]:
     return {name: column or next(others) for name, column in same.items()}
 
 
-def _default_policy(recordings: Sequence[Recording]) -> Policy:
+def default_policy(recordings: Sequence[Recording]) -> Policy:
+    """One source for each of the recordings' score columns, with the default threshold."""
     timeout_s = _timeout_s(recordings)
     return Policy(
         {
@@ -78,6 +79,9 @@ def _default_policy(recordings: Sequence[Recording]) -> Policy:
             for name in recordings[0].frames
         }
     )
+
+
+_default_policy = default_policy
 
 
 def _timeout_s(recordings: Sequence[Recording]) -> float:
