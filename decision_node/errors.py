@@ -1,4 +1,4 @@
-"""The error that users can do something about."""
+"""Errors, and the words that tell users what to do about them."""
 
 from __future__ import annotations
 
@@ -10,6 +10,10 @@ from types import ModuleType
 
 class InputError(ValueError):
     """Bad input or usage. The message is one line: what was found, where, and what to do."""
+
+
+class UnknownName(LookupError):
+    """A stored key or word that this release does not have, and that a later one may."""
 
 
 def suggest(found: str, known: Iterable[str]) -> str:

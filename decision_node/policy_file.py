@@ -1,4 +1,4 @@
-"""Policies to and from their YAML file."""
+"""Policies to and from their YAML file, and their ids."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from collections.abc import Callable
 from enum import Enum
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from decision_node.core import policy_schema
 from decision_node.core.calibrators import Calibrator, Isotonic, Platt
@@ -31,6 +31,28 @@ from decision_node.errors import InputError
 from decision_node.files import write_atomically
 
 Document = dict[str, Any]
+_Part = TypeVar("_Part")
+
+_KEYS: dict[type, tuple[str, ...]] = {
+    Policy: ("latency_budget_ms", "trigger", "hold_s", "sources", "provenance"),
+    Trigger: ("frames", "of"),
+    Reading: ("topic", "type", "classes", "zone", "preset", "fields", "scale", "liveness"),
+    Source: ("threshold", "timeout_s", "detector_id", "calibration", "band", "verifier"),
+    Zone: ("x_px", "y_px", "min_height_px", "x_m", "y_m", "z_m"),
+    Liveness: ("topic", "type", "count", "stamp", "camera_topic", "camera_type"),
+    Platt: ("a", "b", "empty"),
+    Isotonic: ("scores", "probabilities", "empty"),
+    Band: ("bottom", "clear_below", "hazard_from", "pending"),
+    Model: (
+        *("path", "image_topic", "size_px", "outputs", "class_index", "sha256", "image_type"),
+        *("crop", "crop_margin", "letterbox", "layout", "channels", "divide_by", "mean", "std"),
+        *("activation", "providers", "threads"),
+    ),
+}
+"""The file's keys, in the order that they are written. No other field reaches the file or the id.
+
+A new key must be left out where it is not used, as a part's None is, or every id would change.
+"""
 
 
 def load_policy(path: str | Path) -> Policy:
@@ -64,78 +86,68 @@ def policy_id(policy: Policy) -> str:
 def from_document(document: Any, origin: str) -> Policy:
     """Check plain data and build the policy. ``origin`` names it in errors."""
     validate(document, policy_schema.POLICY, origin)
-    values = {key: value for key, value in document.items() if key != "format"}
-    trigger = Trigger(**{key: int(n) for key, n in values.get("trigger", {}).items()})
+    trigger = _build(Trigger, {key: int(n) for key, n in document.get("trigger", {}).items()})
     if trigger.frames > trigger.of:
         raise InputError(f"{origin}: trigger: frames exceeds of, so it never stops; lower frames")
     sources = {
         name: _source(source, f"{origin}: sources.{name}")
         for name, source in document["sources"].items()
     }
-    return Policy(**{**values, "trigger": trigger, "sources": sources})
+    return _build(Policy, document, trigger=trigger, sources=sources)
 
 
 def to_document(policy: Policy) -> Document:
-    document = {
-        "format": policy_schema.FORMAT,
-        "latency_budget_ms": policy.latency_budget_ms,
-        "trigger": policy.trigger,
-        "hold_s": policy.hold_s,
-        "sources": policy.sources,
-        "provenance": policy.provenance,
-    }
-    return dict(_plain(document))
+    document = {key: _plain(getattr(policy, key)) for key in _KEYS[Policy]}
+    return {"format": policy_schema.FORMAT, **document}
 
 
 def _source(document: Document, where: str) -> Source:
-    values = _among(document, Source)
+    parts: Document = {}
     if calibration := document.get("calibration"):
-        values["calibration"] = _calibrator(calibration, f"{where}.calibration")
+        parts["calibration"] = _calibrator(calibration, f"{where}.calibration")
     if band := document.get("band"):
         if band["bottom"] >= document["threshold"]:
             raise InputError(f"{where}.band: bottom is not below the threshold, its top; lower it")
         if band["clear_below"] > band["hazard_from"]:
             raise InputError(f"{where}.band: clear_below is above hazard_from; swap them")
-        values["band"] = Band(**{**band, "pending": Pending(band.get("pending", "stop"))})
+        parts["band"] = _build(Band, band, pending=Pending(band.get("pending", "stop")))
     if verifier := document.get("verifier"):
-        values["verifier"] = (
-            Model(**_among(verifier["model"], Model))
+        second = parts["verifier"] = (
+            _build(Model, verifier["model"])
             if "model" in verifier
             else _reading(verifier["detector"], f"{where}.verifier.detector")
         )
-        second = values["verifier"]
         if isinstance(second, Reading) and second.liveness and second.liveness.camera_topic:
             raise InputError(
                 f"{where}.verifier: only a source's liveness watches a camera; move it"
             )
-    return Source(reading=_reading(document, where), **values)
+    return _build(Source, document, reading=_reading(document, where), **parts)
 
 
 def _reading(document: Document, where: str) -> Reading:
-    values = _among(document, Reading)
-    zone = _among(document.get("zone", {}), Zone)
+    zone = document.get("zone", {})
     for key, bounds in zone.items():
-        if isinstance(bounds, tuple) and None not in bounds and bounds[0] > bounds[1]:
-            raise InputError(f"{where}.zone.{key}: {list(bounds)} holds nothing; swap the bounds")
-    values["zone"] = Zone(**zone)
-    values["fields"] = tuple(sorted(document.get("fields", {}).items()))
-    if "scale" in document:
-        values["scale"] = Scale(document["scale"])
-    if "liveness" in document:
-        if document["liveness"]["topic"] == document["topic"]:
+        if isinstance(bounds, list) and None not in bounds and bounds[0] > bounds[1]:
+            raise InputError(f"{where}.zone.{key}: {bounds} holds nothing; swap the bounds")
+    alive = _build(Liveness, document["liveness"]) if "liveness" in document else None
+    if alive:
+        if alive.topic == document["topic"]:
             raise InputError(f"{where}.liveness.topic is the source's own topic; name another")
-        alive = values["liveness"] = Liveness(**document["liveness"])
         if alive.camera_topic in (alive.topic, document["topic"]):
             raise InputError(f"{where}.liveness.camera_topic is the detector's; name the camera's")
         if alive.camera_type and not alive.camera_topic:
             raise InputError(f"{where}.liveness: camera_type has no camera_topic; add one")
-    return Reading(**values)
+    fields = tuple(sorted(document.get("fields", {}).items()))
+    scale = Scale(document["scale"]) if "scale" in document else None
+    return _build(
+        Reading, document, zone=_build(Zone, zone), fields=fields, scale=scale, liveness=alive
+    )
 
 
 def _calibrator(document: Document, where: str) -> Calibrator:
     if document["method"] == "platt":
-        return Platt(**_among(document, Platt))
-    curve = Isotonic(**_among(document, Isotonic))
+        return _build(Platt, document)
+    curve = _build(Isotonic, document)
     if (
         len(curve.scores) != len(curve.probabilities)
         or any(a >= b for a, b in pairwise(curve.scores))
@@ -145,14 +157,11 @@ def _calibrator(document: Document, where: str) -> Calibrator:
     return curve
 
 
-def _among(document: Document, kind: Any) -> Document:
-    """The document's values for a dataclass's fields, with lists frozen."""
-    names = {field.name for field in dataclasses.fields(kind)}
-    return {
-        key: tuple(value) if isinstance(value, list) else value
-        for key, value in document.items()
-        if key in names
-    }
+def _build(kind: type[_Part], document: Document, **parts: Any) -> _Part:
+    """From the document's values, with lists frozen, and the ``parts`` that are already built."""
+    values = {key: document[key] for key in _KEYS[kind] if key in document}
+    frozen = {key: tuple(value) for key, value in values.items() if isinstance(value, list)}
+    return kind(**values | frozen | parts)
 
 
 def _plain(value: Any) -> Any:
@@ -168,17 +177,20 @@ def _plain(value: Any) -> Any:
 
 
 def _file_shape(value: Any) -> Document:
-    """One dataclass's keys as the file has them, without those that say nothing."""
-    keys = {key: item for key, item in vars(value).items() if item not in (None, (), Zone())}
+    """One part's keys as the file has them, without those that say nothing."""
+    # Only provenance, which is free-form and no part of the id, can hold a class of another kind.
+    names = next((_KEYS[kind] for kind in type(value).__mro__ if kind in _KEYS), vars(value))
+    items = ((key, getattr(value, key)) for key in names)
+    keys = {key: item for key, item in items if item not in (None, (), Zone())}
     if isinstance(value, Source):
-        keys = {**_file_shape(keys.pop("reading")), **keys}
+        keys = {**_file_shape(value.reading), **keys}
         if value.verifier:
             kind = "model" if isinstance(value.verifier, Model) else "detector"
             keys["verifier"] = {kind: value.verifier}
     elif isinstance(value, Reading) and value.fields:
         keys["fields"] = dict(value.fields)
     elif isinstance(value, (Platt, Isotonic)):
-        keys = {"method": type(value).__name__.lower(), **keys}
+        keys = {"method": "platt" if isinstance(value, Platt) else "isotonic", **keys}
     return keys
 
 

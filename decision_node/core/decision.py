@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from decision_node.core.units import NS_PER_S
+from decision_node.errors import UnknownName
 
 
 class Cause(IntEnum):
@@ -28,7 +29,10 @@ class Cause(IntEnum):
 
     @classmethod
     def from_word(cls, word: str) -> Cause:
-        return cls[word.upper()]
+        try:
+            return cls[word.upper()]
+        except KeyError:
+            raise UnknownName(word) from None
 
 
 SIGHTINGS = frozenset({Cause.HAZARD, Cause.ESCALATION})

@@ -6,7 +6,7 @@ frames release it.
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from decision_node.core.decision import CONTINUE, Cause, Decision
@@ -37,7 +37,8 @@ class Machine:
         self._sources = {name: SourceState() for name in policy.sources}
         self._exiting = False
         if snapshot:
-            self._clock = _Clock(**snapshot["clock"])
+            clock = self.snapshot()["clock"] | snapshot["clock"]
+            self._clock = _Clock(clock["now_ns"], clock["ros_ns"], clock["moved_steady_ns"])
             self._sources = {n: SourceState.restore(snapshot["sources"][n]) for n in policy.sources}
             self._exiting = snapshot["exiting"]
         self.decision = self._decide()
@@ -77,8 +78,10 @@ class Machine:
 
     def snapshot(self) -> dict[str, Any]:
         """The whole state as JSON data, from which a new machine carries on alike."""
+        at = self._clock
+        clock = {"now_ns": at.now_ns, "ros_ns": at.ros_ns, "moved_steady_ns": at.moved_steady_ns}
         sources = {name: state.snapshot() for name, state in self._sources.items()}
-        return {"clock": asdict(self._clock), "sources": sources, "exiting": self._exiting}
+        return {"clock": clock, "sources": sources, "exiting": self._exiting}
 
     def _adopt(self, policy: Policy) -> None:
         self.policy = policy

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from decision_node.core.decision import SIGHTINGS, Cause, Decision
 from decision_node.core.inputs import Action, Command, Input
@@ -20,13 +20,11 @@ class Output(NamedTuple):
 
 
 # Looking one up is quicker than building it, on the way to the brakes.
-_OUTPUTS = {flags: Output(*flags) for flags in product((False, True), repeat=len(Output._fields))}
+_OUTPUTS = {flags: Output(*flags) for flags in product((False, True), repeat=4)}
 
 
 @dataclass(slots=True)
 class OutputStage:
-    """Its fields are its whole state, so ``asdict`` is its snapshot."""
-
     latch: bool = False
     bypass_ns: int = 0
     """How long a bypass lasts; 0 refuses every bypass."""
@@ -53,6 +51,29 @@ class OutputStage:
         elif self.latch and self.has_continued:
             self.latched = True
         return _OUTPUTS[stop or self.latched, self.latched, bypassed, self.shadow]
+
+    def snapshot(self) -> dict[str, Any]:
+        """The whole state, under the keys that rollouts store."""
+        return {
+            "latch": self.latch,
+            "bypass_ns": self.bypass_ns,
+            "shadow": self.shadow,
+            "latched": self.latched,
+            "bypass_ends_ns": self.bypass_ends_ns,
+            "has_continued": self.has_continued,
+        }
+
+    @classmethod
+    def restore(cls, snapshot: dict[str, Any]) -> OutputStage:
+        snapshot = cls().snapshot() | snapshot
+        return cls(
+            latch=snapshot["latch"],
+            bypass_ns=snapshot["bypass_ns"],
+            shadow=snapshot["shadow"],
+            latched=snapshot["latched"],
+            bypass_ends_ns=snapshot["bypass_ends_ns"],
+            has_continued=snapshot["has_continued"],
+        )
 
     def _obey(self, action: Action, ros_ns: int) -> None:
         if action is Action.BYPASS:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from decision_node.core.decision import Cause
@@ -101,17 +101,39 @@ class SourceState:
         return active
 
     def snapshot(self) -> dict[str, Any]:
+        """These keys are stored in rollouts, whatever the fields come to be called."""
         return {
-            **asdict(self),
             "window": list(self.window.items()),
             "holds": {cause.word: ns for cause, ns in self.holds.items()},
-            "questions": list(self.questions.items()),
+            "questions": [
+                (s, (q.arrived_ns, q.due_ns, q.stops)) for s, q in self.questions.items()
+            ],
+            "unsure_ns": self.unsure_ns,
+            "shown_clear": self.shown_clear,
+            "cleared_behind": self.cleared_behind,
+            "doubted_ns": self.doubted_ns,
+            "good_ns": self.good_ns,
+            "accepted_stamp_ns": self.accepted_stamp_ns,
+            "detected_stamp_ns": self.detected_stamp_ns,
+            "seen_stamp_ns": self.seen_stamp_ns,
         }
 
     @classmethod
     def restore(cls, snapshot: dict[str, Any]) -> SourceState:
-        state = cls(**{"detected_stamp_ns": snapshot["accepted_stamp_ns"], **snapshot})
-        state.window = dict(snapshot["window"])
-        state.holds = {Cause.from_word(word): ns for word, ns in snapshot["holds"].items()}
-        state.questions = {stamp: Question(*asked) for stamp, asked in snapshot["questions"]}
-        return state
+        """Older rollouts lack some of the keys."""
+        return cls(
+            window=dict(snapshot["window"]),
+            holds={Cause.from_word(word): ns for word, ns in snapshot["holds"].items()},
+            questions={
+                stamp_ns: Question(arrived_ns=arrived_ns, due_ns=due_ns, stops=stops)
+                for stamp_ns, (arrived_ns, due_ns, stops) in snapshot["questions"]
+            },
+            unsure_ns=snapshot.get("unsure_ns"),
+            shown_clear=snapshot.get("shown_clear", False),
+            cleared_behind=snapshot.get("cleared_behind", 0),
+            doubted_ns=snapshot.get("doubted_ns", -1),
+            good_ns=snapshot.get("good_ns"),
+            accepted_stamp_ns=snapshot["accepted_stamp_ns"],
+            detected_stamp_ns=snapshot.get("detected_stamp_ns", snapshot["accepted_stamp_ns"]),
+            seen_stamp_ns=snapshot.get("seen_stamp_ns"),
+        )

@@ -17,11 +17,10 @@ from decision_node.core.policy import Reading
 from decision_node.core.units import NS_PER_S
 from decision_node.data.bags.bag import Bag, open_bag
 from decision_node.data.rollout import read_entries, read_header
-from decision_node.errors import InputError
 from decision_node.messages.reader import InvalidMessage, Scored, compile_liveness, compile_reader
 from decision_node.policy_file import policy_id
 from decision_node.recording import Recording, Stop, StopLog
-from decision_node.rollouts.journal import READER, Entry, Header
+from decision_node.rollouts.journal import READER, Entry, Header, reading_journal
 
 
 @dataclass(frozen=True, order=True)
@@ -56,14 +55,8 @@ def audit(recording: Recording, msg_path: Sequence[Path] = ()) -> Audit:
         header = read_header(bag)
         assert header is not None
         auditor = _Auditor(bag, header)
-        try:
+        with reading_journal(str(recording.path)):
             stops = auditor.run_journal(recording.duration_ns or 0)
-        except InputError:
-            raise
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
-            raise InputError(
-                f"{recording.path}: its journal is damaged ({error!r}); copy it again"
-            ) from error
         auditor.read_messages()
     mismatch, gap = min(auditor.mismatches, default=None), min(auditor.gaps, default=None)
     return Audit(recording.name, stops, mismatch, gap)
@@ -81,7 +74,7 @@ class _Auditor:
     def run_journal(self, end_ns: int) -> tuple[Stop, ...]:
         header, log = self.header, StopLog()
         machine = Machine(header.policy, header.machine)
-        stage = OutputStage(**header.output_stage)
+        stage = OutputStage.restore(header.output_stage)
         policy, name = machine.policy, policy_id(machine.policy)
         log.note(0, machine.decision, name)
         for entry in read_entries(self.bag):

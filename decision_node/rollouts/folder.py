@@ -1,4 +1,4 @@
-"""A rollout's folder: its name, and the files in it that come from marks."""
+"""Rollouts' folders: their names, the marks added to them, and the quota that deletes them."""
 
 from __future__ import annotations
 
@@ -23,6 +23,16 @@ NAME_PATTERN = re.compile(r".+_(?P<started>\d{8}T\d{6}Z)_(?P<id>[0-9a-f]{8})")
 LABELLED_FILE = "labelled"
 """An empty file in a rollout that holds marks or ground truth. The quota spares that rollout."""
 MARKS_FILE = "marks.jsonl"
+MAX_LABEL_BYTES = 32 << 20
+
+_MARK_KEYS = ("rollout_id", "time_ns", "action", "moved")
+_OWN_FILE = re.compile(r".*\.mcap|(policy|metadata)\.yaml")
+_LABEL_NAME = re.compile(
+    r"label|\.(csv|tsv|tab|txt|jsonl?|ndjson|parquet|pq|xls[xmb]?|f?ods|numbers)\b", re.IGNORECASE
+)
+_WORKBOOKS = (".xlsx", ".xlsm", ".ods")
+_PACKED = (b"PAR1", b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"(\xb5/\xfd", b"\xfd7zXZ", b"BZh")
+"""How Parquet, zip, old Excel, gzip, zstd, xz and bzip2 files start. A search cannot see in."""
 
 
 class SharedMark(NamedTuple):
@@ -49,29 +59,20 @@ def time_in_name(wall_ns: int) -> str:
 
 def append_mark(folder: Path, mark: SharedMark) -> None:
     (folder / LABELLED_FILE).touch()
+    values = (mark.rollout_id, mark.time_ns, mark.action.value, mark.moved)
     with (folder / MARKS_FILE).open("a", encoding="utf-8") as file:
-        print(json.dumps(mark._asdict()), file=file, flush=True)
+        print(json.dumps(dict(zip(_MARK_KEYS, values, strict=True))), file=file, flush=True)
         os.fsync(file.fileno())
 
 
 def decode_mark(line: bytes) -> SharedMark | None:
     """None for a damaged line, such as a power cut leaves."""
     try:
-        mark = SharedMark(**json.loads(line))
-        return mark._replace(time_ns=int(mark.time_ns), action=Action(mark.action))
-    except (ValueError, TypeError, OverflowError, RecursionError):
+        values = {"moved": False, **json.loads(line)}
+        rollout_id, time_ns, action, moved = map(values.pop, _MARK_KEYS)
+        return None if values else SharedMark(rollout_id, int(time_ns), Action(action), moved)
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         return None
-
-
-MAX_LABEL_BYTES = 32 << 20
-
-_OWN_FILE = re.compile(r".*\.mcap|(policy|metadata)\.yaml")
-_LABEL_NAME = re.compile(
-    r"label|\.(csv|tsv|tab|txt|jsonl?|ndjson|parquet|pq|xls[xmb]?|f?ods|numbers)\b", re.IGNORECASE
-)
-_WORKBOOKS = (".xlsx", ".xlsm", ".ods")
-_PACKED = (b"PAR1", b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"(\xb5/\xfd", b"\xfd7zXZ", b"BZh")
-"""How Parquet, zip, old Excel, gzip, zstd, xz and bzip2 files start. A search cannot see in."""
 
 
 def make_room(

@@ -2,6 +2,9 @@
 
 Both are JSON in ``std_msgs/String`` messages, so any ROS tool can show them. Every message of a
 rollout is logged at its ROS time, and a jump in that time starts a new rollout.
+
+Every stored key is spelt out here or in a ``snapshot()``, so changing a class changes no rollout.
+docs/replay.md lists the keys, and the rules for adding one.
 """
 
 from __future__ import annotations
@@ -16,9 +19,10 @@ from typing import Any, NamedTuple
 
 from decision_node.core.decision import Cause, Decision
 from decision_node.core.inputs import Action, Command, Fault, Frame, Input, Swap, Tick, Verdict
-from decision_node.core.output import Output
+from decision_node.core.machine import Machine
+from decision_node.core.output import Output, OutputStage
 from decision_node.core.policy import Policy
-from decision_node.errors import InputError
+from decision_node.errors import InputError, UnknownName
 from decision_node.policy_file import from_document, to_document
 
 FORMAT = 1
@@ -29,9 +33,7 @@ JOURNAL_TOPIC = "/decision_node/journal"
 MESSAGE_TYPE = "std_msgs/msg/String"
 LABEL_TYPE = "std_msgs/msg/Bool"
 
-_INPUTS = {kind.__name__.lower(): kind for kind in (Frame, Tick, Verdict, Swap, Fault, Command)}
-_OPTIONAL = {"counted": False, "shared": False, "keeps_holds": False, "hold_ns": None}
-"""What an entry that lacks one of these keys means."""
+_to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 @dataclass(frozen=True)
@@ -72,79 +74,182 @@ class Entry(NamedTuple):
 
 
 def encode_header(header: Header) -> bytes:
-    return _encode({"format": FORMAT, **vars(header), "policy": to_document(header.policy)})
+    return _encode(_header_values(header))
 
 
 def decode_header(data: bytes, origin: str) -> Header:
-    with _reading(origin):
+    with reading_journal(origin):
         values = _decode(data)
         if (found := values.pop("format")) != FORMAT:
             raise InputError(f"{origin} is a rollout of format {found!r}; upgrade decision_node")
-        return Header(**{"reader": 1, **values, "policy": _policy(values["policy"], origin)})
+        header = Header(
+            policy=_policy(values.pop("policy"), origin),
+            id=values["id"],
+            robot_id=values["robot_id"],
+            start_ns=values["start_ns"],
+            wall_start_ns=values["wall_start_ns"],
+            first_number=values["first_number"],
+            machine=values["machine"],
+            output_stage=values["output_stage"],
+            sim_time=values.get("sim_time", False),
+            clip_s=values.get("clip_s", 0.0),
+            tags=values.get("tags", {}),
+            detector_ids=values.get("detector_ids", {}),
+            topics=values.get("topics", {}),
+            reader=values.get("reader", 1),
+        )
+        _require_known(values, _header_values(header))
+        _require_known(header.machine, Machine(header.policy, header.machine).snapshot())
+        _require_known(header.output_stage, OutputStage.restore(header.output_stage).snapshot())
+        return header
 
 
 def encode_entry(entry: Entry) -> bytes:
-    item = entry.input
-    values = {"number": entry.number, "input": type(item).__name__.lower(), **item._asdict()}
-    values = {k: v for k, v in values.items() if k not in _OPTIONAL or v is not _OPTIONAL[k]}
-    if isinstance(item, (Frame, Verdict)) and not math.isfinite(item.score):
-        values["score"] = None
-    elif isinstance(item, Swap):
-        values["policy"] = to_document(item.policy)
-    elif isinstance(item, Fault):
-        values["cause"] = item.cause.word
-    values["causes"] = [cause.word for cause in entry.decision.causes]
-    values["stop"] = entry.output.stop
+    item, decision, output = entry.input, entry.decision, entry.output
+    kind, own = _input_values(item)
+    values = {
+        "number": entry.number,
+        "input": kind,
+        "ros_ns": item.ros_ns,
+        "steady_ns": item.steady_ns,
+        **own,
+        "causes": [cause.word for cause in decision.causes],
+        "stop": output.stop,
+    }
     rare = {
-        "owner": entry.decision.source,
-        "unsure": entry.decision.unsure,
-        **entry.output._asdict(),
+        "owner": decision.source,
+        "unsure": decision.unsure,
+        "latched": output.latched,
+        "bypassed": output.bypassed,
+        "shadow": output.shadow,
         "lost": entry.lost,
         "message": entry.message,
     }
-    return _encode(values | {key: value for key, value in rare.items() if value})
+    return _encode(values | _if_set(rare))
 
 
 def decode_entry(data: bytes, origin: str) -> Entry:
-    with _reading(origin):
-        values = _OPTIONAL | _decode(data)
-        kind: Any = _INPUTS[values["input"]]
-        if values.get("score", 0) is None:
-            values["score"] = math.nan
-        elif kind is Swap:
-            values["policy"] = _policy(values["policy"], origin)
-        elif kind is Fault:
-            values["cause"] = Cause.from_word(values["cause"])
-        elif kind is Command:
-            values["action"] = Action(values["action"])
+    """Unknown keys are passed over, so a later release may add those that move no decision."""
+    with reading_journal(origin):
+        values = _decode(data)
+        item, get = _input(values, origin), values.get
         causes = tuple(map(Cause.from_word, values["causes"]))
+        flags = (get(key, False) for key in ("stop", "latched", "bypassed", "shadow"))
         return Entry(
             values["number"],
-            kind._make([values[key] for key in kind._fields]),
-            Decision(causes, values.get("owner"), values.get("unsure", False)),
-            Output._make([values.get(key, False) for key in Output._fields]),
-            values.get("lost", 0),
+            item,
+            Decision(causes, get("owner"), get("unsure", False)),
+            Output(*flags),
+            get("lost", 0),
             tuple(values["message"]) if "message" in values else None,
         )
 
 
+@contextmanager
+def reading_journal(origin: str) -> Iterator[None]:
+    """Turns what a journal's content raises into an error that says what to do."""
+    try:
+        yield
+    except InputError:
+        raise
+    except UnknownName as error:
+        raise InputError(
+            f"{origin}: its journal holds {error.args[0]!r:.60}, which this release does not "
+            "know; upgrade decision_node"
+        ) from error
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(f"{origin}: its journal is damaged ({error!r}); copy it again") from error
+
+
+def _header_values(header: Header) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "id": header.id,
+        "robot_id": header.robot_id,
+        "start_ns": header.start_ns,
+        "wall_start_ns": header.wall_start_ns,
+        "first_number": header.first_number,
+        "policy": to_document(header.policy),
+        "machine": header.machine,
+        "output_stage": header.output_stage,
+        "sim_time": header.sim_time,
+        "clip_s": header.clip_s,
+        "tags": header.tags,
+        "detector_ids": header.detector_ids,
+        "topics": header.topics,
+        "reader": header.reader,
+    }
+
+
+def _input_values(item: Input) -> tuple[str, dict[str, Any]]:
+    """The name of its kind, and the keys that only that kind has."""
+    match item:
+        case Frame():
+            rare = _if_set({"counted": item.counted, "shared": item.shared})
+            return "frame", _score_values(item) | rare
+        case Verdict():
+            return "verdict", {**_score_values(item), "failure": item.failure}
+        case Tick():
+            return "tick", {}
+        case Swap():
+            policy = to_document(item.policy)
+            return "swap", {"policy": policy, **_if_set({"keeps_holds": item.keeps_holds})}
+        case Fault():
+            hold = {} if item.hold_ns is None else {"hold_ns": item.hold_ns}
+            return "fault", {"cause": item.cause.word, "source": item.source, **hold}
+        case Command():
+            return "command", {"action": item.action.value}
+
+
+def _score_values(item: Frame | Verdict) -> dict[str, Any]:
+    score = item.score if math.isfinite(item.score) else None  # JSON has no NaN.
+    return {"source": item.source, "stamp_ns": item.stamp_ns, "score": score}
+
+
+def _input(values: dict[str, Any], origin: str) -> Input:
+    kind, times, get = values["input"], (values["ros_ns"], values["steady_ns"]), values.get
+    match kind:
+        case "frame" | "verdict":
+            score = math.nan if values["score"] is None else values["score"]
+            scored = (*times, values["source"], values["stamp_ns"], score)
+            if kind == "verdict":
+                return Verdict(*scored, failure=values["failure"])
+            return Frame(*scored, counted=get("counted", False), shared=get("shared", False))
+        case "tick":
+            return Tick(*times)
+        case "swap":
+            policy = _policy(values["policy"], origin)
+            return Swap(*times, policy, keeps_holds=get("keeps_holds", False))
+        case "fault":
+            cause = Cause.from_word(values["cause"])
+            return Fault(*times, cause, source=values["source"], hold_ns=get("hold_ns"))
+        case "command":
+            if isinstance(word := values["action"], str) and word not in tuple(Action):
+                raise UnknownName(word)
+            return Command(*times, Action(word))
+    raise UnknownName(kind) if isinstance(kind, str) else KeyError(kind)
+
+
+def _require_known(stored: Mapping[str, Any], rewritten: Mapping[str, Any]) -> None:
+    """Refuse a key that reading and writing would lose, as a replay without it may differ."""
+    for key, value in stored.items():
+        if key not in rewritten:
+            raise UnknownName(key)
+        if isinstance(value, dict):
+            _require_known(value, rewritten[key])
+
+
+def _if_set(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value}
+
+
 def _encode(values: dict[str, Any]) -> bytes:
-    text = json.dumps(values, separators=(",", ":")).encode()
+    text = _to_json(values).encode()
     return b"\x00\x01\x00\x00" + struct.pack("<I", len(text) + 1) + text + b"\x00"
 
 
 def _decode(data: bytes) -> Any:
     return json.loads(data[8:].rstrip(b"\x00"))
-
-
-@contextmanager
-def _reading(origin: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(f"{origin}: its journal is damaged ({error!r}); copy it again") from error
 
 
 def _policy(document: Any, origin: str) -> Policy:

@@ -1,12 +1,15 @@
 import json
+import struct
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 from decision_node import InputError
-from decision_node.core.inputs import Swap
+from decision_node.core.decision import Cause
+from decision_node.core.inputs import Action, Swap
 from decision_node.core.machine import Machine
+from decision_node.core.output import OutputStage
 from decision_node.data.bags.bag import open_bag
 from decision_node.data.rollout import read_entries, read_header
 from decision_node.rollouts import journal
@@ -70,6 +73,66 @@ def test_a_rollout_ends_in_the_snapshot_with_which_the_next_was_begun(robot):
     rollouts.sort(key=lambda rollout: rollout[0].first_number)
     for (header, entries), (following, _) in pairwise(rollouts):
         machine = Machine(header.policy, header.machine)
+        stage = OutputStage.restore(header.output_stage)
         for entry in entries:
-            machine.step(entry.input)
+            stage.step(entry.input, machine.step(entry.input))
+        assert json.dumps(stage.snapshot()) == json.dumps(following.output_stage)
         assert json.dumps(machine.snapshot()) == json.dumps(following.machine)
+
+
+def test_causes_and_actions_keep_their_stored_words():
+    causes = "shutdown fault clock invalid overload startup stale hazard escalation"
+    actions = "reset bypass end_bypass mark_false_stop mark_missed_stop mark_staged random_clip"
+    assert [Cause.from_word(word).word for word in causes.split()] == causes.split()
+    assert [Action(word).value for word in actions.split()] == actions.split()
+
+
+def altered(topic, old, new):
+    """The first such message of the rollout that opens with a running hold, with other text."""
+    data = next(data for data in stored(LIVE[2], topic) if old.encode() in data)
+    text = data[8:].replace(old.encode(), new.encode(), 1)
+    return data[:4] + struct.pack("<I", len(text)) + text
+
+
+HEADER, ENTRY = journal.HEADER_TOPIC, journal.JOURNAL_TOPIC
+DECODE = {HEADER: journal.decode_header, ENTRY: journal.decode_entry}
+
+
+@pytest.mark.parametrize(
+    ("topic", "old", "new"),
+    [
+        (HEADER, '"sim_time"', '"novel":1,"sim_time"'),
+        (HEADER, '"exiting"', '"novel":1,"exiting"'),
+        (HEADER, '"now_ns"', '"novel":1,"now_ns"'),
+        (HEADER, '"good_ns"', '"novel":1,"good_ns"'),
+        (HEADER, '"bypass_ns"', '"novel":1,"bypass_ns"'),
+        (HEADER, '"holds":{"hazard"', '"holds":{"novel"'),
+        (ENTRY, '"tick"', '"novel"'),
+        (ENTRY, '"bypass"', '"novel"'),
+        (ENTRY, '["hazard"]', '["novel"]'),
+    ],
+)
+def test_what_only_a_later_release_writes_asks_for_an_upgrade(topic, old, new):
+    with pytest.raises(InputError, match=r"here: its journal holds 'novel'.* upgrade"):
+        DECODE[topic](altered(topic, old, new), "here")
+
+
+@pytest.mark.parametrize(
+    ("topic", "old", "new"),
+    [
+        (HEADER, '"robot_id"', '"robot_ix"'),
+        (HEADER, '"window"', '"windox"'),
+        (ENTRY, '"tick"', "7"),
+        (ENTRY, '"bypass"', "7"),
+        (ENTRY, '"score"', '"scorx"'),
+        (ENTRY, '"ros_ns"', "\0\0"),
+    ],
+)
+def test_what_no_release_writes_is_damage(topic, old, new):
+    with pytest.raises(InputError, match="here: its journal is damaged"):
+        DECODE[topic](altered(topic, old, new), "here")
+
+
+def test_an_unknown_key_of_an_entry_is_passed_over():
+    plain, later = (altered(ENTRY, '"score"', new) for new in ('"score"', '"novel":1,"score"'))
+    assert journal.decode_entry(later, "here") == journal.decode_entry(plain, "here")

@@ -1,6 +1,5 @@
 """Real rollouts, from the real state machine and writer, without ROS."""
 
-import dataclasses
 import struct
 import uuid
 
@@ -39,7 +38,7 @@ class ScriptedRollout:
                 first_number=self.number,
                 policy=self.machine.policy,
                 machine=self.machine.snapshot(),
-                output_stage=dataclasses.asdict(self.stage),
+                output_stage=self.stage.snapshot(),
                 **defaults | header,
             ),
         )
