@@ -41,7 +41,8 @@ def add_fields(package):
         tree = ast.parse((package / name).read_text())
         found = {node.name: node for node in tree.body if isinstance(node, ast.ClassDef)}
         for each in classes:
-            found[each].body += ast.parse("novel: int = 7").body
+            default = None if each == "Zone" else 7  # The reader refuses a bound it cannot apply.
+            found[each].body += ast.parse(f"novel: int = {default}").body
         (package / name).write_text(ast.unparse(tree))
 
 

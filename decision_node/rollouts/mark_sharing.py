@@ -10,7 +10,7 @@ from decision_node.core.inputs import Action, Command
 from decision_node.core.units import NS_PER_S
 from decision_node.rollouts.folder import SharedMark, rollout_name
 from decision_node.rollouts.journal import Entry, Header
-from decision_node.rollouts.orders import Share
+from decision_node.rollouts.orders import AddMark
 
 REACTION_NS = 10 * NS_PER_S
 """A false stop may be marked until this long after its end."""
@@ -45,7 +45,7 @@ class MarkSharing:
         """The name of the rollout that holds the end of a stop which can still be marked."""
         return rollout_name(stop.parts[-1][0]) if (stop := self._recent_stop()) else None
 
-    def begin(self, header: Header, jumped: bool) -> list[Share]:
+    def begin(self, header: Header, jumped: bool) -> list[AddMark]:
         start_ns, stop = header.start_ns, self._stop
         if jumped:
             self._ended, self._staged_ns = [], None
@@ -56,16 +56,16 @@ class MarkSharing:
             self._ended.append((self._header, start_ns))
         self._header, self._ros_ns = header, start_ns
 
-        shares = []
+        orders = []
         if stop and stop.end_ns is None:
             stop.parts.append((header, start_ns))
             if stop.marked:
-                shares.append(_share(header, start_ns, Action.MARK_FALSE_STOP))
+                orders.append(_add_mark(header, start_ns, Action.MARK_FALSE_STOP))
         if self._staged_ns is not None and start_ns < self._staged_ns + STAGED_AFTER_NS:
-            shares.append(_share(header, self._staged_ns, Action.MARK_STAGED))
-        return shares
+            orders.append(_add_mark(header, self._staged_ns, Action.MARK_STAGED))
+        return orders
 
-    def entry(self, entry: Entry, recording: bool = True) -> list[Share]:
+    def entry(self, entry: Entry, recording: bool = True) -> list[AddMark]:
         """While the recorder is down, the journal cannot take a mark to its own rollout either."""
         assert self._header
         item, reason, stop = entry.input, entry.decision.reason, self._stop
@@ -82,25 +82,25 @@ class MarkSharing:
         if item.action is Action.MARK_STAGED:
             self._staged_ns = item.ros_ns
         first_ns = item.ros_ns - _BEFORE_NS.get(item.action, 0)
-        return [_share(h, item.ros_ns, item.action) for h, end in self._ended if end > first_ns]
+        return [_add_mark(h, item.ros_ns, item.action) for h, end in self._ended if end > first_ns]
 
     def _recent_stop(self) -> _Stop | None:
         stop = self._stop
         recent = stop and (stop.end_ns is None or self._ros_ns <= stop.end_ns + REACTION_NS)
         return stop if recent else None
 
-    def _mark_stop(self, current: Header | None) -> list[Share]:
+    def _mark_stop(self, current: Header | None) -> list[AddMark]:
         if not (stop := self._recent_stop()):
             return []
         action, others = Action.MARK_FALSE_STOP, [p for p in stop.parts if p[0] is not current]
-        shares = [] if stop.marked else [_share(*part, action) for part in others]
+        orders = [] if stop.marked else [_add_mark(*part, action) for part in others]
         stop.marked = True
         if current and others:
-            shares.append(_share(current, self._ros_ns, action, moved=True))
-        return shares
+            orders.append(_add_mark(current, self._ros_ns, action, moved=True))
+        return orders
 
 
-def _share(header: Header, ros_ns: int, action: Action, moved: bool = False) -> Share:
-    return Share(
+def _add_mark(header: Header, ros_ns: int, action: Action, moved: bool = False) -> AddMark:
+    return AddMark(
         rollout_name(header), SharedMark(header.id, ros_ns - header.start_ns, action, moved)
     )

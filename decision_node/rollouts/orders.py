@@ -1,4 +1,4 @@
-"""What the node and its recorder process tell each other."""
+"""The orders that the node sends to its recorder process, and the status that comes back."""
 
 from __future__ import annotations
 
@@ -47,24 +47,24 @@ class Begin(NamedTuple):
     """The name of a rollout that a mark may yet label."""
 
 
-class Step(NamedTuple):
+class AddEntry(NamedTuple):
     """A journal entry; a frame names the topic whose latest message it was read from."""
 
     entry: Entry
     topic: str | None
 
 
-class Share(NamedTuple):
+class AddMark(NamedTuple):
     """Add a mark to the rollout of this name, which may be closed."""
 
     rollout: str
     mark: SharedMark
 
 
-Order = Declare | Begin | Message | Step | Share
+Order = Declare | Begin | Message | AddEntry | AddMark
 
 
-class Status(NamedTuple):
+class RecorderStatus(NamedTuple):
     """The answer to each batch of orders."""
 
     rollout_id: str | None = None

@@ -13,14 +13,14 @@ from contextlib import suppress
 
 from decision_node.rollouts.journal import Entry
 from decision_node.rollouts.orders import (
+    AddEntry,
+    AddMark,
     Begin,
     Declare,
     DiskLimits,
     Message,
     Order,
-    Share,
-    Status,
-    Step,
+    RecorderStatus,
 )
 
 FLUSH_S = 0.2
@@ -42,8 +42,8 @@ class Recorder:
     When the queue fills, camera images are dropped first, and then entries, leaving a gap.
     """
 
-    def __init__(self, storage: DiskLimits) -> None:
-        self._storage = storage
+    def __init__(self, limits: DiskLimits) -> None:
+        self._limits = limits
         self._queue: deque[Order] = deque()
         # Each counter has one writing thread, so none needs a lock.
         self._queued_bytes = self._dropped_entries = 0
@@ -52,13 +52,13 @@ class Recorder:
         self._image_room_bytes = MAX_QUEUED_BYTES // 2
         self._sent_bytes = self._lost_in_restarts = 0
         self._message_dropped = False
-        self._status = Status()
+        self._status = RecorderStatus()
         self._answered_s = time.monotonic()
         self._closing, self._hurry = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._serve, name="recorder", daemon=True)
         self._thread.start()
 
-    def order(self, order: Begin | Declare | Share) -> None:
+    def order(self, order: Begin | Declare | AddMark) -> None:
         self._queue.append(order)
 
     def message(self, topic: str, ros_ns: int, data: bytes, essential: bool) -> bool:
@@ -83,12 +83,12 @@ class Recorder:
             self._dropped_entries += 1
         else:
             self._queued_bytes += ENTRY_BYTES
-            self._queue.append(Step(entry, topic))
+            self._queue.append(AddEntry(entry, topic))
         if waiting_bytes > BATCH_BYTES and not self._hurry.is_set():
             self._hurry.set()
 
     @property
-    def status(self) -> Status:
+    def status(self) -> RecorderStatus:
         lost = self._status.lost_entries + self._lost_in_restarts + self._dropped_entries
         return self._status._replace(lost_entries=lost)
 
@@ -122,7 +122,8 @@ class Recorder:
             except (OSError, EOFError, pickle.UnpicklingError):
                 self._lost_in_restarts += self._status.lost_entries
                 self._cut_in_restarts = self._cut_in_restarts + Counter(self._status.cut_images)
-                self._status = Status(problem="the recorder's process died, and is restarting")
+                problem = "the recorder's process died, and is restarting"
+                self._status = RecorderStatus(problem=problem)
             if self._closing.wait(1.0):
                 return
 
@@ -132,14 +133,14 @@ class Recorder:
             assert process.stdin and process.stdout
             with suppress(OSError):  # Fewer trips through the pipe, where the system allows it.
                 fcntl.fcntl(process.stdin, fcntl.F_SETPIPE_SZ, 1 << 20)
-            pickle.dump(self._storage, process.stdin)
+            pickle.dump(self._limits, process.stdin)
             closing, unflushed, flush_s = False, 0, time.monotonic() + FLUSH_S
             while not closing:
                 if not self._closing.is_set():  # The last batch may have cleared close's hurry.
                     self._hurry.wait(flush_s - time.monotonic())
                 closing, queued_bytes = self._closing.is_set(), self._queued_bytes
                 batch = [self._queue.popleft() for _ in range(len(self._queue))]
-                unflushed += sum(isinstance(order, Step) for order in batch)
+                unflushed += sum(isinstance(order, AddEntry) for order in batch)
                 flush = closing or time.monotonic() >= flush_s
                 try:
                     pickle.dump((batch, flush), process.stdin)

@@ -23,18 +23,21 @@ from decision_node.errors import InputError
 from decision_node.rollouts.folder import append_mark, make_room, rollout_name
 from decision_node.rollouts.journal import Entry
 from decision_node.rollouts.orders import (
+    AddEntry,
+    AddMark,
     Begin,
     Declare,
     DiskLimits,
     Message,
     Order,
-    Share,
-    Status,
-    Step,
+    RecorderStatus,
 )
 from decision_node.rollouts.writer import RolloutWriter
 
 MAX_HELD_BYTES = 256 << 20
+RESERVE_BYTES = 64 << 20
+"""Free space that recording leaves to the rest of the robot."""
+MAX_WARNINGS = 3
 
 
 class Clips:
@@ -95,16 +98,11 @@ class Clips:
         return self._held.popleft()
 
 
-RESERVE_BYTES = 64 << 20
-"""Free space that recording leaves to the rest of the robot."""
-MAX_WARNINGS = 3
+class DiskWriter:
+    """Carries out orders. After a failure it counts what it loses, until another rollout begins."""
 
-
-class Sink:
-    """After a failure it counts what it loses, until the node begins another rollout."""
-
-    def __init__(self, storage: DiskLimits) -> None:
-        self._storage = storage
+    def __init__(self, limits: DiskLimits) -> None:
+        self._limits = limits
         self._writer: RolloutWriter | None = None
         self._clips: Clips | None = None
         self._clipped: dict[str, str] = {}
@@ -114,11 +112,11 @@ class Sink:
         self._unsaved: Path | None = None
         self._closed_bytes = self._opening_bytes = self._lost = self._unflushed = 0
 
-    def take(self, orders: list[Order], flush: bool = True) -> Status:
+    def write(self, orders: list[Order], flush: bool = True) -> RecorderStatus:
         for order in orders:
-            self._unflushed += isinstance(order, Step)
+            self._unflushed += isinstance(order, AddEntry)
             try:
-                self._obey(order)
+                self._apply(order)
             except (OSError, InputError) as error:
                 self._fail(error)
         try:
@@ -128,7 +126,7 @@ class Sink:
             self._fail(error)
         writer = self._writer
         rollout_id, size = (writer.header.id, writer.size_bytes) if writer else (None, 0)
-        return Status(
+        return RecorderStatus(
             rollout_id,
             max(size - self._opening_bytes, 0),
             self._closed_bytes + size,
@@ -145,14 +143,14 @@ class Sink:
             writer.close()
             self._unflushed, self._unsaved = 0, None
 
-    def _obey(self, order: Order) -> None:
+    def _apply(self, order: Order) -> None:
         writer, clips = self._writer, self._clips
         if isinstance(order, Begin):
             self._begin(order)
-        elif isinstance(order, Share):
-            self._share(order)
+        elif isinstance(order, AddMark):
+            self._add_mark(order)
         elif writer is None or clips is None:
-            if isinstance(order, Step):
+            if isinstance(order, AddEntry):
                 self._lose("no rollout is open")
         elif isinstance(order, Declare):
             writer.declare(order.topic, order.type, order.definition, order.qos)
@@ -169,17 +167,17 @@ class Sink:
         self._carry_clips(order)
         previous = self._writer.folder if self._writer else None
         self.close()
-        folder = self._storage.folder
+        folder = self._limits.folder
         folder.mkdir(parents=True, exist_ok=True)
         self._warnings.clear()
-        allowed_bytes = self._storage.quota_bytes - self._storage.rotate_bytes
+        allowed_bytes = self._limits.quota_bytes - self._limits.rotate_bytes
         if not make_room(folder, allowed_bytes, order.spare, self._warn):
             raise OSError("labelled rollouts fill the quota; move them away or raise quota_gb")
         self._check_space()
         self._unsaved = folder / rollout_name(order.header)
         self._writer, self._problem = RolloutWriter(folder, order.header, previous), None
         for topic in order.topics:
-            self._obey(topic)
+            self._apply(topic)
         for message in order.latched:
             self._writer.write_message(*message)
         if order.latched:
@@ -197,8 +195,8 @@ class Sink:
         self._clips.keep_only(same)
         self._clipped = {}
 
-    def _share(self, order: Share) -> None:
-        folder = self._storage.folder / order.rollout
+    def _add_mark(self, order: AddMark) -> None:
+        folder = self._limits.folder / order.rollout
         try:
             append_mark(folder, order.mark)
         except OSError as error:  # The rollout that is open has no part in this failure.
@@ -215,7 +213,7 @@ class Sink:
             self._check_space()
 
     def _check_space(self) -> None:
-        if shutil.disk_usage(self._storage.folder).free < RESERVE_BYTES:
+        if shutil.disk_usage(self._limits.folder).free < RESERVE_BYTES:
             raise OSError(f"the disk is full (under {RESERVE_BYTES >> 20} MiB free); make room")
 
     def _lose(self, why: str) -> None:
@@ -224,7 +222,7 @@ class Sink:
 
     def _fail(self, error: Exception) -> None:
         self._problem = None
-        self._lose(f"cannot record to {self._storage.folder}: {error}")
+        self._lose(f"cannot record to {self._limits.folder}: {error}")
         with suppress(OSError, InputError):  # Whole chunks can be read without an ending.
             self.close()
         if self._unsaved:  # Each retry would otherwise leave a folder that no tool can read.
@@ -242,12 +240,12 @@ def main() -> None:
 
     orders = sys.stdin.buffer
     with suppress(EOFError, pickle.UnpicklingError, BrokenPipeError):
-        sink = Sink(pickle.load(orders))
+        writer = DiskWriter(pickle.load(orders))
         try:
             while True:
-                os.write(sys.stdout.fileno(), pickle.dumps(sink.take(*pickle.load(orders))))
+                os.write(sys.stdout.fileno(), pickle.dumps(writer.write(*pickle.load(orders))))
         finally:
-            sink.close()
+            writer.close()
 
 
 if __name__ == "__main__":

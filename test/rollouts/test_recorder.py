@@ -11,9 +11,9 @@ import pytest
 from decision_node.core.inputs import Frame
 from decision_node.data.bags.bag import open_bag
 from decision_node.data.rollout import read_entries
-from decision_node.rollouts.orders import Begin, Declare, DiskLimits, Message, Step
+from decision_node.rollouts.orders import AddEntry, Begin, Declare, DiskLimits, Message
 from decision_node.rollouts.recorder import BATCH_BYTES, MAX_QUEUED_BYTES, Recorder
-from decision_node.rollouts.recorder_process import Sink
+from decision_node.rollouts.recorder_process import DiskWriter
 from test.support.rollouts import START_NS, ScriptedRollout
 from test.support.waiting import until
 
@@ -31,8 +31,8 @@ def script(tmp_path):
 def test_quota_full_of_labelled_data_stops_recording_and_counts_the_loss(tmp_path, script):
     with ScriptedRollout(tmp_path / "full") as labelled:
         labelled.label(0, True)
-    sink = Sink(DiskLimits(tmp_path / "full", rotate_bytes=100, quota_bytes=400))
-    status = sink.take([Begin(script.writer.header, ()), Step(script.tick(0), None)])
+    writer = DiskWriter(DiskLimits(tmp_path / "full", rotate_bytes=100, quota_bytes=400))
+    status = writer.write([Begin(script.writer.header, ()), AddEntry(script.tick(0), None)])
     assert (status.rollout_id, status.lost_entries) == (None, 1)
     assert "labelled rollouts fill the quota" in status.problem
 
@@ -43,16 +43,16 @@ def test_really_full_disk_ends_the_rollout_whole_and_recording_resumes(tmp_path,
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=70m", "tmpfs", disk]).returncode:
         pytest.skip("needs the right to mount a small disk")
     try:
-        sink, header = Sink(DiskLimits(disk, 10**8, 10**9)), script.writer.header
-        assert not sink.take([Begin(header, (TOPIC,)), Step(script.tick(0), None)]).problem
-        status = sink.take([Message("/score", START_NS, os.urandom(8 << 20))])
+        writer, header = DiskWriter(DiskLimits(disk, 10**8, 10**9)), script.writer.header
+        assert not writer.write([Begin(header, (TOPIC,)), AddEntry(script.tick(0), None)]).problem
+        status = writer.write([Message("/score", START_NS, os.urandom(8 << 20))])
         assert "the disk is full" in status.problem
         (rollout,) = disk.iterdir()
         assert (rollout / "metadata.yaml").exists()
-        assert sink.take([Begin(header, ()), Step(script.tick(1), None)]).lost_entries == 1
+        assert writer.write([Begin(header, ()), AddEntry(script.tick(1), None)]).lost_entries == 1
         shutil.rmtree(rollout)
-        assert not sink.take([Begin(dataclasses.replace(header, id="0" * 32), ())]).problem
-        sink.close()
+        assert not writer.write([Begin(dataclasses.replace(header, id="0" * 32), ())]).problem
+        writer.close()
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
 
@@ -109,19 +109,21 @@ def image_times_s(parent):
 
 def record_clips(parent, script, stop_s, rotation_s, jump_s=0, after=CAMERA):
     """An image every second for 20 s, with clips of 3 s and a sighting from ``stop_s`` on."""
-    sink = Sink(DiskLimits(parent, 10**9, 10**10))
+    writer = DiskWriter(DiskLimits(parent, 10**9, 10**10))
     header = dataclasses.replace(script.writer.header, clip_s=3)
-    sink.take([Begin(header, (TOPIC, CAMERA))])
+    writer.write([Begin(header, (TOPIC, CAMERA))])
     for second in range(1, 20):
         time_s = second + jump_s * (second >= rotation_s)
         if second == rotation_s:
             start = {"start_ns": script.ns(time_s), "wall_start_ns": script.ns(second)}
             header = dataclasses.replace(header, id="1" * 32, **start)
-            sink.take([Begin(header, (TOPIC, after), jump_ns=jump_s * 10**9)])
+            writer.write([Begin(header, (TOPIC, after), jump_ns=jump_s * 10**9)])
         entry = script.step(Frame, second, "front", None, float(second >= stop_s), lose=True)
         entry = entry._replace(input=entry.input._replace(ros_ns=script.ns(time_s)))
-        status = sink.take([Message("/camera", script.ns(time_s), bytes(100)), Step(entry, None)])
-    sink.close()
+        status = writer.write(
+            [Message("/camera", script.ns(time_s), bytes(100)), AddEntry(entry, None)]
+        )
+    writer.close()
     return status
 
 
@@ -155,10 +157,10 @@ def test_images_that_a_clip_could_not_hold_are_counted(
 
 
 def test_a_large_latched_message_does_not_fill_each_new_rollout(tmp_path, script):
-    sink = Sink(DiskLimits(tmp_path / "out", 10_000, 10**9))
+    writer = DiskWriter(DiskLimits(tmp_path / "out", 10_000, 10**9))
     latched = (Message("/score", START_NS - 1, os.urandom(100_000)),)
-    status = sink.take([Begin(script.writer.header, (TOPIC,), latched)])
-    sink.close()
+    status = writer.write([Begin(script.writer.header, (TOPIC,), latched)])
+    writer.close()
     assert status.rollout_bytes < 10_000 < 100_000 < status.total_bytes
 
 
