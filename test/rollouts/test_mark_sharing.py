@@ -6,7 +6,13 @@ import pytest
 
 from decision_node.core.inputs import Action, Frame
 from decision_node.labels.marks import staged_intervals
-from decision_node.rollouts.folder import MARKS_FILE, append_mark, make_room
+from decision_node.rollouts.folder import (
+    MARKS_FILE,
+    SharedMark,
+    append_mark,
+    decode_mark,
+    make_room,
+)
 from decision_node.rollouts.mark_sharing import MarkSharing
 from test.support.cli import run
 from test.support.policies import make_policy
@@ -108,3 +114,10 @@ def test_a_late_mark_reaches_a_cached_rollout_and_a_damaged_one_is_reported(tmp_
     (first / MARKS_FILE).write_text(line + line[:20])
     assert run("monitor", first, "--json").json["false_stops"] == 1
     assert "1 mark(s) are lost" in load(first, policy=None).notes[0]
+
+
+def test_a_mark_is_stored_as_it_was_released(tmp_path):
+    line = b'{"rollout_id": "ab", "time_ns": -5, "action": "mark_staged", "moved": true}\n'
+    append_mark(tmp_path, mark := SharedMark("ab", -5, STAGED, moved=True))
+    assert ((tmp_path / MARKS_FILE).read_bytes(), decode_mark(line)) == (line, mark)
+    assert [decode_mark(line.replace(key, b"x")) for key in (b"moved", b"action")] == [None, None]
