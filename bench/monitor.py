@@ -20,6 +20,7 @@ import time
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
@@ -101,9 +102,9 @@ def write_rollout(parent: Path, index: int) -> None:
     writer.close()
 
 
-def monitor(data: Path, recordings: int, cache_folder: Path) -> tuple[float, float]:
-    """The command's seconds and peak megabytes."""
-    command = [sys.executable, "-m", "decision_node", "monitor", str(data), "--json"]
+def run(cache_folder: Path, *arguments: str | Path) -> tuple[Any, float, float]:
+    """A command's result, its seconds and its peak megabytes."""
+    command = [sys.executable, "-m", "decision_node", *map(str, arguments), "--json"]
     environment = {**os.environ, "DECISION_NODE_CACHE": str(cache_folder)}
     with tempfile.TemporaryFile() as output:
         began_s, peak = time.perf_counter(), 0
@@ -117,10 +118,14 @@ def monitor(data: Path, recordings: int, cache_folder: Path) -> tuple[float, flo
         if child.returncode:
             raise subprocess.CalledProcessError(child.returncode, command)
         output.seek(0)
-        result = json.load(output)
+        return json.load(output), elapsed_s, peak / 1e6
+
+
+def monitor(data: Path, recordings: int, cache_folder: Path) -> tuple[float, float]:
+    result, elapsed_s, peak_mb = run(cache_folder, "monitor", data)
     assert result["frames"] == recordings * FRAMES
     assert result["false_stops"] and result["places"] and result["image_regions"]
-    return elapsed_s, peak / 1e6
+    return elapsed_s, peak_mb
 
 
 def main() -> None:

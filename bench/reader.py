@@ -1,4 +1,4 @@
-"""The score reader against deserialising, on Detection2DArray.
+"""The reader and the scene, as the node runs them, against deserialising, on Detection2DArray.
 
 Each message has 1, 20 or 100 detections with random scores, two thirds of them people, and all
 outside the zone, which is the reader's slowest case. The contenders take turns, and each figure
@@ -32,7 +32,9 @@ def message_with(count: int, rng: random.Random) -> bytes:
         result = ObjectHypothesisWithPose()
         result.hypothesis.class_id = rng.choice(["person", "person", "car"])
         result.hypothesis.score = rng.random()
-        message.detections.append(Detection2D(results=[result]))
+        detection = Detection2D(results=[result])
+        detection.bbox.size_x, detection.bbox.size_y = 50.0, 200.0
+        message.detections.append(detection)
     return bytes(serialize_message(message))
 
 
@@ -54,9 +56,10 @@ def main() -> None:
     store = get_typestore(Stores.EMPTY)
     store.register(get_types_from_msg(definition_of(layout.name), layout.name))
     people = partial(Reading, "/detections", layout.name, ("person",))
+    lean = partial(compile_reader, layout=layout, whole=False)
     contenders: dict[str, Callable[[bytes], object]] = {
-        "reader, class": compile_reader(people(), layout).read,
-        "reader, class and zone": compile_reader(people(Zone((940, 980), None, 162)), layout).read,
+        "reader, class": lean(people()).read,
+        "reader, class and zone": lean(people(Zone((940, 980), None, 162))).read,
         "rosbags": partial(store.deserialize_cdr, typename=layout.name),
         "rclpy": partial(deserialize_message, message_type=Detection2DArray),
     }

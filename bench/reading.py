@@ -6,7 +6,8 @@ label, as sqlite3 and as MCAP. All times are CPU time in one process, the best o
 - Speed: rosbags opens the bag and deserialises the detections, and does nothing with them.
   Against that stands the whole of ``load_dataset`` without its cache: hashing the files, reading
   class, zone and score, and labelling each frame.
-- Cache: ``load_dataset`` on 20 one-minute bags with an empty cache, then with a full one.
+- Cache: ``load_dataset`` on 20 one-minute bags with an empty cache, then with a full one and
+  another zone.
 - Memory: the peak of a new process that loads a bag with raw images, and one with ten times more.
 """
 
@@ -114,6 +115,13 @@ def peak_mb(path: Path, options: DataOptions) -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
+def policy_for(folder: Path, zone: Zone) -> Path:
+    path = folder / f"policy_{hash(zone)}.yaml"
+    reading = Reading("/detections", DETECTIONS, ("person",), zone)
+    save_policy(Policy({"front": Source(reading, 0.5)}), path)
+    return path
+
+
 def measure_speed(figures: Figures, folder: Path, options: DataOptions) -> None:
     for storage in STORAGES:
         bag = write_bag(folder / storage, storage, FRAMES)
@@ -129,10 +137,11 @@ def measure_cache(figures: Figures, folder: Path, options: DataOptions) -> None:
     os.environ["DECISION_NODE_CACHE"] = cache = str(folder / "cache")
     load = partial(load_dataset, bags, replace(options, cache=True))
     first_s = best_s(load, before=partial(shutil.rmtree, cache, ignore_errors=True))
-    second_s = best_s(load)
+    other = policy_for(folder, Zone(x_px=(100, 300), min_height_px=50))
+    second_s = best_s(partial(load_dataset, bags, replace(options, policy=other, cache=True)))
     figures.note(f"{FLEET} bags, first read", first_s * 1e3, "ms")
-    figures.note(f"{FLEET} bags, second read", second_s * 1e3, "ms")
-    figures.at_least("second read faster", first_s / second_s, 10)
+    figures.note(f"{FLEET} bags, another zone", second_s * 1e3, "ms")
+    figures.at_least("another zone faster", first_s / second_s, 20)
 
 
 def measure_memory(figures: Figures, folder: Path, options: DataOptions) -> None:
@@ -152,9 +161,8 @@ def main() -> None:
     figures = Figures("Reading recordings")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        reading = Reading("/detections", DETECTIONS, ("person",), Zone(x_px=(200, 440)))
-        save_policy(Policy({"front": Source(reading, 0.5)}), folder / "policy.yaml")
-        options = DataOptions(folder / "policy.yaml", "/hazard", jobs=1, cache=False)
+        policy = policy_for(folder, Zone(x_px=(200, 440)))
+        options = DataOptions(policy, "/hazard", jobs=1, cache=False)
         for measure in (measure_speed, measure_cache, measure_memory):
             measure(figures, folder, options)
     figures.finish()

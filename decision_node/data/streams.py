@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-import struct
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
+from struct import Struct
 from typing import Any, TypeVar
 
 import numpy as np
@@ -142,9 +142,10 @@ class DetectionLog(Stream):
     def _flush(self) -> None:
         if self._rows:
             columns, count = list(zip(*self._rows, strict=False)), len(self._rows)
+            pack = Struct(f"{count}d").pack  # Much quicker than an array's own extend.
             for index, kept in self._columns.items():
-                kept.frombytes(struct.pack(f"{count}d", *columns[index]))
-            self._class.extend(map(self._classes.__getitem__, columns[1]))
+                kept.frombytes(pack(*columns[index]))
+            self._class.fromlist(list(map(self._classes.__getitem__, columns[1])))
             self._rows.clear()
 
 

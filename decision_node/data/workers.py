@@ -51,7 +51,7 @@ def extract_all(
                 yield found
                 continue
             if executor and not job.cached_key:
-                for path in islice(unsent, 4 * workers - len(sent)):
+                for path in islice(unsent, 2 * workers - len(sent)):
                     sent.append(executor.submit(_read, path.absolute(), _anywhere(request), cache))
                 outcome, key = _wait(sent.popleft(), job.path)
             else:

@@ -29,8 +29,8 @@ def class_key(name: str | int) -> str:
     return str(class_name(word) if number is None else number).lower()
 
 
-class Classes(dict[Class | tuple[Class, Class], ObjectClass]):
-    """What a message holds as its class, or as its class and its number, judged once.
+class Classes:
+    """Judges a class, or a class with its number, once; the reader then finds it in ``known``.
 
     A policy of names can never match a detector of numbers, nor the reverse. Either would leave
     the robot blind, so such a message is invalid. For the same reason, names match in any case.
@@ -43,6 +43,7 @@ class Classes(dict[Class | tuple[Class, Class], ObjectClass]):
         self._names = {word for word in words if _as_number(word) is None}
         self._numbers = {_as_number(word) for word in words} - {None}
         self._has_number, self._has_id = has_number, has_id
+        self.known: dict[Class | tuple[Class, Class], ObjectClass] = {}
         if listed and not (has_text or has_number):
             raise InputError(
                 "classes are listed, but none is read; remove them or set fields.class"
@@ -52,14 +53,14 @@ class Classes(dict[Class | tuple[Class, Class], ObjectClass]):
                 f"classes arrive as numbers, so {listed[0]!r} can never match; list its number"
             )
 
-    def __missing__(self, sent: Class | tuple[Class, Class]) -> ObjectClass:
+    def judge(self, sent: Class | tuple[Class, Class]) -> ObjectClass:
         values = sent if isinstance(sent, tuple) else (sent,)
         number = values[-1] if self._has_id else None
         assert not isinstance(number, bytes)
         listed = not (self._names or self._numbers) or any(map(self._is_listed, values))
         found = ObjectClass(class_name(values[0]), number, listed)
-        if len(self) < _MAX_REMEMBERED and len(str(sent)) < _MAX_REMEMBERED_BYTES:
-            self[sent] = found
+        if len(self.known) < _MAX_REMEMBERED and len(str(sent)) < _MAX_REMEMBERED_BYTES:
+            self.known[sent] = found
         return found
 
     def _is_listed(self, value: Class) -> bool:

@@ -90,11 +90,20 @@ class _Planner:
             self._pair_by_index(check, add)
         elif scored == {self._detection} or not placed:
             self.plan.at_end(self._scopes["score"], check, add)
-        else:  # A detection's place may follow its hypotheses, which wait for it.
-            self.plan.at_start(self._detection, "waiting = []")
-            self.plan.at_end(self._scopes["score"], check, f"waiting.append(({hypothesis}))")
-            add = f"for score, kind in waiting: rows.append((score, kind, {place}))"
-            self.plan.at_end(self._detection, add)
+        else:
+            # A detection's place may follow its hypotheses, which wait for it. Most have only
+            # one, so the last waits in variables, which is quicker than in a list.
+            plan = self.plan
+            plan.at_start((), "score, earlier = None, []")
+            put_aside = "if score is not None: earlier.append((score, kind))"
+            plan.at_end(self._scopes["score"], check, put_aside, f"score, kind = {hypothesis}")
+            plan.at_end(
+                self._detection,
+                "if earlier:",
+                f"    for each in earlier: rows.append((*each, {place}))",
+                "    earlier.clear()",
+                f"if score is not None: rows.append((score, kind, {place})); score = None",
+            )
 
     def _pair_by_index(self, *lines: str) -> None:
         """For values in lists of their own: collect them, and run ``lines`` for each index."""
@@ -136,10 +145,10 @@ class _Planner:
         values = [self.variables[key] for key in _CLASS_KEYS if key in self.variables]
         has_text = "class" in self._paths and self._paths["class"].kind is Kind.TEXT
         numbered = "class_id" in self.variables
-        self.plan.names["classes"] = Classes(
-            reading.classes or (), has_text, len(values) > has_text, numbered
-        )
-        return f"classes[{', '.join(values)}]" if values else "any_class"
+        classes = Classes(reading.classes or (), has_text, len(values) > has_text, numbered)
+        self.plan.names.update(known=classes.known.get, judge=classes.judge)
+        sent = f"({', '.join(values)})"
+        return f"known({sent}) or judge({sent})" if values else "any_class"
 
 
 def _blank(key: str) -> str:
