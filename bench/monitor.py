@@ -79,7 +79,7 @@ def write_rollout(parent: Path, index: int) -> None:
     rng = random.Random(index)
     start_ns = (1_760_000_000 + index * 2500) * NS_PER_S
     machine, stage = Machine(POLICY), OutputStage()
-    state = machine.snapshot(), dataclasses.asdict(stage)
+    state = machine.snapshot(), stage.snapshot()
     robot, tags = f"robot{index % ROBOTS}", {"site": f"site{index % 5}"}
     header = Header(f"{index:08x}", robot, start_ns, start_ns, 0, POLICY, *state, tags=tags)
     writer = RolloutWriter(parent, header)

@@ -45,15 +45,15 @@ class Alignment:
 def align(bag: Bag, streams: Iterable[tuple[str, Stream]]) -> Alignment:
     """The bag's own log times if the stamps share them; else simulation time, through /clock."""
     frames = [(topic, *stream.frames()[:2]) for topic, stream in streams]
-    timeline = Alignment(bag.span_ns[0])
-    if not (problem := _mismatch(timeline, frames)):
+    alignment = Alignment(bag.span_ns[0])
+    if not (problem := _mismatch(alignment, frames)):
         ahead = any(
             (stamp_ns > log_ns + FUTURE_TOLERANCE_NS).any() for _, log_ns, stamp_ns in frames
         )
         if ahead and CLOCK_TOPIC in bag.topics and (clock := _read_clock(bag)):
             step_ns = int(np.median(np.diff(clock.sim_ns[1:-1])))
-            return Alignment(timeline.start_ns, clock_step_ns=min(step_ns, STANDSTILL_NS))
-        return timeline
+            return Alignment(alignment.start_ns, clock_step_ns=min(step_ns, STANDSTILL_NS))
+        return alignment
     for topic, _, stamp_ns in frames:
         if len(stamp_ns) and not stamp_ns.any():
             raise InputError(f"{bag.path}: every stamp on {topic} is 0; have its node fill them in")
@@ -62,18 +62,18 @@ def align(bag: Bag, streams: Iterable[tuple[str, Stream]]) -> Alignment:
             f"{bag.path}: {problem}, as with simulation time, and there is no /clock to align "
             "them; record /clock too, or record with --use-sim-time"
         )
-    timeline = Alignment(int(clock.sim_ns[0]), clock)
-    if problem := _mismatch(timeline, frames):
+    alignment = Alignment(int(clock.sim_ns[0]), clock)
+    if problem := _mismatch(alignment, frames):
         raise InputError(f"{bag.path}: {problem}, also by /clock; set use_sim_time on every node")
-    return timeline
+    return alignment
 
 
-def _mismatch(timeline: Alignment, frames: Iterable[tuple[str, Ints, Ints]]) -> str | None:
+def _mismatch(alignment: Alignment, frames: Iterable[tuple[str, Ints, Ints]]) -> str | None:
     """Names a topic none of whose stamps is near its time of arrival."""
     for topic, log_ns, stamp_ns in frames:
         stamped = stamp_ns != NO_STAMP
         if stamped.any():
-            age_ns = timeline.since_start(log_ns[stamped]) + timeline.start_ns - stamp_ns[stamped]
+            age_ns = alignment.since_start(log_ns[stamped]) + alignment.start_ns - stamp_ns[stamped]
             if (least_ns := np.abs(age_ns).min()) > OTHER_TIME_BASE_NS:
                 return f"stamps on {topic} lie {least_ns / NS_PER_S:,.0f} s from the receive times"
     return None

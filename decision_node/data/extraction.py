@@ -20,7 +20,7 @@ from decision_node.data import source_frames
 from decision_node.data.alignment import Alignment, align
 from decision_node.data.bag_topics import Subscriptions
 from decision_node.data.bags.bag import Bag, open_bag
-from decision_node.data.rollout import History, JournalFrame, read_entries, read_header
+from decision_node.data.rollout import History, read_history
 from decision_node.data.streams import DetectionLog, Stream, Values
 from decision_node.errors import InputError
 from decision_node.messages.checks import Habits
@@ -124,7 +124,8 @@ class _Extractor:
         self._request = request
         self._notes: list[str] = []
         self._unlike_messages = False
-        self._history = _read_history(bag)
+        """The journal has other frames than its own policy would find in the messages."""
+        self._history = read_history(bag)
         self._topics = Subscriptions(bag, self._history.header.topics if self._history else {})
         if request.sources is not None:
             self._sources = request.sources
@@ -146,13 +147,13 @@ class _Extractor:
         self._topics.read()
 
         if history:
-            timeline = Alignment(history.header.start_ns)
+            alignment = Alignment(history.header.start_ns)
         else:
-            timeline = align(bag, (item for found in streams.values() for item in found.items()))
-        duration_ns = max(int(timeline.since_start(np.array(bag.span_ns))[1]), 0)
-        frames = {source.name: self._frames(source, streams, timeline) for source in self._sources}
+            alignment = align(bag, (item for found in streams.values() for item in found.items()))
+        duration_ns = max(int(alignment.since_start(np.array(bag.span_ns))[1]), 0)
+        frames = {source.name: self._frames(source, streams, alignment) for source in self._sources}
         end_ns = _labels_end_ns(frames.values(), duration_ns)
-        labels = self._labels(hazard, timeline, end_ns) if hazard else Labels.none()
+        labels = self._labels(hazard, alignment, end_ns) if hazard else Labels.none()
         recording = Recording(
             bag.name,
             bag.path,
@@ -160,13 +161,13 @@ class _Extractor:
             {name: _labelled(source, labels) for name, source in frames.items()},
             labels,
             duration_ns,
-            timeline.start_ns,
+            alignment.start_ns,
             bag.span_ns[0] if bag.span_ns[0] > YEAR_2000_NS else None,
-            odometry=_odometry(odometry, timeline) if odometry else None,
+            odometry=_odometry(odometry, alignment) if odometry else None,
             topics=self._topics.renamed,
-            clock=timeline.clock,
+            clock=alignment.clock,
             detections={
-                reading: stream.detections(timeline.since_start, timeline.start_ns)
+                reading: stream.detections(alignment.since_start, alignment.start_ns)
                 for reading, found in streams.items()
                 for stream in found.values()
                 if isinstance(stream, DetectionLog)
@@ -213,7 +214,7 @@ class _Extractor:
         if not self._request.label_topic:
             return None
         name = self._topics.require(self._request.label_topic, LABEL_TYPE)
-        return self._topics.values(name, {"data": "B"})
+        return self._topics.values(name, {"data": "?"})
 
     def _subscribe_odometry(self) -> Values | None:
         names = [name for name, topic in self._bag.topics.items() if topic.type == ODOMETRY_TYPE]
@@ -226,19 +227,19 @@ class _Extractor:
         self,
         source: SourceRequest,
         streams: Mapping[Reading, Mapping[str, Stream]],
-        timeline: Alignment,
+        alignment: Alignment,
     ) -> Frames:
         own = streams.get(source.reading, {})
         problem = next((stream.first_problem for stream in own.values()), "")
         if self._history and (names := self._recorded_as(source)):
-            journalled = _one_at_a_time([self._history.frames[name] for name in names])
-            frames = source_frames.from_journalled_messages(journalled, own, timeline.start_ns)
+            journalled = self._history.frames_of(names)
+            frames = source_frames.from_journalled_messages(journalled, own, alignment.start_ns)
         else:
-            frames = source_frames.from_messages(own.values(), timeline)
+            frames = source_frames.from_messages(own.values(), alignment)
         if self._history and self._request.sources is None:
             read, problem = frames, ""
             frames = source_frames.from_journal(
-                self._history.frames[source.name], timeline.start_ns
+                self._history.frames[source.name], alignment.start_ns
             )
             if source.reading in streams and source_frames.alike(frames, read):
                 frames = read
@@ -247,7 +248,7 @@ class _Extractor:
         self._check(source, frames, problem)
         if not source.second_detector:
             return frames
-        second = source_frames.from_messages(streams[source.second_detector].values(), timeline)
+        second = source_frames.from_messages(streams[source.second_detector].values(), alignment)
         frames = source_frames.with_second_detector(frames, second)
         if frames.verifier_score is None or np.isnan(frames.verifier_score).all():
             topic = source.second_detector.topic
@@ -282,7 +283,7 @@ class _Extractor:
         }
         return sorted(names, key=lambda name: (name != source.name, name))
 
-    def _labels(self, hazard: Values, timeline: Alignment, end_ns: int) -> Labels:
+    def _labels(self, hazard: Values, alignment: Alignment, end_ns: int) -> Labels:
         """Each value holds until the next, and the last one to the end."""
         topic = self._request.label_topic
         if hazard.invalid:
@@ -291,9 +292,9 @@ class _Extractor:
             self._notes.append(f"{topic} has no messages, so it labels nothing")
             return Labels.none()
         log_ns, value = hazard.columns()
-        time_ns = timeline.since_start(log_ns)
+        time_ns = alignment.since_start(log_ns)
         last_at_its_time = np.append(np.diff(time_ns) > 0, True)
-        time_ns, value = time_ns[last_at_its_time], value[last_at_its_time] > 0
+        time_ns, value = time_ns[last_at_its_time], value[last_at_its_time]
         changes = np.append(True, value[1:] != value[:-1])
         start_ns = time_ns[changes]
         return Labels.complete(start_ns, np.append(start_ns[1:], end_ns), value[changes])
@@ -331,30 +332,6 @@ def readings_of(policy: Policy) -> dict[str, Reading]:
     return {name: source.reading for name, source in policy.sources.items()}
 
 
-def _read_history(bag: Bag) -> History | None:
-    if (header := read_header(bag)) is None:
-        return None
-    try:
-        history = History(header)
-        for entry in read_entries(bag):
-            history.add(entry)
-    except (LookupError, TypeError) as error:
-        raise InputError(
-            f"{bag.path}: its journal is damaged ({error!r}); copy it again"
-        ) from error
-    return history
-
-
-def _one_at_a_time(sources: list[list[JournalFrame]]) -> list[JournalFrame]:
-    """The first source's frames, and the others' only from before or after it was in use."""
-    frames: list[JournalFrame] = []
-    for other in sources:
-        first_ns, last_ns = (frames[0].arrival_ns, frames[-1].arrival_ns) if frames else (-1, -1)
-        before = [frame for frame in other if frame.arrival_ns < first_ns]
-        frames = before + frames + [frame for frame in other if frame.arrival_ns > last_ns]
-    return frames
-
-
 def _labels_end_ns(sources: Iterable[Frames], duration_ns: int) -> int:
     """Just past the last frame, whose stamp may run a little ahead of the recorder's clock."""
     stamps_ns = np.concatenate([s.stamp_ns for s in sources if s.stamp_ns is not None])
@@ -367,11 +344,11 @@ def _labelled(frames: Frames, labels: Labels) -> Frames:
     return replace(frames, label=labels.at(frames.stamp_ns)[0])
 
 
-def _odometry(values: Values, timeline: Alignment) -> Odometry | None:
+def _odometry(values: Values, alignment: Alignment) -> Odometry | None:
     log_ns, stamp_ns, qx, qy, qz, qw, *planar = values.columns()
     kept = np.all([np.isfinite(column) for column in planar[:4]], axis=0)
     with np.errstate(all="ignore"):
         yaw_rad = np.arctan2(2 * (qw * qz + qx * qy), qw**2 + qx**2 - qy**2 - qz**2)
-    times_ns = timeline.since_start(log_ns), stamp_ns - timeline.start_ns
+    times_ns = alignment.since_start(log_ns), stamp_ns - alignment.start_ns
     columns: list[Any] = [*times_ns, *planar[:2], yaw_rad, *planar[2:]]
     return Odometry(*(column[kept] for column in columns)) if kept.any() else None

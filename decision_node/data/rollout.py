@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from decision_node.core.decision import Cause
@@ -21,6 +21,7 @@ from decision_node.rollouts.journal import (
     Header,
     decode_entry,
     decode_header,
+    reading_journal,
 )
 
 
@@ -47,6 +48,16 @@ def read_entries(bag: Bag) -> Iterator[Entry]:
             entry = entry._replace(lost=entry.number - expected)
         expected = entry.number + 1
         yield entry
+
+
+def read_history(bag: Bag) -> History | None:
+    if (header := read_header(bag)) is None:
+        return None
+    with reading_journal(str(bag.path)):
+        history = History(header)
+        for entry in read_entries(bag):
+            history.add(entry)
+    return history
 
 
 @dataclass(slots=True)
@@ -105,6 +116,17 @@ class History:
         )
         self._stops.note(time_ns, decision, self._policy_id)
         self._decision = entry.decision
+
+    def frames_of(self, sources: Sequence[str]) -> list[JournalFrame]:
+        """The first source's frames, and the others' only from before or after it was in use."""
+        frames: list[JournalFrame] = []
+        for other in (self.frames[name] for name in sources):
+            first_ns, last_ns = (
+                (frames[0].arrival_ns, frames[-1].arrival_ns) if frames else (-1, -1)
+            )
+            before = [frame for frame in other if frame.arrival_ns < first_ns]
+            frames = before + frames + [frame for frame in other if frame.arrival_ns > last_ns]
+        return frames
 
     def rollout(self, duration_ns: int) -> Rollout:
         return Rollout(

@@ -20,17 +20,17 @@ from decision_node.messages.sharing import POOL_NS, SHARED_NS, Pool
 from decision_node.recording import Flags, Floats, Frames, Ints, Label
 
 
-def from_messages(streams: Collection[Stream], timeline: Alignment) -> Frames:
+def from_messages(streams: Collection[Stream], alignment: Alignment) -> Frames:
     """A frame arrives when its message was logged."""
     nothing = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
     parts = [stream.frames() for stream in streams]
     log_ns, stamp_ns, score = map(np.concatenate, zip(nothing, *parts, strict=True))
     order = np.argsort(log_ns, kind="stable")
     # A rollout opens with latched messages, logged before its start. They did not arrive in it.
-    order = order[timeline.since_start(log_ns[order]) >= 0]
+    order = order[alignment.since_start(log_ns[order]) >= 0]
     log_ns, stamp_ns, score = log_ns[order], stamp_ns[order], score[order]
-    arrival_ns = timeline.arrivals(log_ns, stamp_ns)
-    stamp_ns = np.where(stamp_ns == NO_STAMP, arrival_ns, stamp_ns - timeline.start_ns)
+    arrival_ns = alignment.arrivals(log_ns, stamp_ns)
+    stamp_ns = np.where(stamp_ns == NO_STAMP, arrival_ns, stamp_ns - alignment.start_ns)
     counted = np.repeat([s.counted for s in streams], [len(part[0]) for part in parts])[order]
     indices = [
         np.arange(len(part[0])) if isinstance(stream, DetectionLog) else np.full(len(part[0]), -1)

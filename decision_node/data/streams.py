@@ -1,12 +1,12 @@
-"""Collectors that keep a few numbers from each message, so one pass serves every topic."""
+"""Collectors that keep what matters of each message, so one pass serves every topic."""
 
 from __future__ import annotations
 
 import math
+import struct
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
-from struct import Struct
 from typing import Any, TypeVar
 
 import numpy as np
@@ -142,7 +142,7 @@ class DetectionLog(Stream):
     def _flush(self) -> None:
         if self._rows:
             columns, count = list(zip(*self._rows, strict=False)), len(self._rows)
-            pack = Struct(f"{count}d").pack  # Much quicker than an array's own extend.
+            pack = struct.Struct(f"{count}d").pack  # Much quicker than an array's own extend.
             for index, kept in self._columns.items():
                 kept.frombytes(pack(*columns[index]))
             self._class.fromlist(list(map(self._classes.__getitem__, columns[1])))
@@ -164,10 +164,10 @@ class Values:
     """Some fields of one topic's messages, at most one message in each ``period_ns``."""
 
     def __init__(self, layout: Layout, ros1: bool, types: Mapping[str, str], period_ns: int = 0):
-        """``types`` has the ``array`` type code for each field's path."""
+        """``types`` has the ``struct`` code for each field's path."""
         self._read = compile_fields(layout, list(types), ros1)
-        self._period_ns = period_ns
-        self._columns: list[array[Any]] = [array(code) for code in types.values()]
+        self._period_ns, self._codes = period_ns, list(types.values())
+        self._pack, self._rows = struct.Struct(f"={''.join(self._codes)}").pack, bytearray()
         self.log_ns = array("q")
         self.invalid = 0
 
@@ -175,15 +175,16 @@ class Values:
         if self.log_ns and abs(log_ns - self.log_ns[-1]) < self._period_ns:
             return
         try:
-            row = self._read(data)
-        except InvalidMessage:
+            self._rows += self._pack(*self._read(data))
+            self.log_ns.append(log_ns)
+        except (InvalidMessage, struct.error):
             self.invalid += 1
-            return
-        self.log_ns.append(log_ns)
-        for column, value in zip(self._columns, row, strict=False):
-            column.append(value)
 
     def columns(self) -> list[NDArray[Any]]:
         """The log times in order, and then each field."""
         order = np.argsort(self.log_ns, kind="stable")
-        return [np.asarray(column)[order] for column in (self.log_ns, *self._columns)]
+        rows = np.frombuffer(self._rows, [("", code) for code in self._codes])
+        return [
+            np.take(self.log_ns, order),
+            *(rows[name][order] for name in rows.dtype.names or ()),
+        ]
