@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import getpass
 import os
 import sys
@@ -57,32 +56,30 @@ def command(
 
     Labels go into NAME.labels.csv beside each recording, where the other commands find them.
     """
-    from decision_node.reports.review import review_assets
     from decision_node.reports.terminal import say
-    from decision_node.review.api import Api
+    from decision_node.review.api import ReviewApi
     from decision_node.review.camera import PictureReader, check_image_topic
-    from decision_node.review.server import ReviewServer
-    from decision_node.review.session import ReviewSession, read_definition
+    from decision_node.review.server import ReviewServer, read_definition, render_page
+    from decision_node.review.session import ReviewSession
     from decision_node.stats.certificate import units_needed
 
     by = _labeller(by)
-    options = data_options(arguments)
     # Labels say what was there, whichever detector was looking.
-    options = dataclasses.replace(options, merge_labels=False, mix_detectors=True)
+    options = data_options({**arguments, "merge_labels": False, "mix_detectors": True})
     dataset = load(data, options)
     if image_topic:
         check_image_topic(image_topic, dataset.recordings)
     promise = f"recall {min_recall:g} at confidence {confidence_level:g}"
-    assets = review_assets(by, read_definition(definition, dataset.recordings), promise)
-    sitting = ReviewSession(dataset, options, by, seed)
+    page = render_page(by, read_definition(definition, dataset.recordings), promise)
+    session = ReviewSession(dataset, options, by, seed)
     camera = PictureReader(dataset.policy, image_topic, options.msg_path)
-    api = Api(sitting, camera, units_needed(min_recall, 1 - confidence_level))
-    with ReviewServer(api, assets, port) as server, contextlib.suppress(KeyboardInterrupt):
+    api = ReviewApi(session, camera, units_needed(min_recall, 1 - confidence_level))
+    with ReviewServer(api, page, port) as server, contextlib.suppress(KeyboardInterrupt):
         say(f"Labelling as {by} at {server.url} (Ctrl-C ends it; every label is saved at once)")
         if browser and _on_a_desktop():
             webbrowser.open(server.url)
         server.serve_forever()
-    say(f"You have answered {len(sitting.answers):,} case(s).")
+    say(f"You have answered {len(session.answers):,} case(s).")
 
 
 def _labeller(by: str | None) -> str:

@@ -1,1 +1,1 @@
-"""Label files, and the one timeline that they add up to."""
+"""Label files, and the labels that they add up to."""

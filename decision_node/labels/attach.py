@@ -9,77 +9,12 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from decision_node.core.inputs import Action
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError, suggest
-from decision_node.labels.label_file import (
-    SUFFIX,
-    Interval,
-    label_path,
-    read_intervals,
-    spelling,
-)
-from decision_node.labels.marks import mark_times_ns, marked_stop, with_shared_marks
-from decision_node.labels.merge import Evidence, merge_labels
-from decision_node.labels.votes import SILENT, Agreement, pair_agreements
-from decision_node.recording import DataOptions, Label, Recording
-from decision_node.rollouts.folder import MARKS_FILE
-
-
-class Findings:
-    def __init__(self) -> None:
-        self.agreements: dict[tuple[str, str], Agreement] = defaultdict(Agreement)
-        self._disputed_s = self._overruled_s = self._unsure_s = 0.0
-        self._picked = self._fair = False
-        self._waiting = 0
-        self._idle_marks: list[str] = []
-
-    def add(self, evidence: Evidence) -> None:
-        recording, line, own = evidence.recording, evidence.timeline, evidence.own
-        for pair, agreement in pair_agreements([(line, evidence.people)]).items():
-            self.agreements[pair] += agreement
-        self._disputed_s += evidence.seconds(evidence.disputed)
-        self._overruled_s += evidence.seconds((own != SILENT) & (own != evidence.reference))
-        unsure = (evidence.said == Label.UNLABELLED) & ~evidence.disputed
-        self._unsure_s += evidence.seconds(unsure & evidence.unbiased)
-        self._picked |= any(not row.sampling.unbiased for row in evidence.rows)
-        self._fair |= bool(evidence.unbiased.any())
-        self._waiting += sum(not evidence.unbiased[line.pieces(w)].any() for w in evidence.walk_ins)
-        self._idle_marks += [
-            f"{recording.name} at {time_ns / NS_PER_S:.1f} s"
-            for time_ns in mark_times_ns(recording, Action.MARK_FALSE_STOP)
-            if not marked_stop(recording, time_ns)
-        ]
-
-    def notes(self) -> Iterator[str]:
-        for pair, agreement in self.agreements.items():
-            names = " and ".join(by or "an unnamed labeller" for by in pair)
-            yield f"labels by {names}: {agreement}"
-        if self._disputed_s:
-            yield (
-                f"{self._disputed_s:,.1f} s on which labellers disagree stay unlabelled; "
-                "a third can settle them in: decision-node review"
-            )
-        if self._unsure_s:
-            yield (
-                f"{self._unsure_s:,.1f} s of the fair sample are labelled unsure and left out; "
-                "if they hold the hardest hazards, recall looks better than it is"
-            )
-        if self._overruled_s:
-            yield f"label files overrule the label topic or column for {self._overruled_s:,.1f} s"
-        if self._picked and not self._fair:
-            yield (
-                "the reviewed stretches were all picked by score, so they cannot reveal a miss; "
-                "label random stretches too"
-            )
-        if self._waiting:
-            yield f"{self._waiting} staged walk-in(s) have no labels yet; run: decision-node review"
-        if self._idle_marks:
-            yield (
-                f"{len(self._idle_marks)} false-stop mark(s) follow no hazard stop and label "
-                f"nothing, such as in {self._idle_marks[0]}"
-            )
-
+from decision_node.labels.label_file import SUFFIX, Interval, label_path, read_intervals, spelling
+from decision_node.labels.marks import marks_path, with_shared_marks
+from decision_node.labels.votes import Agreement, LabelQuality, merge_labels
+from decision_node.recording import DataOptions, Recording
 
 SLACK_NS = NS_PER_S
 """People round a recording's length, and its first stamps precede its first message."""
@@ -87,10 +22,7 @@ SLACK_NS = NS_PER_S
 
 def label_files(recording: Recording, options: DataOptions) -> list[Path]:
     """The files that may label this recording: those given, the one beside it, and its marks."""
-    own = [label_path(recording)]
-    if recording.rollout:
-        folder = recording.path if recording.path.is_dir() else recording.path.parent
-        own.append(folder / MARKS_FILE)
+    own = [label_path(recording), *([marks_path(recording)] if recording.rollout else [])]
     paths = [*options.labels, *filter(os.path.isfile, own)]
     return list({path.resolve(): path for path in paths}.values())
 
@@ -110,14 +42,14 @@ def agreement(
     """How well every two people agree, over all the time in which both labelled."""
     reader = LabelReader(options)
     reader.apply(recordings)
-    return dict(reader.findings.agreements)
+    return dict(reader.quality.agreements)
 
 
 class LabelReader:
     """Labels recordings a few at a time, and in the end accounts for the rows that none used."""
 
     def __init__(self, options: DataOptions) -> None:
-        self.findings = Findings()
+        self.quality = LabelQuality()
         self._options = options
         self._given = {path.resolve(): _by_recording(path) for path in options.labels}
         self._names: set[str] = set()
@@ -131,7 +63,10 @@ class LabelReader:
         rows = [self.rows(recording) for recording in recordings]
         if not self._options.merge_labels:
             return list(recordings), []
-        return merge_labels(recordings, rows, self._options.min_kappa, self.findings.add)
+        merged, notes, pieces = merge_labels(recordings, rows, self._options.min_kappa)
+        for each in pieces:
+            self.quality.add(each)
+        return merged, notes
 
     def rows(self, recording: Recording) -> list[Interval]:
         name, beside, rows = spelling(recording.name), label_path(recording), []
@@ -157,7 +92,7 @@ class LabelReader:
         unmatched = (
             _unmatched(file, self._owners[path], self._names) for path, file in self._given.items()
         )
-        return [*self._notes, *chain(*unmatched), *self.findings.notes()]
+        return [*self._notes, *chain(*unmatched), *self.quality.notes()]
 
     def _inside(self, recording: Recording, rows: Sequence[Interval]) -> list[Interval]:
         if (end_ns := recording.duration_ns) is None:
@@ -173,8 +108,9 @@ class LabelReader:
         )
         inside = [row for row in cut if row.start_ns < row.end_ns]
         if outside := beyond or [row for row in rows if row.start_ns > end_ns]:
+            verb = f"and {len(outside) - 1:,} more reach" if outside[1:] else "reaches"
             problem = (
-                f"{outside[0].origin}{_and_more(outside)} outside {recording.name}, "
+                f"{outside[0].origin} {verb} outside {recording.name}, "
                 f"which lasts {end_ns / NS_PER_S:,.1f} s"
             )
             if not inside:
@@ -219,7 +155,3 @@ def _unmatched(
             raise InputError(f"{problem}; {suggest(first.recording, names)}")
         count = sum(len(file[name]) for name in strangers)
         yield f"{problem}; {count:,} row(s) of {len(strangers):,} such recording(s) are not used"
-
-
-def _and_more(rows: Sequence[Interval]) -> str:
-    return f" and {len(rows) - 1:,} more reach" if len(rows) > 1 else " reaches"

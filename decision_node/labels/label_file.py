@@ -19,7 +19,8 @@ from decision_node.core.units import NS_PER_S, to_ns
 from decision_node.errors import suggest
 from decision_node.files import write_atomically
 from decision_node.recording import Ints, Label, Recording
-from decision_node.tables.columns import Table, csv_text, from_cell, read_table, spreadsheet_text
+from decision_node.tables.cells import csv_text, from_cell, spreadsheet_text
+from decision_node.tables.columns import Columns, read_table
 from decision_node.tables.layout import check_path
 from decision_node.tables.scores import MAX_TIME_S, label_stretches, read_labels
 
@@ -184,7 +185,7 @@ def write_model_labels(
     return path
 
 
-def _check(table: Table) -> None:
+def _check(table: Columns) -> None:
     numbers = table.numbers
     if "format" in numbers:
         fix = f"this release reads format {FORMAT}, so upgrade decision_node"
@@ -201,7 +202,7 @@ def _check(table: Table) -> None:
         table.refuse(names.codes == 0, "recording", "name the recording on every row")
 
 
-def _sampling(table: Table, index: int, word: str) -> Sampling:
+def _sampling(table: Columns, index: int, word: str) -> Sampling:
     word = word.casefold().replace(" ", "_").replace("-", "_")
     try:
         return Sampling(word or Sampling.FULL)

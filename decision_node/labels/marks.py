@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from decision_node.core.decision import SIGHTINGS
 from decision_node.core.inputs import Action
@@ -20,11 +21,15 @@ from decision_node.rollouts.mark_sharing import (
 )
 
 
+def marks_path(recording: Recording) -> Path:
+    return (recording.path if recording.path.is_dir() else recording.path.parent) / MARKS_FILE
+
+
 def with_shared_marks(recording: Recording, notes: list[str]) -> Recording:
     """With the marks that were made during the rollouts before and after it, and bear on it."""
     if not (rollout := recording.rollout):
         return recording
-    path = (recording.path if recording.path.is_dir() else recording.path.parent) / MARKS_FILE
+    path = marks_path(recording)
     try:
         found = [decode_mark(line) for line in path.read_bytes().splitlines() if line.strip()]
     except FileNotFoundError:
@@ -90,7 +95,7 @@ def marked_stop(recording: Recording, mark_ns: int) -> Stop | None:
 
 
 def stop_span_ns(recording: Recording, stop: Stop) -> tuple[int, int]:
-    """A stop on the labels' timeline, where it starts at the stamp of the frame that caused it."""
+    """A stop in the labels' time, in which it starts at the stamp of the frame that caused it."""
     frames = recording.frames.get(stop.source or "")
     if frames and frames.arrival_ns is not None and frames.stamp_ns is not None:
         arrived = frames.arrival_ns.searchsorted(stop.start_ns, side="right")

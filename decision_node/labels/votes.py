@@ -1,20 +1,31 @@
-"""What several labellers say of one recording, and how well they agree."""
+"""Labels and their weights, from everything that was said of some recordings.
+
+People's rows come first, then the recording's own topic or column, then the operator's marks,
+then models that agree well enough with the first two.
+"""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
+from decision_node.core.inputs import Action
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError
-from decision_node.labels.label_file import Interval
-from decision_node.recording import Flags, Ints, Label
+from decision_node.labels.label_file import Interval, Sampling
+from decision_node.labels.marks import (
+    mark_times_ns,
+    marked_intervals,
+    marked_stop,
+    staged_intervals,
+)
+from decision_node.recording import Flags, Floats, Frames, Ints, Label, Labels, Recording
 
 SILENT = -2
 """Beside the values of ``Label``: this labeller did not look, which is not the same as unsure."""
@@ -22,86 +33,6 @@ SILENT = -2
 MAX_LABELLERS = 50
 
 Votes = NDArray[np.int8]
-
-
-class LabelPieces:
-    """A recording cut at every edge of its labels, so that nothing changes inside a piece."""
-
-    def __init__(self, rows: Iterable[Interval], *more_edges_ns: Ints) -> None:
-        edges = np.array([(row.start_ns, row.end_ns) for row in rows], np.int64).ravel()
-        self.edges_ns: Ints = np.unique(np.concatenate([edges, *more_edges_ns]))
-        self.start_ns, self.end_ns = self.edges_ns[:-1], self.edges_ns[1:]
-        self.length_ns = self.end_ns - self.start_ns
-
-    def pieces(self, row: Interval) -> slice:
-        return slice(*self.edges_ns.searchsorted((row.start_ns, row.end_ns)))
-
-    def covered(self, rows: Iterable[Interval]) -> Flags:
-        inside = np.zeros(len(self.start_ns), bool)
-        for row in rows:
-            inside[self.pieces(row)] = True
-        return inside
-
-    def votes(self, rows: Sequence[Interval]) -> dict[str, Votes]:
-        """Each labeller's word on each piece. A later ``at`` is a change of mind."""
-        by_labeller = defaultdict(list)
-        for row in sorted(rows, key=lambda row: row.made_s):
-            by_labeller[row.labeller].append(row)
-        if len(by_labeller) > MAX_LABELLERS:
-            raise InputError(
-                f"{rows[-1].origin}: one recording has over {MAX_LABELLERS} labellers; "
-                "the column called by should hold a name, and nothing that changes from row to row"
-            )
-        votes = {}
-        for by, own in sorted(by_labeller.items()):
-            refuse_contradictions(own)
-            votes[by] = np.full(len(self.start_ns), SILENT, np.int8)
-            for row in own:
-                votes[by][self.pieces(row)] = row.label
-        return votes
-
-    def majority(self, votes: Iterable[Votes]) -> tuple[Votes, Flags]:
-        """The word of more than half of those who looked, and the pieces that have none."""
-        ballots = np.array([np.full(len(self.start_ns), SILENT, np.int8), *votes])
-        voters = (ballots != SILENT).sum(axis=0)
-        result = ballots[0].copy()
-        for label in Label:
-            result[2 * (ballots == label).sum(axis=0) > voters] = label
-        disputed = (voters > 0) & (result == SILENT)
-        result[disputed] = Label.UNLABELLED
-        return result, disputed
-
-
-def refuse_contradictions(rows: Sequence[Interval]) -> None:
-    """One labeller's rows may disagree only where ``at`` says which of them came later."""
-    furthest: dict[tuple[Label, float], Interval] = {}
-    for row in sorted(rows, key=lambda row: row.start_ns):
-        furthest = {key: each for key, each in furthest.items() if each.end_ns > row.start_ns}
-        for other in furthest.values():
-            ordered = row.made_s and other.made_s and row.made_s != other.made_s
-            if other.label != row.label and not ordered:
-                raise InputError(
-                    f"{row.origin} overlaps {other.origin} with another label; shorten one, name "
-                    "their two labellers in a column called by, or date both in a column called "
-                    "at, such as 2026-03-01T14:30:00"
-                )
-        if row.end_ns > furthest.setdefault((row.label, row.made_s), row).end_ns:
-            furthest[row.label, row.made_s] = row
-
-
-def cohens_kappa(first: ArrayLike, second: ArrayLike, weight: ArrayLike | None = None) -> float:
-    """Agreement beyond chance of two labellers on the same items (Cohen, 1960).
-
-    NaN where it has no meaning: with no items, or when both only ever used one label.
-    """
-    first, second = np.asarray(first), np.asarray(second)
-    share = np.ones(len(first)) if weight is None else np.asarray(weight, float)
-    labels = np.union1d(first[share > 0], second[share > 0])
-    if len(labels) < 2:
-        return math.nan
-    share = share / share.sum()
-    by_chance = sum(share[first == label].sum() * share[second == label].sum() for label in labels)
-    return float(1 - share[first != second].sum() / (1 - by_chance))
 
 
 @dataclass(frozen=True)
@@ -125,21 +56,275 @@ class Agreement:
 
     @property
     def kappa(self) -> float:
-        return cohens_kappa((0, 0, 1, 1), (0, 1, 0, 1), self.seconds)
+        """Agreement beyond chance (Cohen, 1960). NaN unless both labels were used."""
+        seconds = np.array(self.seconds)
+        if not (seconds[1:].any() and seconds[:-1].any()):
+            return math.nan
+        share = (seconds / seconds.sum()).reshape(2, 2)
+        by_chance = (share.sum(axis=1) * share.sum(axis=0)).sum()
+        return float(1 - (share[0, 1] + share[1, 0]) / (1 - by_chance))
 
     def __str__(self) -> str:
         kappa = "undefined" if math.isnan(self.kappa) else f"{self.kappa:.2f}"
         return f"kappa {kappa} over {self.shared_s:,.1f} s"
 
 
-def pair_agreements(
-    recordings: Iterable[tuple[LabelPieces, Mapping[str, Votes]]],
-) -> dict[tuple[str, str], Agreement]:
-    """For every two labellers who decided some of the same time, over all the recordings."""
-    pairs: dict[tuple[str, str], Agreement] = defaultdict(Agreement)
-    for timeline, votes in recordings:
-        for first, second in itertools.combinations(sorted(votes), 2):
-            pairs[first, second] += Agreement.between(
-                votes[first], votes[second], timeline.length_ns
+class LabelPieces:
+    """A recording cut at every edge of its labels, with all that was said of each piece."""
+
+    def __init__(self, recording: Recording, rows: Sequence[Interval]) -> None:
+        self.recording = recording
+        self.rows = [row for row in rows if not row.by_model]
+        self.walk_ins = list(staged_intervals(recording))
+        own, marks = recording.labels, marked_intervals(recording)
+        edges = np.array(
+            [(r.start_ns, r.end_ns) for r in (*rows, *marks, *self.walk_ins)], np.int64
+        )
+        self._edges_ns: Ints = np.unique(np.concatenate([edges.ravel(), own.start_ns, own.end_ns]))
+        self.start_ns, self.end_ns = self._edges_ns[:-1], self._edges_ns[1:]
+        self.length_ns = self.end_ns - self.start_ns
+
+        self.people = self._votes(self.rows)
+        self.models = self._votes([row for row in rows if row.by_model])
+        self.said, self.disputed = self._majority(self.people.values())
+        self.own: Votes = own.at(self.start_ns)[0]
+        self.own[self.own == Label.UNLABELLED] = SILENT
+        self.label = self.reference = _first_of(self.said, self.own)
+        for label in (Label.HAZARD, Label.CLEAR):
+            marked = self._covered(mark for mark in marks if mark.label is label)
+            self.label = _first_of(self.label, np.where(marked, label, SILENT).astype(np.int8))
+        drawn = self._covered(row for row in self.rows if row.sampling.unbiased)
+        self.unbiased = (self.own != SILENT) | drawn
+
+    def under(self, row: Interval) -> slice:
+        return slice(*self._edges_ns.searchsorted((row.start_ns, row.end_ns)))
+
+    def use_models(self, names: Sequence[str]) -> None:
+        votes = (self.models[name] for name in names if name in self.models)
+        self.label = _first_of(self.label, self._majority(votes)[0])
+
+    def chance(self) -> Floats:
+        """Each piece's chance of being labelled; 0 for a random draw that does not state it.
+
+        Whatever was picked by score is taken as certain, and stands only for itself. The random
+        draws then stand for all other time, unreviewed stops included, so no moment counts twice
+        however many of the stops were reviewed.
+        """
+        chance = np.where((self.said == SILENT) | (self.own != SILENT), 1.0, 0.0)
+        for row in self.rows:
+            pieces = self.under(row)
+            # Settling a disagreement draws nothing new, so it leaves the first draw's chance.
+            certain = row.sampling not in (Sampling.RANDOM, Sampling.DISAGREEMENT)
+            stated = row.chance or float(certain)
+            chance[pieces] = np.maximum(chance[pieces], stated)
+        return chance
+
+    def labels(self, weight: Floats) -> Labels:
+        staged = self._covered(row for row in self.rows if row.sampling is Sampling.STAGED)
+        staged |= self._covered(self.walk_ins) & self.unbiased
+        values = np.array([self.label, weight, self.unbiased, staged])
+        changes = np.ones(len(weight) + 1, bool)
+        changes[1:-1] = (values[:, 1:] != values[:, :-1]).any(axis=0)
+        labelled = self.label >= 0
+        first, last = changes[:-1] & labelled, changes[1:] & labelled
+        return Labels(
+            self.start_ns[first],
+            self.end_ns[last],
+            self.label[first] == Label.HAZARD,
+            weight[first],
+            self.unbiased[first],
+            staged[first],
+        )
+
+    def seconds(self, pieces: Flags) -> float:
+        return float(self.length_ns[pieces].sum() / NS_PER_S)
+
+    def _covered(self, rows: Iterable[Interval]) -> Flags:
+        inside = np.zeros(len(self.start_ns), bool)
+        for row in rows:
+            inside[self.under(row)] = True
+        return inside
+
+    def _votes(self, rows: Sequence[Interval]) -> dict[str, Votes]:
+        """Each labeller's word on each piece, by name. A later ``at`` is a change of mind."""
+        by_labeller = defaultdict(list)
+        for row in sorted(rows, key=lambda row: row.made_s):
+            by_labeller[row.labeller].append(row)
+        if len(by_labeller) > MAX_LABELLERS:
+            raise InputError(
+                f"{rows[-1].origin}: one recording has over {MAX_LABELLERS} labellers; "
+                "the column called by should hold a name, and nothing that changes from row to row"
             )
+        votes = {}
+        for by, own in sorted(by_labeller.items()):
+            refuse_contradictions(own)
+            votes[by] = np.full(len(self.start_ns), SILENT, np.int8)
+            for row in own:
+                votes[by][self.under(row)] = row.label
+        return votes
+
+    def _majority(self, votes: Iterable[Votes]) -> tuple[Votes, Flags]:
+        """The word of more than half of those who looked, and the pieces that have none."""
+        ballots = np.array([np.full(len(self.start_ns), SILENT, np.int8), *votes])
+        voters = (ballots != SILENT).sum(axis=0)
+        result = ballots[0].copy()
+        for label in Label:
+            result[2 * (ballots == label).sum(axis=0) > voters] = label
+        disputed = (voters > 0) & (result == SILENT)
+        result[disputed] = Label.UNLABELLED
+        return result, disputed
+
+
+class LabelQuality:
+    """What the user must be told about the labels of any number of recordings."""
+
+    def __init__(self) -> None:
+        self.agreements: dict[tuple[str, str], Agreement] = defaultdict(Agreement)
+        self._disputed_s = self._overruled_s = self._unsure_s = 0.0
+        self._picked = self._fair = False
+        self._waiting = 0
+        self._idle_marks: list[str] = []
+
+    def add(self, pieces: LabelPieces) -> None:
+        recording, own = pieces.recording, pieces.own
+        for pair, agreement in pair_agreements([pieces]).items():
+            self.agreements[pair] += agreement
+        self._disputed_s += pieces.seconds(pieces.disputed)
+        self._overruled_s += pieces.seconds((own != SILENT) & (own != pieces.reference))
+        unsure = (pieces.said == Label.UNLABELLED) & ~pieces.disputed
+        self._unsure_s += pieces.seconds(unsure & pieces.unbiased)
+        self._picked |= any(not row.sampling.unbiased for row in pieces.rows)
+        self._fair |= bool(pieces.unbiased.any())
+        self._waiting += sum(not pieces.unbiased[pieces.under(w)].any() for w in pieces.walk_ins)
+        self._idle_marks += [
+            f"{recording.name} at {time_ns / NS_PER_S:.1f} s"
+            for time_ns in mark_times_ns(recording, Action.MARK_FALSE_STOP)
+            if not marked_stop(recording, time_ns)
+        ]
+
+    def notes(self) -> Iterator[str]:
+        for pair, agreement in self.agreements.items():
+            names = " and ".join(by or "an unnamed labeller" for by in pair)
+            yield f"labels by {names}: {agreement}"
+        if self._disputed_s:
+            yield (
+                f"{self._disputed_s:,.1f} s on which labellers disagree stay unlabelled; "
+                "a third can settle them in: decision-node review"
+            )
+        if self._unsure_s:
+            yield (
+                f"{self._unsure_s:,.1f} s of the fair sample are labelled unsure and left out; "
+                "if they hold the hardest hazards, recall looks better than it is"
+            )
+        if self._overruled_s:
+            yield f"label files overrule the label topic or column for {self._overruled_s:,.1f} s"
+        if self._picked and not self._fair:
+            yield (
+                "the reviewed stretches were all picked by score, so they cannot reveal a miss; "
+                "label random stretches too"
+            )
+        if self._waiting:
+            yield f"{self._waiting} staged walk-in(s) have no labels yet; run: decision-node review"
+        if self._idle_marks:
+            yield (
+                f"{len(self._idle_marks)} false-stop mark(s) follow no hazard stop and label "
+                f"nothing, such as in {self._idle_marks[0]}"
+            )
+
+
+def merge_labels(
+    recordings: Sequence[Recording], rows: Sequence[Sequence[Interval]], min_kappa: float | None
+) -> tuple[list[Recording], list[str], list[LabelPieces]]:
+    """The labelled recordings, a note on each model, and the pieces of those with rows or marks."""
+    touched = {
+        index: LabelPieces(recording, own)
+        for index, (recording, own) in enumerate(zip(recordings, rows, strict=True))
+        if own or (recording.rollout and recording.rollout.marks)
+    }
+    every, merged = list(touched.values()), list(recordings)
+    notes = _admit_models(every, min_kappa)
+    untouched_s = sum(_unlabelled_s(each) for i, each in enumerate(recordings) if i not in touched)
+    for index, weight in zip(touched, _weights(every, untouched_s), strict=True):
+        merged[index] = _relabelled(recordings[index], touched[index].labels(weight))
+    return merged, notes, every
+
+
+def pair_agreements(every: Iterable[LabelPieces]) -> dict[tuple[str, str], Agreement]:
+    """For every two people who decided some of the same time, over all the recordings."""
+    pairs: dict[tuple[str, str], Agreement] = defaultdict(Agreement)
+    for pieces in every:
+        for (a, first), (b, second) in itertools.combinations(pieces.people.items(), 2):
+            pairs[a, b] += Agreement.between(first, second, pieces.length_ns)
     return {pair: agreement for pair, agreement in pairs.items() if agreement.shared_s}
+
+
+def refuse_contradictions(rows: Sequence[Interval]) -> None:
+    """One labeller's rows may disagree only where ``at`` says which of them came later."""
+    furthest: dict[tuple[Label, float], Interval] = {}
+    for row in sorted(rows, key=lambda row: row.start_ns):
+        furthest = {key: each for key, each in furthest.items() if each.end_ns > row.start_ns}
+        for other in furthest.values():
+            ordered = row.made_s and other.made_s and row.made_s != other.made_s
+            if other.label != row.label and not ordered:
+                raise InputError(
+                    f"{row.origin} overlaps {other.origin} with another label; shorten one, name "
+                    "their two labellers in a column called by, or date both in a column called "
+                    "at, such as 2026-03-01T14:30:00"
+                )
+        if row.end_ns > furthest.setdefault((row.label, row.made_s), row).end_ns:
+            furthest[row.label, row.made_s] = row
+
+
+def _weights(every: Sequence[LabelPieces], untouched_s: float) -> Iterator[Floats]:
+    """Random draws stand for the rest of their own recording, and share out those with none."""
+    chances = [pieces.chance() for pieces in every]
+    drawn_s, rest_s = np.zeros((2, len(every)))
+    for i, (pieces, chance) in enumerate(zip(every, chances, strict=True)):
+        labelled, stated = pieces.label >= 0, chance > 0
+        known_ns = pieces.length_ns[labelled & stated] / chance[labelled & stated]
+        drawn_s[i] = pieces.seconds(labelled & ~stated)
+        rest_ns = (pieces.recording.duration_ns or 0) - known_ns.sum()
+        rest_s[i] = max(rest_ns / NS_PER_S, drawn_s[i])
+    represented_s = rest_s[drawn_s > 0].sum()
+    for chance, drawn, rest in zip(chances, drawn_s, rest_s, strict=True):
+        share = drawn / rest * represented_s / (rest_s.sum() + untouched_s) if drawn else 1.0
+        yield 1 / np.where(chance > 0, chance, share)
+
+
+def _unlabelled_s(recording: Recording) -> float:
+    labelled_ns = int((recording.labels.end_ns - recording.labels.start_ns).sum())
+    return max((recording.duration_ns or 0) - labelled_ns, 0) / NS_PER_S
+
+
+def _admit_models(every: Sequence[LabelPieces], min_kappa: float | None) -> list[str]:
+    measured: dict[str, Agreement] = defaultdict(Agreement)
+    for pieces in every:
+        for name, votes in pieces.models.items():
+            measured[name] += Agreement.between(votes, pieces.reference, pieces.length_ns)
+    notes, admitted = [], []
+    for name, agreement in measured.items():
+        if min_kappa is None:
+            outcome = "not used without --min-kappa"
+        elif agreement.kappa >= min_kappa:
+            outcome = "used where nobody else labelled, but never for a certificate"
+            admitted.append(name)
+        else:
+            outcome = f"not used, as --min-kappa is {min_kappa:g}"
+        notes.append(f"model-labelled rows by {name:.18} have {agreement} with people's: {outcome}")
+    for pieces in every:
+        pieces.use_models(admitted)
+    return notes
+
+
+def _relabelled(recording: Recording, labels: Labels) -> Recording:
+    def refreshed(frames: Frames) -> Frames:
+        assert frames.stamp_ns is not None
+        label, weight = labels.at(frames.stamp_ns)
+        return replace(frames, label=label, weight=None if (weight == 1).all() else weight)
+
+    frames = {source: refreshed(frames) for source, frames in recording.frames.items()}
+    return replace(recording, labels=labels, frames=frames)
+
+
+def _first_of(first: Votes, second: Votes) -> Votes:
+    return np.where(first != SILENT, first, second)

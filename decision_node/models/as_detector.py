@@ -17,7 +17,7 @@ from decision_node.models.score_cache import ScoredImage
 from decision_node.recording import Floats, Ints, Label, Recording
 from decision_node.scene.detections import Detection
 from decision_node.scene.scene import Scene
-from decision_node.tables.columns import csv_text, spreadsheet_text
+from decision_node.tables.cells import csv_text, spreadsheet_text
 
 _WORDS = {Label.HAZARD: "1", Label.CLEAR: "0", Label.UNLABELLED: ""}
 

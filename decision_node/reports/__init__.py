@@ -1,1 +1,1 @@
-"""What people read: terminal tables, HTML reports and the review page."""
+"""What people read: terminal tables and HTML reports."""

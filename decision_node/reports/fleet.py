@@ -15,7 +15,7 @@ from decision_node.fleet.monitor import Budget, Fleet
 from decision_node.fleet.tally import Episodes, Tally
 from decision_node.reports.terminal import figure, say, table
 from decision_node.stats.rates import Rate
-from decision_node.tables.columns import csv_text, spreadsheet_text
+from decision_node.tables.cells import csv_text, spreadsheet_text
 
 TERMINAL_ROWS = 15
 

@@ -1,1 +1,1 @@
-"""Choosing what a person should label, and keeping their answers."""
+"""Choosing what a person should label, showing it in a browser, and keeping their answers."""

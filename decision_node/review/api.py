@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import secrets
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -15,8 +16,8 @@ from decision_node.errors import InputError
 from decision_node.labels.label_file import label_word
 from decision_node.recording import Label, Recording
 from decision_node.review.camera import PictureReader
-from decision_node.review.cases import Answer, Case, Span
-from decision_node.review.session import ReviewSession
+from decision_node.review.cases import Case, Span
+from decision_node.review.session import CaseAnswer, ReviewSession
 from decision_node.stats.timeline import times
 
 CONTEXT_NS = 2 * NS_PER_S
@@ -27,14 +28,16 @@ Json = dict[str, Any]
 _LABELS = {label_word(label): label for label in Label}
 
 
-class Api:
+class ReviewApi:
     """The page names cases by number, and never a file. Any thread may call this."""
 
     def __init__(
-        self, sitting: ReviewSession, camera: PictureReader, events_needed: int | None
+        self, session: ReviewSession, camera: PictureReader, events_needed: int | None
     ) -> None:
-        self._sitting, self._camera, self._events_needed = sitting, camera, events_needed
+        self._session, self._camera, self._events_needed = session, camera, events_needed
         self._lock = threading.Lock()
+        self.session_id = secrets.token_hex(8)
+        """Cases are numbered anew in each session, so a tab from an earlier one must not write."""
         self._camera_thread = ThreadPoolExecutor(max_workers=1)
 
     def close(self) -> None:
@@ -42,32 +45,51 @@ class Api:
             self._camera_thread.submit(self._camera.close)
             self._camera_thread.shutdown()
 
-    def overview(self) -> Json:
-        sitting = self._sitting
+    def call(self, path: str, request: Json) -> Json | None:
+        """None for a path that is no route."""
+        if path == "/api/overview":
+            return self._overview()
+        if path not in ("/api/case", "/api/sight", "/api/answer", "/api/undo"):
+            return None
+        if request.get("sitting") != self.session_id:
+            raise InputError("review was restarted since this page was opened; reload it")
+        if path == "/api/undo":
+            with self._lock:
+                return {"case": self._session.undo(), **self._progress()}
+        index = request.get("case")
+        if type(index) is not int or not 0 <= index < len(self._session.cases):
+            raise InputError("there is no such case; reload the page")
+        if path == "/api/answer":
+            return self._answer(index, request.get("label"), request.get("hazards", []))
+        if path == "/api/sight":
+            return self._camera_view(self._session.cases[index], request.get("time"))
+        return self._case(index)
+
+    def _overview(self) -> Json:
+        session = self._session
         queues = [
-            "second_look" if case in sitting.second_looks else case.sampling.value
-            for case in sitting.cases
+            "second_look" if case in session.second_looks else case.sampling.value
+            for case in session.cases
         ]
         with self._lock:
-            return {"queues": queues, **self._progress()}
+            return {"sitting": self.session_id, "queues": queues, **self._progress()}
 
-    def case(self, index: int) -> Json:
-        sitting, case = self._sitting, self._case(index)
-        recording, (first_ns, last_ns) = sitting.recordings[case.recording], self._view_ns(case)
-        stops = sitting.stops[case.recording]
+    def _case(self, index: int) -> Json:
+        session, case = self._session, self._session.cases[index]
+        recording, (first_ns, last_ns) = session.recordings[case.recording], self._view_ns(case)
         marks = recording.rollout.marks if recording.rollout else ()
         with self._lock:
-            answer, opinions = sitting.answers.get(index), sitting.opinions(case)
+            answer, opinions = session.answers.get(index), session.opinions(case)
         return {
             "recording": recording.name,
             "sampling": case.sampling.value,
             "span": _seconds((case.start_ns, case.end_ns)),
             "view": _seconds((first_ns, last_ns)),
-            "traces": [self._trace(recording, name, case) for name in sitting.policy.sources],
-            "zone": asdict(sitting.policy.sources[self._source(case)].reading.zone),
+            "traces": [self._trace(recording, name, case) for name in session.policy.sources],
+            "zone": asdict(session.policy.sources[self._source(case)].reading.zone),
             "stops": [
                 {"span": _seconds((stop.start_ns, stop.end_ns)), "reason": stop.reason.word}
-                for stop in stops
+                for stop in session.stops[case.recording]
                 if stop.start_ns < last_ns and first_ns < stop.end_ns
             ],
             "marks": [
@@ -79,42 +101,37 @@ class Api:
             "hazards": [_seconds(span) for span in answer.hazards] if answer else [],
         }
 
-    def sight(self, index: int, time_s: object) -> Json:
-        case = self._case(index)
-        recording = self._sitting.recordings[case.recording]
+    def _camera_view(self, case: Case, time_s: object) -> Json:
+        recording = self._session.recordings[case.recording]
         moment = recording, self._source(case), self._time_ns(case, time_s)
-        sight = self._camera_thread.submit(self._camera.look, *moment).result()
-        picture = sight.picture and {
-            "topic": sight.picture.topic,
-            "size": sight.picture.size_px,
-            "url": "data:image/jpeg;base64," + base64.b64encode(sight.picture.jpeg).decode(),
+        view = self._camera_thread.submit(self._camera.look, *moment).result()
+        picture = view.picture and {
+            "topic": view.picture.topic,
+            "size": view.picture.size_px,
+            "url": "data:image/jpeg;base64," + base64.b64encode(view.picture.jpeg).decode(),
         }
         boxes = [
             {"box": d.box, "score": d.score, "name": d.object_class.name, "counts": counts}
-            for d, counts in sight.detections
+            for d, counts in view.detections
             if d.box and np.isfinite([d.score, *d.box]).all()
         ]
-        return {"picture": picture, "boxes": boxes, "problem": sight.problem}
+        return {"picture": picture, "boxes": boxes, "problem": view.problem}
 
-    def answer(self, index: int, label: object, hazards: object) -> Json:
-        case = self._case(index)
+    def _answer(self, index: int, label: object, hazards: object) -> Json:
+        case = self._session.cases[index]
         if not isinstance(label, str) or label not in _LABELS:
             raise InputError(f"a label is one of {', '.join(_LABELS)}")
         if not isinstance(hazards, list) or len(hazards) > MAX_HAZARDS:
             raise InputError(f"hazards is a list of at most {MAX_HAZARDS} spans")
-        answer = Answer(_LABELS[label], tuple(self._span_ns(case, span) for span in hazards))
+        answer = CaseAnswer(_LABELS[label], tuple(self._span_ns(case, span) for span in hazards))
         with self._lock:
-            self._sitting.answer(index, answer)
+            self._session.answer(index, answer)
             return self._progress()
 
-    def undo(self) -> Json:
-        with self._lock:
-            return {"case": self._sitting.undo(), **self._progress()}
-
     def _progress(self) -> Json:
-        progress = self._sitting.progress()
+        progress = self._session.progress()
         return {
-            "answers": {i: label_word(a.label) for i, a in self._sitting.answers.items()},
+            "answers": {i: label_word(a.label) for i, a in self._session.answers.items()},
             "events": progress.events,
             "staged": progress.staged,
             "left_out": progress.left_out,
@@ -125,13 +142,8 @@ class Api:
             ],
         }
 
-    def _case(self, index: int) -> Case:
-        if type(index) is not int or not 0 <= index < len(self._sitting.cases):
-            raise InputError("there is no such case; reload the page")
-        return self._sitting.cases[index]
-
     def _view_ns(self, case: Case) -> Span:
-        duration_ns = self._sitting.recordings[case.recording].duration_ns or 0
+        duration_ns = self._session.recordings[case.recording].duration_ns or 0
         first_ns = max(case.start_ns - CONTEXT_NS, min(case.start_ns, 0))
         return first_ns, min(case.end_ns + CONTEXT_NS, max(case.end_ns, duration_ns))
 
@@ -152,23 +164,23 @@ class Api:
 
     def _source(self, case: Case) -> str:
         """The source whose camera to show: the one that came closest to its threshold."""
-        frames = self._sitting.recordings[case.recording].frames
+        frames = self._session.recordings[case.recording].frames
 
         def closeness(name: str) -> float:
             stamp_ns = times(frames[name])[1]
             scores = frames[name].score[(stamp_ns >= case.start_ns) & (stamp_ns < case.end_ns)]
             peak = float(np.nan_to_num(scores).max(initial=0))
-            return peak / self._sitting.policy.sources[name].threshold
+            return peak / self._session.policy.sources[name].threshold
 
-        return max(self._sitting.policy.sources, key=closeness)
+        return max(self._session.policy.sources, key=closeness)
 
     def _trace(self, recording: Recording, name: str, case: Case) -> Json:
         frames, (first_ns, last_ns) = recording.frames[name], self._view_ns(case)
         stamp_ns = times(frames)[1]
         shown = np.flatnonzero((stamp_ns >= first_ns) & (stamp_ns <= last_ns))
         shown = shown[np.argsort(stamp_ns[shown], kind="stable")]
-        policy = self._sitting.policy
-        if recording.rollout and self._sitting.stops[case.recording] is recording.rollout.stops:
+        policy = self._session.policy
+        if recording.rollout and self._session.stops[case.recording] is recording.rollout.stops:
             for since_ns, then in recording.rollout.policies:
                 policy = then if since_ns <= case.start_ns and name in then.sources else policy
         return {

@@ -7,7 +7,7 @@ import itertools
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,14 +15,9 @@ from decision_node.core.decision import SIGHTINGS
 from decision_node.core.inputs import Action
 from decision_node.core.policy import Policy
 from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
-from decision_node.labels.label_file import Interval, Sampling, now
-from decision_node.labels.marks import (
-    mark_times_ns,
-    marked_stop,
-    staged_intervals,
-    stop_span_ns,
-)
-from decision_node.recording import Ints, Label, Recording, Stop
+from decision_node.labels.label_file import Sampling
+from decision_node.labels.marks import mark_times_ns, marked_stop, staged_intervals, stop_span_ns
+from decision_node.recording import Ints, Recording, Stop
 from decision_node.stats.rates import join_spans
 from decision_node.stats.timeline import times
 
@@ -33,7 +28,7 @@ MISSED_NS = 3 * NS_PER_S
 NEAR_SHARE = 0.6
 """A near miss scores at least this share of the threshold."""
 MAX_PER_KIND = 2000
-"""In one sitting. The next sitting goes on from there."""
+"""In one session. The next session goes on from there."""
 
 KINDS = (
     *(Sampling.MARK, Sampling.STAGED, Sampling.STOP, Sampling.RANDOM),
@@ -54,7 +49,7 @@ class Case:
 
     @property
     def id(self) -> str:
-        """The same in every sitting and for every labeller."""
+        """The same in every session and for every labeller."""
         return f"{self.sampling.value}:{self.start_ns // NS_PER_MS}-{self.end_ns // NS_PER_MS}"
 
 
@@ -80,21 +75,6 @@ def find_cases(
         fresh = (case for case in cases if (case.recording, case.id) not in answered)
         queues.append(itertools.islice(fresh, MAX_PER_KIND))
     return [case for turn in itertools.zip_longest(*queues) for case in turn if case]
-
-
-def cases_of_rows(recording: int, rows: Iterable[Interval]) -> dict[Case, list[Interval]]:
-    """The cases that these rows answer, whatever seed and policy once found them."""
-    by_id = defaultdict(list)
-    for row in rows:
-        if row.case:
-            by_id[row.case].append(row)
-    cases = {}
-    for answers in by_id.values():
-        if core := [row for row in answers if row.sampling is not Sampling.CONTEXT]:
-            span = min(row.start_ns for row in core), max(row.end_ns for row in core)
-            if (case := Case(recording, *span, core[0].sampling)).id == core[0].case:
-                cases[case] = answers
-    return cases
 
 
 def short_spans(start_ns: Ints, end_ns: Ints, gap_ns: int) -> list[Span]:
@@ -176,39 +156,3 @@ def _near_misses(recording: Recording, stops: Sequence[Stop], policy: Policy) ->
     return short_spans(
         np.maximum(stamp_ns - half_ns, 0), np.minimum(stamp_ns + half_ns, duration_ns), 1
     )
-
-
-@dataclass(frozen=True)
-class Answer:
-    """``Label.UNLABELLED`` is "unsure". Beside its ``hazards``, a hazard's case is clear."""
-
-    label: Label
-    hazards: tuple[Span, ...] = ()
-
-
-def rows_of(answer: Answer, case: Case, recording: str, by: str) -> list[Interval]:
-    """A hazard may reach out of its case. That part was not drawn, and is marked as context."""
-    whole = Interval(
-        recording, case.start_ns, case.end_ns, answer.label, by, now(), case.sampling, case=case.id
-    )
-    if answer.label is not Label.HAZARD or not answer.hazards:
-        return [whole]
-    rows = []
-    edges = {case.start_ns, case.end_ns, *itertools.chain(*answer.hazards)}
-    for start_ns, end_ns in itertools.pairwise(sorted(edges)):
-        hazard = any(start <= start_ns < end for start, end in answer.hazards)
-        row = replace(whole, start_ns=start_ns, end_ns=end_ns, label=Label(int(hazard)))
-        if case.start_ns <= start_ns < case.end_ns:
-            rows.append(row)
-        elif hazard:
-            rows.append(replace(row, sampling=Sampling.CONTEXT))
-    return rows
-
-
-def answer_of(rows: Sequence[Interval]) -> Answer:
-    hazards: list[Span] = []
-    for start_ns, end_ns in sorted((r.start_ns, r.end_ns) for r in rows if r.label is Label.HAZARD):
-        if hazards and hazards[-1][1] >= start_ns:
-            start_ns = hazards.pop()[0]
-        hazards.append((start_ns, end_ns))
-    return Answer(max(row.label for row in rows), tuple(hazards))

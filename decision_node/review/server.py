@@ -1,24 +1,28 @@
-"""The review page's server: on loopback, for its own page alone, and with no path to a file."""
+"""The review page and its server: on loopback, for that page alone, with no path to a file."""
 
 from __future__ import annotations
 
 import json
 import re
-import secrets
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 
+import jinja2
+
 from decision_node.errors import InputError
-from decision_node.review.api import Api
+from decision_node.labels.label_file import label_path
+from decision_node.recording import Recording
+from decision_node.review.api import ReviewApi
 
-MAX_REQUEST_BYTES = 1 << 16
+MAX_REQUEST_BYTES = MAX_DEFINITION_BYTES = 1 << 16
+DEFINITION_FILE = "hazard.md"
 
-Assets = Mapping[str, tuple[str, bytes]]
-"""The content type and content at each path."""
-
+_PAGE = Path(__file__).with_name("page")
+_TYPES = {".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8"}
 # Any port, because an SSH tunnel to a robot may change it.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:[0-9]{1,5})?")
 _HEADERS = {
@@ -29,11 +33,37 @@ _HEADERS = {
 }
 
 
+def render_page(by: str, definition: str | None, promise: str) -> str:
+    """``definition`` is the team's text on what a hazard is, ``promise`` what to certify."""
+    templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    page = templates.from_string((_PAGE / "review.html").read_text("utf-8"))
+    return page.render(by=by, definition=definition, promise=promise)
+
+
+def read_definition(given: Path | None, recordings: Sequence[Recording]) -> str | None:
+    """The given file's text, else that of the first ``hazard.md`` beside a recording."""
+    beside = (label_path(recording).with_name(DEFINITION_FILE) for recording in recordings)
+    path = given or next((p for p in beside if p.is_file() and not p.is_symlink()), None)
+    if path is None:
+        return None
+    with path.open("rb") as file:
+        content = file.read(MAX_DEFINITION_BYTES + 1)
+    if len(content) > MAX_DEFINITION_BYTES:
+        raise InputError(
+            f"{path} is over {MAX_DEFINITION_BYTES >> 10} KiB; write a shorter definition"
+        )
+    try:
+        return content.decode("utf-8-sig").strip()
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as that") from error
+
+
 class ReviewServer(ThreadingHTTPServer):
-    def __init__(self, api: Api, assets: Assets, port: int) -> None:
-        self.api, self.assets = api, assets
-        self.sitting_id = secrets.token_hex(8)
-        """Cases are numbered anew in each sitting, so a tab from an earlier one must not write."""
+    def __init__(self, api: ReviewApi, page: str, port: int) -> None:
+        self.api = api
+        files = (file for file in _PAGE.iterdir() if file.suffix in _TYPES)
+        self.assets = {f"/{file.name}": (_TYPES[file.suffix], file.read_bytes()) for file in files}
+        self.assets["/"] = "text/html; charset=utf-8", page.encode(errors="replace")
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except OSError as error:
@@ -50,24 +80,6 @@ class ReviewServer(ThreadingHTTPServer):
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exc_info()[1], ConnectionError):  # A closed tab is no error.
             super().handle_error(request, client_address)
-
-    def call(self, path: str, request: Mapping[str, Any]) -> Mapping[str, Any] | None:
-        if path == "/api/overview":
-            return {"sitting": self.sitting_id, **self.api.overview()}
-        case = request.get("case", -1)
-        routes: dict[str, Callable[[], Mapping[str, Any]]] = {
-            "/api/case": lambda: self.api.case(case),
-            "/api/sight": lambda: self.api.sight(case, request.get("time")),
-            "/api/answer": lambda: self.api.answer(
-                case, request.get("label"), request.get("hazards", [])
-            ),
-            "/api/undo": self.api.undo,
-        }
-        if path not in routes:
-            return None
-        if request.get("sitting") != self.sitting_id:
-            raise InputError("review was restarted since this page was opened; reload it")
-        return routes[path]()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -90,7 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._refuse(HTTPStatus.FORBIDDEN, "only the review page itself may ask this")
             return
         try:
-            result = self.server.call(self.path, self._request())
+            result = self.server.api.call(self.path, self._request())
         except InputError as error:
             self._refuse(HTTPStatus.BAD_REQUEST, str(error))
         except OSError as error:
@@ -108,7 +120,7 @@ class _Handler(BaseHTTPRequestHandler):
         """Another site can point its own name at 127.0.0.1, but cannot send our name."""
         return bool(_OWN_HOST.fullmatch(self.headers.get("Host", "")))
 
-    def _request(self) -> Mapping[str, Any]:
+    def _request(self) -> dict[str, Any]:
         try:
             size = int(self.headers.get("Content-Length", ""))
             request = json.loads(self.rfile.read(size)) if 0 <= size <= MAX_REQUEST_BYTES else None

@@ -1,37 +1,30 @@
-"""One person's sitting: their cases, their answers on disk, and what those add up to."""
+"""One person's review: their cases, their answers on disk, and what those add up to."""
 
 from __future__ import annotations
 
+import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from decision_node.core.units import NS_PER_MS
 from decision_node.errors import InputError
 from decision_node.labels.attach import LabelReader
-from decision_node.labels.label_file import Interval, Sampling, editing, label_path
-from decision_node.labels.merge import Evidence, merge_labels
+from decision_node.labels.label_file import Interval, Sampling, editing, label_path, now
 from decision_node.labels.votes import (
     SILENT,
     Agreement,
+    LabelPieces,
+    merge_labels,
     pair_agreements,
     refuse_contradictions,
 )
-from decision_node.recording import DataOptions, Dataset, Recording, Stop
+from decision_node.recording import DataOptions, Dataset, Label, Recording
 from decision_node.replay.frames import replay
-from decision_node.review.cases import (
-    Answer,
-    Case,
-    answer_of,
-    cases_of_rows,
-    find_cases,
-    rows_of,
-    short_spans,
-)
+from decision_node.review.cases import Case, Span, find_cases, short_spans
 from decision_node.stats.events import find_events
 from decision_node.stats.timeline import Timeline
 from decision_node.tables.layout import shared_engine
@@ -41,7 +34,15 @@ SHORTEST_DISPUTE_NS = 100 * NS_PER_MS
 
 
 @dataclass(frozen=True)
-class Progress:
+class CaseAnswer:
+    """``Label.UNLABELLED`` is "unsure". Beside its ``hazards``, a hazard's case is clear."""
+
+    label: Label
+    hazards: tuple[Span, ...] = ()
+
+
+@dataclass(frozen=True)
+class ReviewProgress:
     """Events with a labelled start in a fair sample, and those that are not such."""
 
     events: int
@@ -62,8 +63,11 @@ class ReviewSession:
         given = tuple(path for path in options.labels if path.resolve() not in beside)
         self._labels = LabelReader(replace(options, labels=given))
         self._rows = [self._labels.rows(recording) for recording in self.recordings]
-        self.stops = [self._stops(r, replayed=bool(options.policy)) for r in self.recordings]
-        self._evidence: dict[int, Evidence] = {}
+        self.stops = [
+            r.rollout.stops if r.rollout and not options.policy else replay(r, self.policy).stops
+            for r in self.recordings
+        ]
+        self._pieces: dict[int, LabelPieces] = {}
         self._events = np.zeros((len(self.recordings), 3), int)
         for index in range(len(self.recordings)):
             self._recount(index)
@@ -71,7 +75,7 @@ class ReviewSession:
         known = {
             case: rows
             for index, own in enumerate(self._rows)
-            for case, rows in cases_of_rows(index, own).items()
+            for case, rows in _cases_of_rows(index, own).items()
         }
         mine = {case: own for case, rows in known.items() if (own := self._mine(rows))}
         resumed = sorted(mine, key=lambda case: mine[case][0].made_s)
@@ -87,28 +91,27 @@ class ReviewSession:
         """Cases that one other person has answered, to measure agreement."""
         again = [case for case in known if case in self.second_looks]
         self.cases = [*resumed, *self._disputes(), *fresh, *again]
-        self.answers = {index: answer_of(mine[case]) for index, case in enumerate(resumed)}
+        self.answers = {index: _answer_of(mine[case]) for index, case in enumerate(resumed)}
         self._history: list[tuple[int, list[Interval]]] = [(index, []) for index in self.answers]
 
-    def answer(self, index: int, answer: Answer) -> None:
+    def answer(self, index: int, answer: CaseAnswer) -> None:
         """The rows are on disk when this returns."""
         case = self.cases[index]
-        rows = rows_of(answer, case, self.recordings[case.recording].name, self.by)
+        rows = _rows_of(answer, case, self.recordings[case.recording].name, self.by)
         earlier = [row for row in self._mine(self._rows[case.recording]) if row.case != case.id]
         refuse_contradictions([*earlier, *(replace(row, origin="this answer") for row in rows)])
         self._history.append((index, self._store(index, rows)))
 
     def undo(self) -> int | None:
-        """Take back the last answer, from this sitting or an earlier one; returns its case."""
+        """Take back the last answer, from this session or an earlier one; returns its case."""
         if not self._history:
             return None
         self._store(*self._history[-1])
         return self._history.pop()[0]
 
-    def progress(self) -> Progress:
+    def progress(self) -> ReviewProgress:
         events, staged, left_out = self._events.sum(axis=0).tolist()
-        votes = ((evidence.timeline, evidence.people) for evidence in self._evidence.values())
-        return Progress(events, staged, left_out, pair_agreements(votes))
+        return ReviewProgress(events, staged, left_out, pair_agreements(self._pieces.values()))
 
     def opinions(self, case: Case) -> list[Interval]:
         """Others' rows, but only where they disagree: a second look has to be blind."""
@@ -123,20 +126,13 @@ class ReviewSession:
             and case.start_ns < row.end_ns
         ]
 
-    def _stops(self, recording: Recording, replayed: bool) -> tuple[Stop, ...]:
-        if recording.rollout and not replayed:
-            return recording.rollout.stops
-        return replay(recording, self.policy).stops
-
     def _mine(self, rows: Sequence[Interval]) -> list[Interval]:
         return [row for row in rows if row.labeller == self._me]
 
     def _disputes(self) -> Iterator[Case]:
-        for index, evidence in self._evidence.items():
-            line, still_open = evidence.timeline, evidence.disputed
-            if self._me in evidence.people:
-                still_open = still_open & (evidence.people[self._me] == SILENT)
-            for start, end in short_spans(line.start_ns[still_open], line.end_ns[still_open], 1):
+        for index, pieces in self._pieces.items():
+            unsettled = pieces.disputed & (pieces.people.get(self._me, SILENT) == SILENT)
+            for start, end in short_spans(pieces.start_ns[unsettled], pieces.end_ns[unsettled], 1):
                 if end - start >= SHORTEST_DISPUTE_NS:
                     yield Case(index, start, end, Sampling.DISAGREEMENT)
 
@@ -149,7 +145,7 @@ class ReviewSession:
             before = [row for row in mine if row.case == case.id and row.is_about(recording.name)]
             saved[:] = [*(row for row in saved if row not in before), *rows]
         if rows:
-            self.answers[index] = answer_of(rows)
+            self.answers[index] = _answer_of(rows)
         else:
             self.answers.pop(index, None)
         self._rows[case.recording] = self._labels.rows(recording)
@@ -157,9 +153,10 @@ class ReviewSession:
         return before
 
     def _recount(self, index: int) -> None:
-        self._evidence.pop(index, None)
-        keep = partial(self._evidence.__setitem__, index)
-        labelled, _ = merge_labels([self.recordings[index]], [self._rows[index]], None, keep)
+        labelled, _, pieces = merge_labels([self.recordings[index]], [self._rows[index]], None)
+        self._pieces.pop(index, None)
+        if pieces:
+            self._pieces[index] = pieces[0]
         events = find_events(Timeline.of(labelled, next(iter(self.policy.sources))))
         counted = events.counted
         self._events[index] = counted.sum(), (counted & events.staged).sum(), (~counted).sum()
@@ -173,23 +170,44 @@ def _check(recordings: Sequence[Recording]) -> None:
             raise InputError(f"cannot write labels in {folder}; copy the recordings elsewhere")
 
 
-NAME = "hazard.md"
-MAX_BYTES = 1 << 16
+def _cases_of_rows(recording: int, rows: Iterable[Interval]) -> dict[Case, list[Interval]]:
+    """The cases that these rows answer, whatever seed and policy once found them."""
+    by_id = defaultdict(list)
+    for row in rows:
+        if row.case:
+            by_id[row.case].append(row)
+    cases = {}
+    for answers in by_id.values():
+        if core := [row for row in answers if row.sampling is not Sampling.CONTEXT]:
+            span = min(row.start_ns for row in core), max(row.end_ns for row in core)
+            if (case := Case(recording, *span, core[0].sampling)).id == core[0].case:
+                cases[case] = answers
+    return cases
 
 
-def read_definition(given: Path | None, recordings: Sequence[Recording]) -> str | None:
-    """The given file's text, else that of the first ``hazard.md`` beside a recording."""
-    beside = (label_path(recording).with_name(NAME) for recording in recordings)
-    path = given or next(
-        (path for path in beside if path.is_file() and not path.is_symlink()), None
+def _rows_of(answer: CaseAnswer, case: Case, recording: str, by: str) -> list[Interval]:
+    """A hazard may reach out of its case. That part was not drawn, and is marked as context."""
+    whole = Interval(
+        recording, case.start_ns, case.end_ns, answer.label, by, now(), case.sampling, case=case.id
     )
-    if path is None:
-        return None
-    with path.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{path} is over {MAX_BYTES >> 10} KiB; write a shorter definition")
-    try:
-        return content.decode("utf-8-sig").strip()
-    except UnicodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as that") from error
+    if answer.label is not Label.HAZARD or not answer.hazards:
+        return [whole]
+    rows = []
+    edges = {case.start_ns, case.end_ns, *itertools.chain(*answer.hazards)}
+    for start_ns, end_ns in itertools.pairwise(sorted(edges)):
+        hazard = any(start <= start_ns < end for start, end in answer.hazards)
+        row = replace(whole, start_ns=start_ns, end_ns=end_ns, label=Label(int(hazard)))
+        if case.start_ns <= start_ns < case.end_ns:
+            rows.append(row)
+        elif hazard:
+            rows.append(replace(row, sampling=Sampling.CONTEXT))
+    return rows
+
+
+def _answer_of(rows: Sequence[Interval]) -> CaseAnswer:
+    hazards: list[Span] = []
+    for start_ns, end_ns in sorted((r.start_ns, r.end_ns) for r in rows if r.label is Label.HAZARD):
+        if hazards and hazards[-1][1] >= start_ns:
+            start_ns = hazards.pop()[0]
+        hazards.append((start_ns, end_ns))
+    return CaseAnswer(max(row.label for row in rows), tuple(hazards))

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import itertools
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
@@ -17,6 +14,7 @@ from numpy.typing import NDArray
 
 from decision_node.errors import InputError, suggest
 from decision_node.recording import Flags, Floats, Ints
+from decision_node.tables.cells import from_cell
 from decision_node.tables.layout import (
     SMALL_BYTES,
     TableLayout,
@@ -24,49 +22,6 @@ from decision_node.tables.layout import (
     find_layout,
     title_key,
 )
-
-_GUARDED_STARTS = "=+-@'\uff1d\uff0b\uff0d\uff20"  # Some spreadsheets take the wide forms too.
-_OTHER_SEPARATORS = re.compile(r"[;\t|\r]")
-
-
-def spreadsheet_text(text: str) -> str:
-    """An apostrophe goes before what could be a formula, and around text that ends in a blank.
-
-    Spreadsheets and ``from_cell`` both drop the blanks around a cell.
-    """
-    text = text.encode(errors="backslashreplace").decode()  # A file's name need not be UTF-8.
-    return f"'{text}'" if _ends_blank(text) else f"'{text}" if _starts_guarded(text) else text
-
-
-def from_cell(cell: str) -> str:
-    cell = cell.strip()
-    if cell.startswith("'"):
-        if cell.endswith("'") and _ends_blank(cell[1:-1]):
-            return cell[1:-1]
-        if _starts_guarded(cell[1:]):
-            return cell[1:]
-    return cell
-
-
-def csv_text(rows: Iterable[Sequence[object]], newline: str = "\n") -> str:
-    """Quotes also go around what another locale, or a lone carriage return, would split."""
-    text = io.StringIO()
-    plain = csv.writer(text, lineterminator=newline)
-    quoted = csv.writer(text, lineterminator=newline, quoting=csv.QUOTE_ALL)
-    for row in rows:
-        splits = any(isinstance(cell, str) and _OTHER_SEPARATORS.search(cell) for cell in row)
-        (quoted if splits else plain).writerow(row)
-    return text.getvalue()
-
-
-def _starts_guarded(text: str) -> bool:
-    return bool(text) and (text[0] in _GUARDED_STARTS + " " or not text[0].isprintable())
-
-
-def _ends_blank(text: str) -> bool:
-    """Apostrophes after the blank count too, or they would be taken for the closing one."""
-    return text.rstrip("'")[-1:].isspace()
-
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Database
@@ -83,22 +38,27 @@ class _Mark(IntEnum):
 
 
 @dataclass(frozen=True)
-class Words:
+class TextColumn:
     """A column of text: its distinct values, sorted, and each row's index among them."""
 
     values: list[str]
     codes: NDArray[np.uint32]
+
+    @classmethod
+    def of(cls, cells: NDArray[Any]) -> TextColumn:
+        values, codes = np.unique(cells, return_inverse=True)
+        return cls(values.tolist(), codes.astype(np.uint32))
 
     def __getitem__(self, index: int) -> str:
         return self.values[int(self.codes[index])]
 
 
 @dataclass(frozen=True)
-class Table:
-    """The wanted columns, less the empty rows. An empty cell is NaN or the empty string."""
+class Columns:
+    """A table's wanted columns, less the empty rows. An empty cell is NaN or the empty string."""
 
     numbers: Mapping[str, Floats]
-    words: Mapping[str, Words]
+    words: Mapping[str, TextColumn]
     layout: TableLayout
     records: Ints
     """Each row's place among those of the layout's query."""
@@ -117,18 +77,22 @@ class Table:
     def where(self, index: int) -> str:
         return next(replace(self, records=self.records[index:]).places())
 
-    def error(self, index: int, column: str, fix: str) -> InputError:
+    def error(
+        self, index: int, column: str, fix: str, kind: type[InputError] = InputError
+    ) -> InputError:
         """A refusal that quotes one cell as it stands in the file."""
         query = f"SELECT {self.layout.column(column)}::VARCHAR FROM ({self.layout.query})"
         with database_for(self.layout.path) as database:
             [(cell,)] = database.execute(f"{query} LIMIT 1 OFFSET {self.records[index]}").fetchall()
         found = f"{cell!r:.60}" if cell and cell.strip() else "empty"
-        return InputError(f"{self.where(index)}: {column} is {found}; {fix}")
+        return kind(f"{self.where(index)}: {column} is {found}; {fix}")
 
-    def refuse(self, wrong: Flags, column: str, fix: str) -> None:
+    def refuse(
+        self, wrong: Flags, column: str, fix: str, kind: type[InputError] = InputError
+    ) -> None:
         """Raise for the first row that is wrong, if any is."""
         if wrong.any():
-            raise self.error(int(wrong.argmax()), column, fix)
+            raise self.error(int(wrong.argmax()), column, fix, kind)
 
 
 def read_table(
@@ -137,7 +101,7 @@ def read_table(
     words: Sequence[str],
     optional: Sequence[str] = (),
     others: bool = False,
-) -> Table:
+) -> Columns:
     """Read these columns, whatever their case and padding. ``optional`` ones may be absent.
 
     With ``others``, the file's remaining columns are read as words.
@@ -157,7 +121,7 @@ def read_table(
         small = layout.delimiter and path.stat().st_size < SMALL_BYTES
         fetch = _fetch_at_once if small else _fetch_by_column
         cells = fetch(database, _cells_query(layout, numbers, words))
-    table = Table(
+    table = Columns(
         {name: cells[f"number{i}"] for i, name in enumerate(numbers)},
         {name: _as_meant(cells[f"word{i}"]) for i, name in enumerate(words)},
         layout,
@@ -175,13 +139,13 @@ def read_table(
     return table
 
 
-def _as_meant(words: Words) -> Words:
+def _as_meant(words: TextColumn) -> TextColumn:
     """Without the padding, and the apostrophes that keep text from a spreadsheet."""
     meant = [from_cell(value) for value in words.values]
     if meant == words.values:
         return words
-    values, codes = np.unique(np.array(meant, object), return_inverse=True)
-    return Words(values.tolist(), codes.astype(np.uint32)[words.codes])
+    distinct = TextColumn.of(np.array(meant, object))
+    return TextColumn(distinct.values, distinct.codes[words.codes])
 
 
 def _cells_query(layout: TableLayout, numbers: Sequence[str], words: Sequence[str]) -> str:
@@ -221,7 +185,7 @@ def _mark(cell: str) -> str:
         ELSE {_Mark.NONE:d} END"""
 
 
-def _check_marks(table: Table, column: str, marks: NDArray[np.int8]) -> None:
+def _check_marks(table: Columns, column: str, marks: NDArray[np.int8]) -> None:
     """A doubtful cell is a fraction only where the rest of its column is written that way."""
     points, commas = (marks == _Mark.POINT).any(), (marks == _Mark.COMMA).any()
     fix = "that could mark thousands or decimals, so save it without thousands separators"
@@ -233,12 +197,8 @@ def _check_marks(table: Table, column: str, marks: NDArray[np.int8]) -> None:
 
 def _fetch_at_once(database: Database, query: str) -> dict[str, Any]:
     """For a fleet's thousand small label files, where each query costs more than its rows."""
-    cells: dict[str, Any] = database.execute(query).fetchnumpy()
-    for name in cells:
-        if name.startswith("word"):
-            values, codes = np.unique(cells[name], return_inverse=True)
-            cells[name] = Words(values.tolist(), codes.astype(np.uint32))
-    return cells
+    cells = database.execute(query).fetchnumpy().items()
+    return {name: TextColumn.of(each) if name.startswith("word") else each for name, each in cells}
 
 
 def _fetch_by_column(database: Database, query: str) -> dict[str, Any]:
@@ -247,13 +207,13 @@ def _fetch_by_column(database: Database, query: str) -> dict[str, Any]:
     def column(expression: str) -> Any:
         return database.execute(f"SELECT {expression} AS x FROM cells").fetchnumpy()["x"]
 
-    def words(name: str) -> Words:
+    def words(name: str) -> TextColumn:
         distinct = f"SELECT DISTINCT {name} FROM cells ORDER BY 1"
         values = [value for (value,) in database.execute(distinct).fetchall()]
         if len(values) < 2:
-            return Words(values, column("0::UINTEGER"))
+            return TextColumn(values, column("0::UINTEGER"))
         database.execute(f"CREATE TEMP TYPE {name}_values AS ENUM ({distinct})")
-        return Words(values, column(f"enum_code({name}::{name}_values)::UINTEGER"))
+        return TextColumn(values, column(f"enum_code({name}::{name}_values)::UINTEGER"))
 
     database.execute(f"CREATE TEMP TABLE cells AS {query}")
     names = database.table("cells").columns

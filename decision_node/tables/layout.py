@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from decision_node.errors import InputError
 
@@ -26,7 +26,6 @@ MAX_COLUMNS = 2000
 SMALL_BYTES = 1 << 18
 
 _DELIMITERS = ",;\t|"
-_SAVE_AS_UTF8 = 'is not UTF-8 text; save it as "CSV UTF-8"'
 
 
 @dataclass(frozen=True)
@@ -103,10 +102,13 @@ def database_for(path: Path) -> Iterator[Database]:
             database.execute("SET enable_progress_bar = false")
             yield database
     except duckdb.Error as error:
-        if "unicode" in str(error).lower():
-            raise InputError(f"{path} {_SAVE_AS_UTF8}") from error
+        # DuckDB has one type of error for all bad input, so the file itself must tell what it is.
         if path.suffix.lower() in JSON_LINES:
             _check_json_lines(path)
+        elif path.suffix.lower() not in PARQUET:
+            with _as_utf8(path) as file:
+                while file.read(1 << 20):
+                    pass
         problem = str(error).splitlines()[0].split("Error: ", 1)[-1]
         raise InputError(f"cannot read {path}: {problem:.300}; mend it or save it again") from error
 
@@ -151,12 +153,19 @@ def _find_csv_layout(path: Path, file: str, required: Sequence[str]) -> TableLay
     return TableLayout(path, header, query, delimiter=delimiter, header_records=index + 1)
 
 
-def _records(path: Path, delimiter: str) -> Iterator[list[str]]:
+@contextmanager
+def _as_utf8(path: Path) -> Iterator[TextIO]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            yield from csv.reader(file, delimiter=delimiter, skipinitialspace=True)
+            yield file
     except UnicodeError as error:
-        raise InputError(f"{path} {_SAVE_AS_UTF8}") from error
+        raise InputError(f'{path} is not UTF-8 text; save it as "CSV UTF-8"') from error
+
+
+def _records(path: Path, delimiter: str) -> Iterator[list[str]]:
+    try:
+        with _as_utf8(path) as file:
+            yield from csv.reader(file, delimiter=delimiter, skipinitialspace=True)
     except csv.Error as error:
         raise InputError(f"cannot read {path}: {error}; close its quotes") from error
 
@@ -188,19 +197,11 @@ def _count_lines(path: Path) -> int:
 def _engine() -> Database:
     import duckdb
 
-    return duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "temp_directory": "",
-            "threads": 1,
-        }
-    )
+    no_extensions = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    return duckdb.connect(config={**no_extensions, "temp_directory": "", "threads": 1})
 
 
-@functools.cache
-def shared_engine() -> Database:
-    return _engine()
+shared_engine = functools.cache(_engine)
 
 
 def _quoted(text: str) -> str:

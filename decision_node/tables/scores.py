@@ -14,7 +14,7 @@ from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
 from decision_node.errors import InputError
 from decision_node.files import sha256_of
 from decision_node.recording import DataOptions, Frames, Ints, Label, Labels, Recording
-from decision_node.tables.columns import Table, read_table
+from decision_node.tables.columns import Columns, read_table
 from decision_node.tables.layout import SUFFIXES
 
 MAX_TIME_S = 4.5e9
@@ -56,15 +56,13 @@ def read_score_table(path: Path, options: DataOptions, columns: Sequence[str]) -
     ms_columns = [name for name in timings.values() if name and not _DECLARED_MS.fullmatch(name)]
     named = {*columns, *verifier, *options.tag_columns, *given.values()}
     optional = [default for default, name in given.items() if not name and default not in named]
-    table = read_table(
-        path,
-        [*columns, *verifier, *ms_columns, time],
-        [label, group, *options.tag_columns],
-        optional,
-    )
-    _check_numbers(table, path, columns, verifier, time)
+    numbers = [*columns, *verifier, *ms_columns, time]
+    table = read_table(path, numbers, [label, group, *options.tag_columns], optional)
+    if not len(table):
+        raise InputError(f"{path} has a header and no rows; add a row for each frame")
+    _check_numbers(table, columns, verifier, time)
     labels = read_labels(table, label)
-    digest = sha256_of(path)
+    digest, grouped = sha256_of(path), group in table.words
     detector_ns, delay_ns = (_latencies_ns(table, *timing) for timing in timings.items())
     if detector_ns is not None and delay_ns is not None:
         delay_ns += detector_ns
@@ -86,23 +84,15 @@ def read_score_table(path: Path, options: DataOptions, columns: Sequence[str]) -
             )
             for column in columns
         }
-        own_digest = hashlib.sha256(f"{digest} {name}".encode()).hexdigest()
+        own = hashlib.sha256(f"{digest} {name}".encode()).hexdigest() if grouped else digest
+        tags = _tags(table, options.tag_columns, rows)
         recordings.append(
-            Recording(
-                name,
-                path,
-                own_digest if group in table.words else digest,
-                frames,
-                stretches,
-                duration_ns,
-                start_ns,
-                tags=_tags(table, options.tag_columns, rows),
-            )
+            Recording(name, path, own, frames, stretches, duration_ns, start_ns, tags=tags)
         )
     return recordings
 
 
-def read_labels(table: Table, column: str) -> NDArray[np.int8]:
+def read_labels(table: Columns, column: str) -> NDArray[np.int8]:
     """Each row's ``Label``; with no such column, every row is unlabelled."""
     if column not in table.words:
         return np.full(len(table), Label.UNLABELLED, np.int8)
@@ -121,14 +111,11 @@ def _label_word(cell: str) -> str:
 
 
 def _check_numbers(
-    table: Table, path: Path, columns: Sequence[str], verifier: Sequence[str], time: str
+    table: Columns, columns: Sequence[str], verifier: Sequence[str], time: str
 ) -> None:
-    if not len(table):
-        raise InputError(f"{path} has a header and no rows; add a row for each frame")
     for column in columns:
-        if (missing := np.isnan(table.numbers[column])).any():
-            fix = "write the frame's score, or 0 for a frame with no detection"
-            raise MissingScore(*table.error(int(missing.argmax()), column, fix).args)
+        fix = "write the frame's score, or 0 for a frame with no detection"
+        table.refuse(np.isnan(table.numbers[column]), column, fix, MissingScore)
     for column in (*columns, *verifier):
         score = table.numbers[column]
         fix = "a score lies from 0 to 1, so convert percentages and logits first"
@@ -137,7 +124,7 @@ def _check_numbers(
         table.refuse(~(np.abs(table.numbers[time]) < MAX_TIME_S), time, "write a time in seconds")
 
 
-def _latencies_ns(table: Table, option: str, given: str | None) -> Ints | None:
+def _latencies_ns(table: Columns, option: str, given: str | None) -> Ints | None:
     """Each row's latency, from a column or from one declared number of milliseconds."""
     if not given:
         return None
@@ -153,7 +140,7 @@ def _latencies_ns(table: Table, option: str, given: str | None) -> Ints | None:
     return latency_ns
 
 
-def _groups(table: Table, group: str, time: str, stem: str) -> Iterator[tuple[str, Rows]]:
+def _groups(table: Columns, group: str, time: str, stem: str) -> Iterator[tuple[str, Rows]]:
     """Each recording's rows in order of time: a slice, which copies nothing, where possible."""
     names, codes = [stem], np.zeros(len(table), np.uint32)
     if group in table.words:
@@ -169,7 +156,7 @@ def _groups(table: Table, group: str, time: str, stem: str) -> Iterator[tuple[st
         yield name, slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows
 
 
-def _times(table: Table, column: str, rows: Rows) -> tuple[Ints | None, int]:
+def _times(table: Columns, column: str, rows: Rows) -> tuple[Ints | None, int]:
     """Times from the first row, and that row's own time."""
     if column not in table.numbers:
         return None, 0
@@ -201,16 +188,13 @@ def label_stretches(time_ns: Ints | None, label: NDArray[np.int8]) -> tuple[Labe
     return Labels.complete(time_ns[first][keep], end_ns[keep], hazard[keep]), int(end_ns[-1])
 
 
-def _tags(table: Table, columns: Sequence[str], rows: Rows) -> Mapping[str, str]:
+def _tags(table: Columns, columns: Sequence[str], rows: Rows) -> Mapping[str, str]:
     tags = {}
     for column in columns:
         words = table.words[column]
         codes = words.codes[rows]
         tags[column] = words.values[codes[0]]
         if (other := codes != codes[0]).any():
-            raise table.error(
-                np.arange(len(table))[rows][other.argmax()],
-                column,
-                f"its recording began with {tags[column]!r:.60}; give each recording one value",
-            )
+            fix = f"its recording began with {tags[column]!r:.60}; give each recording one value"
+            raise table.error(np.arange(len(table))[rows][other.argmax()], column, fix)
     return tags

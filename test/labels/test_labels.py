@@ -21,8 +21,7 @@ from decision_node.labels.label_file import (
     write_intervals,
     write_model_labels,
 )
-from decision_node.labels.merge import merge_labels
-from decision_node.labels.votes import cohens_kappa
+from decision_node.labels.votes import Agreement, merge_labels
 from decision_node.recording import (
     DataOptions,
     Frames,
@@ -227,11 +226,12 @@ def test_a_disagreement_stays_unlabelled_until_a_third_settles_it(aisle):
 
 def test_kappa_agrees_with_scikit_learn():
     random = np.random.default_rng(0)
-    first, weight = random.integers(3, size=200), random.random(200)
+    first, length_ns = random.integers(2, size=200), random.integers(1, 10**9, size=200)
     second = np.where(random.random(200) < 0.7, first, 0)
-    expected = cohen_kappa_score(first, second, sample_weight=weight)
-    assert cohens_kappa(first, second, weight) == pytest.approx(expected)
-    assert math.isnan(cohens_kappa([1, 1], [1, 1])) and math.isnan(cohens_kappa([], []))
+    expected = cohen_kappa_score(first, second, sample_weight=length_ns)
+    assert Agreement.between(first, second, length_ns).kappa == pytest.approx(expected)
+    assert Agreement((0, 2, 0, 0)).kappa == 0
+    assert all(math.isnan(Agreement(s).kappa) for s in ((2, 0, 0, 0), (0, 0, 0, 2), (0, 0, 0, 0)))
 
 
 def test_only_events_that_start_in_a_fair_sample_count(aisle):
@@ -276,7 +276,7 @@ def test_weights_recover_the_true_recall_from_a_mixed_sample(tmp_path):
             ]
             for r in range(30)
         ]
-        for r, recording in enumerate(merge_labels(recordings, rows, None, lambda _: None)[0]):
+        for r, recording in enumerate(merge_labels(recordings, rows, None)[0]):
             label, weight = recording.labels.at(np.arange(20) * 10**9)
             for row, mass in zip(
                 totals, (weight * (label == HAZARD), label == HAZARD), strict=True

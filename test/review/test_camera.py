@@ -23,7 +23,7 @@ def image(time_s, grey, topic="/camera/image", encoding="mono8"):
 
 
 @pytest.fixture(params=["mcap", "db3"])
-def sights(request, tmp_path):
+def views(request, tmp_path):
     """Detections that score a tenth of their time, and a slow camera that ends after 2 s."""
     images = [image(0, 0), image(1, 100), image(2, 0, encoding="odd"), image(1, 9, "/depth")]
     records = sorted(scene(np.arange(60) / 100) + images, key=lambda record: record[2])
@@ -34,13 +34,13 @@ def sights(request, tmp_path):
         yield {time_s: camera.look(recording, "front", to_ns(time_s)) for time_s in (1.3, 2, 5)}
 
 
-def test_a_slow_cameras_picture_comes_with_its_own_boxes(sights):
-    picture, [(detection, _)] = sights[1.3].picture, sights[1.3].detections
+def test_a_slow_cameras_picture_comes_with_its_own_boxes(views):
+    picture, [(detection, _)] = views[1.3].picture, views[1.3].detections
     assert (picture.topic, picture.size_px, detection.score) == ("/camera/image", (2000, 10), 0.1)
     shown = Image.open(io.BytesIO(picture.jpeg))
     assert (shown.size, shown.getpixel((0, 0))) == ((1000, 5), (100, 100, 100))
 
 
-def test_a_missing_or_unreadable_picture_is_never_replaced_by_another(sights):
-    assert sights[2].picture is None and "unknown encoding" in sights[2].problem
-    assert sights[5].picture is None and [each.score for each, _ in sights[5].detections] == [0.5]
+def test_a_missing_or_unreadable_picture_is_never_replaced_by_another(views):
+    assert views[2].picture is None and "unknown encoding" in views[2].problem
+    assert views[5].picture is None and [each.score for each, _ in views[5].detections] == [0.5]

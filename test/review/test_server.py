@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from test.support.reviews import serving, sit, write_walk
+from test.support.reviews import open_session, serving, write_walk
 
 
 @pytest.fixture(scope="module")
@@ -14,7 +14,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(folder):
-    with serving(sit(folder, cache=False)) as server:
+    with serving(open_session(folder, cache=False)) as server:
         yield server
 
 
@@ -22,7 +22,7 @@ def ask(server, path, body=None, **headers):
     own = f"127.0.0.1:{server.server_port}"
     headers = {"Host": own, "Origin": f"http://{own}"} | headers
     if isinstance(body, dict):
-        body = json.dumps({"sitting": server.sitting_id} | body)
+        body = json.dumps({"sitting": server.api.session_id} | body)
     with closing(http.client.HTTPConnection("127.0.0.1", server.server_port, 10)) as connection:
         method = "GET" if body is None else "POST"
         connection.request(method, path, body, {k: v for k, v in headers.items() if v})
@@ -88,9 +88,9 @@ def test_a_bad_request_is_explained_and_writes_nothing(server, folder, body):
 
 
 @pytest.mark.parametrize(("time_s", "score"), [(32.9, 0.1), (33.0, 0.9), (34.93, 0.9), (35, 0.1)])
-def test_a_sight_has_the_boxes_of_its_own_moment(server, time_s, score):
-    sight = json.loads(ask(server, "/api/sight", {"case": 0, "time": time_s})[1])
-    assert sight["picture"]["size"] == [640, 480]
-    assert sight["boxes"] == [
+def test_a_camera_view_has_the_boxes_of_its_own_moment(server, time_s, score):
+    view = json.loads(ask(server, "/api/sight", {"case": 0, "time": time_s})[1])
+    assert view["picture"]["size"] == [640, 480]
+    assert view["boxes"] == [
         {"box": [270, 140, 370, 340], "score": score, "name": "person", "counts": True}
     ]

@@ -10,17 +10,18 @@ from decision_node.core.units import to_ns
 from decision_node.errors import InputError
 from decision_node.labels.label_file import Sampling, label_path, read_intervals
 from decision_node.recording import Frames, Label, Recording, Stop
-from decision_node.review.cases import Answer, find_cases
-from decision_node.tables.columns import spreadsheet_text
+from decision_node.review.cases import find_cases
+from decision_node.review.session import CaseAnswer
+from decision_node.tables.cells import spreadsheet_text
 from test.support.cli import run
 from test.support.policies import make_policy
-from test.support.reviews import sit, write_walk
+from test.support.reviews import open_session, write_walk
 
-CLEAR, UNSURE = Answer(Label.CLEAR), Answer(Label.UNLABELLED)
+CLEAR, UNSURE = CaseAnswer(Label.CLEAR), CaseAnswer(Label.UNLABELLED)
 
 
 def hazard(start_s, end_s):
-    return Answer(Label.HAZARD, ((to_ns(start_s), to_ns(end_s)),))
+    return CaseAnswer(Label.HAZARD, ((to_ns(start_s), to_ns(end_s)),))
 
 
 def spans_s(cases, sampling):
@@ -28,16 +29,16 @@ def spans_s(cases, sampling):
     return sorted((round(case.start_ns / 1e9, 1), round(case.end_ns / 1e9, 1)) for case in chosen)
 
 
-def index_of(sitting, sampling, time_s):
+def index_of(session, sampling, time_s):
     return next(
         index
-        for index, case in enumerate(sitting.cases)
+        for index, case in enumerate(session.cases)
         if case.sampling is sampling and case.start_ns <= to_ns(time_s) < case.end_ns
     )
 
 
-def saved(sitting):
-    rows = read_intervals(label_path(sitting.recordings[0]))
+def saved(session):
+    rows = read_intervals(label_path(session.recordings[0]))
     return [(round(r.start_ns / 1e9, 1), r.label.name, r.sampling.value) for r in rows]
 
 
@@ -53,7 +54,7 @@ def walk(tmp_path):
 
 
 def test_cases_are_stops_near_misses_walk_ins_and_all_recorded_time(walk):
-    cases = sit(walk).cases
+    cases = open_session(walk).cases
     assert spans_s(cases, Sampling.STOP) == [(10, 12.4)]
     assert spans_s(cases, Sampling.NEAR_MISS) == [(49.5, 50.5)]
     assert spans_s(cases, Sampling.STAGED) == [(27, 42)]
@@ -63,7 +64,7 @@ def test_cases_are_stops_near_misses_walk_ins_and_all_recorded_time(walk):
 
 def test_marks_come_first_and_clips_give_the_random_stretches(tmp_path):
     marks = [(13, Action.MARK_FALSE_STOP), (20, Action.MARK_MISSED_STOP), (45, Action.RANDOM_CLIP)]
-    cases = sit(write_walk(tmp_path, marks=marks, clip_s=2.0)).cases
+    cases = open_session(write_walk(tmp_path, marks=marks, clip_s=2.0)).cases
     assert cases[0].sampling is Sampling.MARK
     assert spans_s(cases, Sampling.MARK) == [(10, 12.4), (17, 20)]
     assert spans_s(cases, Sampling.STOP) == [(33, 35.4)]
@@ -93,12 +94,12 @@ def test_the_first_random_stretches_are_a_fair_sample_of_all_time():
     assert all(count / 600 == pytest.approx(0.25, abs=0.06) for count in drawn.values())
 
 
-def test_a_sitting_resumes_where_the_last_one_ended(walk):
-    first = sit(walk)
-    assert first.cases == sit(walk).cases != sit(walk, seed=1).cases
+def test_a_session_resumes_where_the_last_one_ended(walk):
+    first = open_session(walk)
+    assert first.cases == open_session(walk).cases != open_session(walk, seed=1).cases
     first.answer(0, hazard(32, 35))
     first.answer(1, UNSURE)
-    again = sit(walk)
+    again = open_session(walk)
     assert again.answers == {0: hazard(32, 35), 1: UNSURE}
     assert again.cases[:2] == first.cases[:2] and Counter(again.cases) == Counter(first.cases)
     assert (again.undo(), again.undo(), again.undo()) == (1, 0, None)
@@ -106,49 +107,49 @@ def test_a_sitting_resumes_where_the_last_one_ended(walk):
 
 
 def test_undo_brings_back_the_answer_before(walk):
-    sitting = sit(walk)
-    sitting.answer(0, hazard(32, 35))
-    before = label_path(sitting.recordings[0]).read_text()
-    sitting.answer(0, CLEAR)
-    assert saved(sitting) == [(27, "CLEAR", "staged")]
-    sitting.undo()
-    assert label_path(sitting.recordings[0]).read_text() == before
+    session = open_session(walk)
+    session.answer(0, hazard(32, 35))
+    before = label_path(session.recordings[0]).read_text()
+    session.answer(0, CLEAR)
+    assert saved(session) == [(27, "CLEAR", "staged")]
+    session.undo()
+    assert label_path(session.recordings[0]).read_text() == before
 
 
 def test_progress_counts_only_starts_in_fair_stretches(walk):
-    sitting = sit(walk)
-    sitting.answer(index_of(sitting, Sampling.STAGED, 33), hazard(32, 35))
-    sitting.answer(index_of(sitting, Sampling.STOP, 11), hazard(9.5, 12))
-    assert saved(sitting)[3:] == [
+    session = open_session(walk)
+    session.answer(index_of(session, Sampling.STAGED, 33), hazard(32, 35))
+    session.answer(index_of(session, Sampling.STOP, 11), hazard(9.5, 12))
+    assert saved(session)[3:] == [
         (9.5, "HAZARD", "context"),
         (10, "HAZARD", "stop"),
         (12, "CLEAR", "stop"),
     ]
-    progress = sitting.progress()
+    progress = session.progress()
     assert (progress.events, progress.staged, progress.left_out) == (1, 1, 1)
-    sitting.answer(index_of(sitting, Sampling.RANDOM, 5), hazard(9.5, 11))
-    assert (sitting.progress().events, sitting.progress().left_out) == (2, 0)
+    session.answer(index_of(session, Sampling.RANDOM, 5), hazard(9.5, 11))
+    assert (session.progress().events, session.progress().left_out) == (2, 0)
 
 
 def test_a_second_looks_blind_and_a_third_settles(walk):
-    first = sit(walk)
+    first = open_session(walk)
     first.answer(0, hazard(32, 35))
-    second = sit(walk, "second")
+    second = open_session(walk, "second")
     assert second.second_looks == {first.cases[0]} and not second.opinions(first.cases[0])
     second.answer(second.cases.index(first.cases[0]), hazard(33, 35))
     assert second.progress().agreements["first", "second"].kappa == pytest.approx(0.762, abs=1e-3)
-    assert not spans_s(sit(walk, "Second").cases, Sampling.DISAGREEMENT)
+    assert not spans_s(open_session(walk, "Second").cases, Sampling.DISAGREEMENT)
 
-    third = sit(walk, "third")
+    third = open_session(walk, "third")
     assert spans_s(third.cases[:1], Sampling.DISAGREEMENT) == [(32, 33)]
     said = {row.by: row.label for row in third.opinions(third.cases[0])}
     assert said == {"first": Label.HAZARD, "second": Label.CLEAR}
-    third.answer(0, Answer(Label.HAZARD))
-    assert not spans_s(sit(walk, "fourth").cases, Sampling.DISAGREEMENT)
+    third.answer(0, CaseAnswer(Label.HAZARD))
+    assert not spans_s(open_session(walk, "fourth").cases, Sampling.DISAGREEMENT)
 
 
-def test_two_sittings_at_once_keep_each_others_rows(walk):
-    first, second = sit(walk), sit(walk, "second")
+def test_two_sessions_at_once_keep_each_others_rows(walk):
+    first, second = open_session(walk), open_session(walk, "second")
     first.answer(0, CLEAR)
     second.answer(0, UNSURE)
     first.undo()
@@ -158,31 +159,31 @@ def test_two_sittings_at_once_keep_each_others_rows(walk):
 def test_a_table_with_no_times_cannot_be_reviewed(tmp_path):
     (tmp_path / "scores.csv").write_text("score\n0.5\n")
     with pytest.raises(InputError, match="no times"):
-        sit(tmp_path / "scores.csv")
+        open_session(tmp_path / "scores.csv")
 
 
 def test_an_answer_against_ones_own_undated_row_is_refused_unwritten(walk):
-    first = sit(walk)
+    first = open_session(walk)
     path, name = label_path(first.recordings[0]), first.recordings[0].name
     path.write_text(typed := f"recording,start,end,label,by\n{name},11,12,hazard,{first.by}\n")
-    sitting = sit(walk)
+    session = open_session(walk)
     with pytest.raises(InputError, match="row 2 overlaps this answer"):
-        sitting.answer(index_of(sitting, Sampling.RANDOM, 11), CLEAR)
+        session.answer(index_of(session, Sampling.RANDOM, 11), CLEAR)
     assert path.read_text() == typed
 
 
 @pytest.mark.parametrize("name", ["walk ", " =walk"])
 def test_a_name_with_blanks_keeps_its_answers_for_every_command(walk, name):
     walk = walk.rename(walk.with_name(name))
-    first = sit(walk, by=" @ann")
+    first = open_session(walk, by=" @ann")
     first.answer(index_of(first, Sampling.STOP, 11), hazard(10, 12))
     file = label_path(first.recordings[0])
     # As the first release wrote it.
     file.write_text(file.read_text().replace(spreadsheet_text(name), name))
-    second = sit(walk, by=" @ann")
+    second = open_session(walk, by=" @ann")
     second.answer(0, CLEAR)
     second.answer(index_of(second, Sampling.STAGED, 34), hazard(33, 35))
-    assert [answer.label for answer in sit(walk, by=" @ann").answers.values()] == [0, 1]
+    assert [answer.label for answer in open_session(walk, by=" @ann").answers.values()] == [0, 1]
     monitored = run("monitor", walk.parent, "--json").json
     assert (monitored["false_stops"], monitored["unlabelled_stops"]) == (1, 0)
     assert run("replay", walk, "--labels", file, "--json").json["counts"]["tp"] == 20

@@ -15,10 +15,9 @@ from decision_node.core.policy import Policy, Reading, Source
 from decision_node.data.dataset import load_dataset
 from decision_node.models.images import COMPRESSED
 from decision_node.recording import DataOptions
-from decision_node.reports.review import review_assets
-from decision_node.review.api import Api
+from decision_node.review.api import ReviewApi
 from decision_node.review.camera import PictureReader
-from decision_node.review.server import ReviewServer
+from decision_node.review.server import ReviewServer, render_page
 from decision_node.review.session import ReviewSession
 from test.support import messages
 from test.support.rollouts import ScriptedRollout
@@ -48,15 +47,15 @@ def write_walk(parent, class_name="person", marks=((30, Action.MARK_STAGED),), *
     return rollout.folder
 
 
-def sit(path, by="first", seed=0, **options):
+def open_session(path, by="first", seed=0, **options):
     reading = DataOptions(merge_labels=False, jobs=1, **options)
     return ReviewSession(load_dataset([path], reading), reading, by, seed)
 
 
 @contextlib.contextmanager
-def serving(sitting, definition=None):
-    api = Api(sitting, PictureReader(sitting.policy, None, ()), 59)
-    with ReviewServer(api, review_assets(sitting.by, definition, "recall 0.95"), 0) as server:
+def serving(session, definition=None):
+    api = ReviewApi(session, PictureReader(session.policy, None, ()), 59)
+    with ReviewServer(api, render_page(session.by, definition, "recall 0.95"), 0) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
             yield server

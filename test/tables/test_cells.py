@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from decision_node.recording import DataOptions
-from decision_node.tables.columns import csv_text, from_cell, spreadsheet_text
+from decision_node.tables.cells import csv_text, from_cell, spreadsheet_text
 from decision_node.tables.scores import read_score_table
 
 

@@ -8,7 +8,7 @@ from decision_node.errors import InputError
 from decision_node.recording import DataOptions
 from decision_node.stats.events import find_events
 from decision_node.stats.timeline import Timeline
-from decision_node.tables.scores import read_score_table
+from decision_node.tables.scores import MissingScore, read_score_table
 
 CLEAN = "recording,time,score,label\na,0,0.25,0\na,0.1,0.75,1\na,0.2,0.5,\nb,5,1,1\nb,5.5,0,0\n"
 ROWS = CLEAN.splitlines()
@@ -126,6 +126,16 @@ def test_a_refusal_names_the_row_and_the_cause(saved, text, message):
 def test_another_encoding_is_refused_with_the_fix(saved, encoding):
     with pytest.raises(InputError, match="CSV UTF-8"):
         read(saved("recording,score\ncafé,0.5\n", encoding=encoding))
+
+
+def test_another_encoding_is_recognised_far_below_the_header(saved):
+    with pytest.raises(InputError, match="CSV UTF-8"):
+        read(saved("recording,score\n" + "a,0.5\n" * 9000 + "café,0.5\n", encoding="cp1252"))
+
+
+def test_a_missing_score_has_an_error_of_its_own(saved):
+    with pytest.raises(MissingScore, match="row 3: score is empty"):
+        read(saved("score,label\n0.5,1\n,0\n"))
 
 
 def test_a_damaged_parquet_file_is_refused_in_one_line(saved):

@@ -56,7 +56,7 @@ const timeline = new Timeline($("timeline"), {
   },
 });
 const player = new Player($("picture"), $("caption"), {
-  fetchSight: (index, time) => call("sight", { case: index, time }),
+  fetchView: (index, time) => call("sight", { case: index, time }),
   onTime: (time) => timeline.setTime(time),
 });
 

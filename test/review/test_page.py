@@ -3,7 +3,7 @@
 import pytest
 
 from decision_node.labels.label_file import read_intervals
-from test.support.reviews import serving, sit, write_walk
+from test.support.reviews import open_session, serving, write_walk
 
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=30_000)
@@ -17,7 +17,7 @@ COLOUR_AT_CENTRE = """() => {
 
 @pytest.fixture
 def opened(page, tmp_path):
-    with serving(sit(write_walk(tmp_path)), "A person in the lane.") as server:
+    with serving(open_session(write_walk(tmp_path)), "A person in the lane.") as server:
         page.goto(server.url)
         at_case(page, 0)
         yield page
@@ -118,7 +118,7 @@ def test_users_text_stays_text(page, tmp_path):
     (tmp_path / f"{text}.labels.csv").write_text(
         f"recording,start,end,label,by\n{text},1,2,hazard,{text}\n{text},1,2,clear,other\n"
     )
-    with serving(sit(walk, by=f"{text}2"), definition=text) as server:
+    with serving(open_session(walk, by=f"{text}2"), definition=text) as server:
         page.goto(server.url)
         for name in ("#place", "#question", "#definition", "#by", "#agreements"):
             expect(page.locator(name)).to_contain_text(text)

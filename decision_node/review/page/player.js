@@ -6,9 +6,9 @@ const STEP_S = 0.1;
 const FETCHERS = 2;
 const STEPS_OF_NEXT_CASE = 5;
 
-/** One case's sights, on a grid of steps. */
-class Film {
-  sights = new Map();
+/** One case's camera views, on a grid of steps. */
+class Playback {
+  views = new Map();
   asked = new Set();
 
   constructor(index, shown) {
@@ -41,44 +41,44 @@ export class Player {
   blind = false;
   #fetchers = 0;
 
-  constructor(canvas, caption, { fetchSight, onTime }) {
-    Object.assign(this, { canvas, caption, fetchSight, onTime });
+  constructor(canvas, caption, { fetchView, onTime }) {
+    Object.assign(this, { canvas, caption, fetchView, onTime });
     new ResizeObserver(() => this.draw()).observe(canvas);
     requestAnimationFrame((now) => this.#tick(now, now));
   }
 
   show(index, shown) {
-    this.film = [this.film, this.next].find((film) => film?.index === index);
-    this.film ??= new Film(index, shown);
+    this.playback = [this.playback, this.next].find((playback) => playback?.index === index);
+    this.playback ??= new Playback(index, shown);
     this.drawn = null;
     this.seek(shown.span[0]);
   }
 
   prepare(index, shown) {
-    if (this.next?.index !== index) this.next = new Film(index, shown);
+    if (this.next?.index !== index) this.next = new Playback(index, shown);
     this.#fetchAhead();
   }
 
   seek(time) {
-    const [first, last] = this.film.case.view;
+    const [first, last] = this.playback.case.view;
     this.time = Math.min(Math.max(time, first), last);
     this.onTime(this.time);
-    if (this.#sight() !== this.drawn) this.draw();
+    if (this.#view() !== this.drawn) this.draw();
     this.#fetchAhead();
   }
 
   step(seconds) {
-    this.seek(this.film.timeOf(this.film.stepAt(this.time + seconds)));
+    this.seek(this.playback.timeOf(this.playback.stepAt(this.time + seconds)));
   }
 
-  #sight() {
-    return this.film?.sights.get(this.film.stepAt(this.time));
+  #view() {
+    return this.playback?.views.get(this.playback.stepAt(this.time));
   }
 
   /** Playback waits for a frame that is late, so that none passes unseen. */
   #tick(before, now) {
-    if (this.playing && this.#sight()) {
-      const [first, last] = this.film.case.view;
+    if (this.playing && this.#view()) {
+      const [first, last] = this.playback.case.view;
       const time = this.time + Math.min(((now - before) / 1000) * this.speed, STEP_S);
       this.seek(time > last ? first : time);
     }
@@ -86,8 +86,8 @@ export class Player {
   }
 
   #wanted() {
-    const { film, next, time } = this;
-    const plans = [[film, time, 10], [next, next?.case.span[0], STEPS_OF_NEXT_CASE], [film, time]];
+    const { playback, next, time } = this;
+    const plans = [[playback, time, 10], [next, next?.case.span[0], STEPS_OF_NEXT_CASE], [playback, time]];
     for (const [each, from, count] of plans) {
       const step = each?.wanted(from, count);
       if (step !== undefined) return [each, step];
@@ -98,42 +98,42 @@ export class Player {
     for (let wanted; this.#fetchers < FETCHERS && (wanted = this.#wanted()); ) this.#fetch(...wanted);
   }
 
-  async #fetch(film, step) {
+  async #fetch(playback, step) {
     this.#fetchers++;
-    film.asked.add(step);
-    let sight;
+    playback.asked.add(step);
+    let view;
     try {
-      sight = await this.fetchSight(film.index, film.timeOf(step));
-      if (sight.picture) {
-        sight.image = Object.assign(new Image(), { src: sight.picture.url });
-        await new Promise((loaded) => (sight.image.onload = sight.image.onerror = loaded));
+      view = await this.fetchView(playback.index, playback.timeOf(step));
+      if (view.picture) {
+        view.image = Object.assign(new Image(), { src: view.picture.url });
+        await new Promise((loaded) => (view.image.onload = view.image.onerror = loaded));
       }
     } catch (error) {
-      sight = { boxes: [], problem: error.message };
+      view = { boxes: [], problem: error.message };
     }
-    film.sights.set(step, sight);
+    playback.views.set(step, view);
     this.#fetchers--;
-    if (sight === this.#sight()) this.draw();
+    if (view === this.#view()) this.draw();
     this.#fetchAhead();
   }
 
   draw() {
-    const sight = this.#sight(), { canvas } = this;
-    if (!this.film) return;
-    this.caption.textContent = `${clock(this.time)} · ${describe(sight)}`;
-    if (!sight && this.drawn) return;  // While scrubbing, the last frame is better than a flash.
-    this.drawn = sight;
+    const view = this.#view(), { canvas } = this;
+    if (!this.playback) return;
+    this.caption.textContent = `${clock(this.time)} · ${describe(view)}`;
+    if (!view && this.drawn) return;  // While scrubbing, the last frame is better than a flash.
+    this.drawn = view;
     canvas.width = canvas.clientWidth * devicePixelRatio;
     canvas.height = canvas.clientHeight * devicePixelRatio;
-    if (!sight) return;
-    const [width, height] = sight.picture?.size ?? this.#extent(sight);
+    if (!view) return;
+    const [width, height] = view.picture?.size ?? this.#extent(view);
     const scale = Math.min(canvas.clientWidth / width, canvas.clientHeight / height);
     const context = canvas.getContext("2d");
     context.scale(devicePixelRatio, devicePixelRatio);
     context.translate((canvas.clientWidth - width * scale) / 2, (canvas.clientHeight - height * scale) / 2);
-    if (sight.image) context.drawImage(sight.image, 0, 0, width * scale, height * scale);
-    drawZone(context, this.film.case.zone, width, height, scale);
-    if (!this.blind) for (const box of sight.boxes) drawBox(context, box, scale);
+    if (view.image) context.drawImage(view.image, 0, 0, width * scale, height * scale);
+    drawZone(context, this.playback.case.zone, width, height, scale);
+    if (!this.blind) for (const box of view.boxes) drawBox(context, box, scale);
   }
 
   /** With no picture its size is unknown, so the stage grows to hold the boxes seen so far. */
@@ -145,9 +145,9 @@ export class Player {
   }
 }
 
-function describe(sight) {
-  if (!sight) return "loading";
-  return sight.problem ?? sight.picture?.topic ?? "no camera image was recorded here";
+function describe(view) {
+  if (!view) return "loading";
+  return view.problem ?? view.picture?.topic ?? "no camera image was recorded here";
 }
 
 function drawZone(context, { x_px, y_px }, width, height, scale) {
