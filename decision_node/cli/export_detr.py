@@ -6,17 +6,11 @@ from pathlib import Path
 
 import click
 
-from decision_node.cli.results import check_outputs, json_option, print_json
+from decision_node.cli.results import OUTPUT, check_outputs, json_option, print_json
 
 
 @click.command("export-detr")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    default="detr.onnx",
-    help="The ONNX file to write.",
-)
+@click.option("-o", "--output", type=OUTPUT, default="detr.onnx", help="The ONNX file to write.")
 @click.option(
     "--size-px",
     type=(click.IntRange(32, 2048), click.IntRange(32, 2048)),

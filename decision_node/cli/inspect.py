@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from decision_node.cli.data import PATH, Number, msg_path_option
-from decision_node.cli.results import check_outputs, json_option, print_json, print_notes
+from decision_node.cli.results import OUTPUT, check_outputs, json_option, print_json, print_notes
 
 if TYPE_CHECKING:
     from decision_node.survey.survey import Survey
+
+_PROGRESS_EVERY = 500
 
 
 @click.command()
 @click.argument("recording", required=False, type=PATH)
 @click.option(
     "--write-policy",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=OUTPUT,
     help="Write a starting policy, with its budget and timeouts from what was measured.",
 )
 @click.option(
@@ -48,13 +53,14 @@ def command(
     """Show the topics and detectors in RECORDING, or without one in the live graph."""
     from decision_node.files import write_atomically
     from decision_node.reports.survey import print_survey, survey_json, survey_notes
-    from decision_node.reports.terminal import say
+    from decision_node.reports.terminal import progress, say
     from decision_node.survey.starting_policy import choose_detectors, starting_policy
 
     if topics and not write_policy:
         raise click.UsageError("--topic chooses the sources of a policy; add --write-policy FILE.")
     check_outputs([write_policy], [recording, *recording.glob("*")] if recording else [])
-    survey = _survey(recording, msg_path, duration_s)
+    with progress("Reading" if recording else "Listening") as advance:
+        survey = _read(recording, msg_path, advance) if recording else _listen(duration_s, advance)
     print_notes(survey_notes(survey))
     if write_policy:
         detectors, left_out = choose_detectors(survey, topics)
@@ -71,19 +77,29 @@ def command(
         say("  decision-node run --ros-args" + "".join(f" -p {shlex.quote(s)}" for s in settings))
 
 
-def _survey(recording: Path | None, msg_path: tuple[Path, ...], duration_s: float) -> Survey:
-    from decision_node.reports.terminal import progress
+def _read(path: Path, msg_path: tuple[Path, ...], advance: Callable[[int, int], None]) -> Survey:
+    from decision_node.data.bags.bag import open_bag
+    from decision_node.messages.definitions import check_folders
+    from decision_node.survey.survey import Surveyor
 
-    if recording:
-        from decision_node.survey.recording import survey_recording
+    check_folders(msg_path)
+    surveyor = Surveyor()
+    with open_bag(path, msg_path) as bag:
+        for name, topic in bag.topics.items():
+            surveyor.add_topic(name, topic.type, partial(bag.layout, name), topic.ros1)
+        first_ns, last_ns = bag.span_ns
+        for index, (name, log_ns, data) in enumerate(bag.messages(bag.topics)):
+            surveyor.add_message(name, log_ns, data)
+            if index % _PROGRESS_EVERY == 0:
+                advance(log_ns - first_ns, last_ns - first_ns)
+        survey = surveyor.finish()
+        return replace(survey, notes=(*bag.notes, *survey.notes))
 
-        with progress("Reading") as advance:
-            return survey_recording(recording, msg_path, advance)
 
+def _listen(duration_s: float, advance: Callable[[int, int], None]) -> Survey:
     from decision_node.ros.runtime import require_ros
 
     require_ros("inspect without a RECORDING")
     from decision_node.ros.survey import survey_graph
 
-    with progress("Listening") as advance:
-        return survey_graph(duration_s, advance)
+    return survey_graph(duration_s, advance)

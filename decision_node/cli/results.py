@@ -14,14 +14,13 @@ import click
 from decision_node.errors import InputError, printable
 
 NOTHING_QUALIFIES = 3
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object on stdout, and nothing else."
 )
 report_option = click.option(
-    "--report",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write a report: one HTML file that works offline.",
+    "--report", type=OUTPUT, help="Write a report: one HTML file that works offline."
 )
 
 ROS_ARGUMENTS = {"ignore_unknown_options": True}

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from decision_node.cli.data import PATH, Number, data_options, load, recording_options
-from decision_node.cli.results import check_outputs, json_option, print_json, print_notes
+from decision_node.cli.results import OUTPUT, check_outputs, json_option, print_json, print_notes
 from decision_node.errors import InputError
-
-if TYPE_CHECKING:
-    from decision_node.models.scoring import Summary
 
 
 @click.command("score")
@@ -22,7 +19,7 @@ if TYPE_CHECKING:
 @click.option(
     "-o",
     "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=OUTPUT,
     help="Also write the scores and labels as a table that calibrate reads.",
 )
 @click.option("--write-labels", is_flag=True, help="Also label each recording in the model's name.")
@@ -35,10 +32,9 @@ def command(data: tuple[Path, ...], output: Path | None, as_json: bool, **argume
     An interrupted run carries on where it stopped; --no-cache scores and times every image again.
     """
     from decision_node.labels.label_file import SUFFIX
-    from decision_node.models.as_detector import Sightings, write_table
     from decision_node.models.model_file import load_model
-    from decision_node.models.scoring import scorers_for, summarise
-    from decision_node.reports.terminal import progress
+    from decision_node.models.scoring import ImageScores, scorers_for, summarise, write_table
+    from decision_node.reports.terminal import progress, say, table
 
     # A new detector's scores do not depend on which detectors made the recordings.
     options = data_options({**arguments, "mix_detectors": True})
@@ -63,21 +59,13 @@ def command(data: tuple[Path, ...], output: Path | None, as_json: bool, **argume
         results[name], notes = summarise(scorer, dataset, scored)
         print_notes(note for note in notes if note not in said)
         said.update(notes)
-        sightings = [
-            Sightings.of(recording, images, scorer.reading.zone)
-            for recording, images in zip(dataset.recordings, scored, strict=True)
-        ]
+        pairs = zip(dataset.recordings, scored, strict=True)
+        scores = [ImageScores.of(*pair, scorer.reading.zone) for pair in pairs]
         if output:
-            print_notes(write_table(output, sightings))
+            print_notes(write_table(output, scores))
         if arguments["write_labels"]:
-            label_files += [each.write_labels(scorer.sha256, *limits) for each in sightings]
+            label_files += [each.write_labels(scorer.sha256, *limits) for each in scores]
     written = [str(path) for path in filter(None, (output, *label_files))]
-    _show(results, written, as_json)
-
-
-def _show(results: dict[str, Summary], written: list[str], as_json: bool) -> None:
-    from decision_node.reports.terminal import say, table
-
     if as_json:
         print_json({"sources": {n: s._asdict() for n, s in results.items()}, "written": written})
         return

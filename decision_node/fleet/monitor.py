@@ -2,38 +2,63 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
+import numpy as np
+
 from decision_node.core.decision import EPISODE_GAP_NS, SIGHTINGS, Cause
 from decision_node.core.policy import Policy
 from decision_node.errors import InputError
-from decision_node.fleet.hotspots import Cell, place_at, regions_of
-from decision_node.fleet.tally import UNKNOWN, Episodes, Period, Tally, measure, periods, thinned
+from decision_node.fleet.tally import (
+    ODOMETRY_GAP_NS,
+    UNKNOWN,
+    EpisodeCounts,
+    Period,
+    Tally,
+    measure,
+    periods,
+    thinned,
+)
+from decision_node.messages.reader import without_zone
 from decision_node.policy_file import policy_id
-from decision_node.recording import Label, Recording, Stop
+from decision_node.recording import Label, Odometry, Recording, Stop
 from decision_node.replay.frames import replay, with_verdicts
+from decision_node.scene.scene import Scene
 from decision_node.stats.rates import episodes, judge_stops
 
 DIMENSIONS = ("robot", "tag", "day", "source", "policy")
 HOTSPOTS = 10
+PLACE_M = 2
+REGION_PX = 160
 
 
-class Budget(str, Enum):
+class BudgetVerdict(str, Enum):
     """What the 95% intervals say about a limit on false stops per hour."""
 
     EXCEEDED = "exceeded"
     MET = "met"
     UNDECIDED = "undecided"
 
+
+@dataclass(frozen=True, order=True)
+class Cell:
+    """A square of a robot's odometry frame or of a source's image, by its lowest corner."""
+
+    owner: str
+    x: int
+    y: int
+    size: int
+
     @classmethod
-    def of(cls, tally: Tally, limit_per_hour: float) -> Budget:
-        if tally.per_hour.false_stops.low > limit_per_hour:
-            return cls.EXCEEDED
-        return cls.MET if tally.per_hour.upper_bound.high <= limit_per_hour else cls.UNDECIDED
+    def around(cls, owner: str, x: float, y: float, size: int) -> Cell | None:
+        if not math.isfinite(x + y):
+            return None
+        return cls(owner, int(x // size) * size, int(y // size) * size, size)
 
 
 @dataclass(frozen=True)
@@ -43,18 +68,31 @@ class Fleet:
     total: Tally
     by: Mapping[str, Mapping[str, Tally]]
     """For each of ``DIMENSIONS``, its groups in order of name."""
-    places: Sequence[tuple[Cell, Episodes]]
+    places: Sequence[tuple[Cell, EpisodeCounts]]
     """Those with the most hazard and escalation stops, the worst first; so too ``regions``."""
-    regions: Sequence[tuple[Cell, Episodes]]
+    regions: Sequence[tuple[Cell, EpisodeCounts]]
     notes: tuple[str, ...]
+    limit_per_hour: float | None
+    """The budget of false stops."""
+
+    @property
+    def verdict(self) -> BudgetVerdict | None:
+        if self.limit_per_hour is None:
+            return None
+        if self.total.per_hour.false_stops.low > self.limit_per_hour:
+            return BudgetVerdict.EXCEEDED
+        met = self.total.per_hour.upper_bound.high <= self.limit_per_hour
+        return BudgetVerdict.MET if met else BudgetVerdict.UNDECIDED
 
 
-def survey(recordings: Iterable[tuple[Recording, Policy]]) -> Fleet:
+def count_stops(
+    recordings: Iterable[tuple[Recording, Policy]], limit_per_hour: float | None
+) -> Fleet:
     """A rollout gives the stops that it recorded; anything else is replayed with its policy."""
-    counter = _Survey()
+    counter = _FleetCounter()
     for recording, policy in recordings:
         counter.add(recording, policy)
-    return counter.finish()
+    return counter.finish(limit_per_hour)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,14 +109,14 @@ class _Episode:
 
 
 @dataclass
-class _Survey:
+class _FleetCounter:
     recordings: int = 0
     total: Tally = field(default_factory=Tally)
     groups: dict[tuple[str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
     rollouts: dict[str, list[tuple[int, list[_Episode]]]] = field(default_factory=dict)
     """Each robot's episodes by wall time, kept because the next rotation may continue one."""
-    places: dict[Cell, Episodes] = field(default_factory=lambda: defaultdict(Episodes))
-    regions: dict[Cell, Episodes] = field(default_factory=lambda: defaultdict(Episodes))
+    places: dict[Cell, EpisodeCounts] = field(default_factory=lambda: defaultdict(EpisodeCounts))
+    regions: dict[Cell, EpisodeCounts] = field(default_factory=lambda: defaultdict(EpisodeCounts))
     shadowed: int = 0
     incomplete: int = 0
     notes: list[str] = field(default_factory=list)
@@ -93,11 +131,9 @@ class _Survey:
             stops = _replayed_stops(with_verdicts(recording, policy, self.notes), policy)
         if recording.odometry:
             recording = replace(recording, odometry=thinned(recording.odometry))
-        found = [
-            episode
-            for period in periods(recording, policy)
-            for episode in self._add_period(recording, period, stops)
-        ]
+        found: list[_Episode] = []
+        for period in periods(recording, policy):
+            found += self._add_period(recording, period, stops)
         self.recordings += 1
         if rollout:
             began_ns = recording.wall_start_ns or 0
@@ -107,7 +143,7 @@ class _Survey:
         else:
             self._count(found)
 
-    def finish(self) -> Fleet:
+    def finish(self, limit_per_hour: float | None) -> Fleet:
         for rollouts in self.rollouts.values():
             rollouts.sort(key=lambda rollout: rollout[0])
             self._count(_across_rotations(found for _, found in rollouts))
@@ -120,8 +156,8 @@ class _Survey:
         }
         self.notes += [f"{n} of the rollouts {remark}" for remark, n in remarks.items() if n]
         worst = _worst(self.places), _worst(self.regions)
-        rollout_count = sum(map(len, self.rollouts.values()))
-        return Fleet(self.recordings, rollout_count, self.total, by, *worst, tuple(self.notes))
+        counts = self.recordings, sum(map(len, self.rollouts.values()))
+        return Fleet(*counts, self.total, by, *worst, tuple(self.notes), limit_per_hour)
 
     def _add_period(
         self, recording: Recording, period: Period, stops: Sequence[Stop]
@@ -145,7 +181,7 @@ class _Survey:
         joined = [episode for episode in episodes(stops) if period.holds(episode.start_ns)]
         labels = judge_stops(joined, recording.labels)
         sightings = _sightings(joined, stops)
-        regions = regions_of(recording, period.policy, list(filter(None, sightings)))
+        regions = _regions_of(recording, period.policy, list(filter(None, sightings)))
         for episode, label, seen in zip(joined, labels, sightings, strict=True):
             yield _Episode(
                 recording.start_ns + episode.start_ns,
@@ -153,7 +189,7 @@ class _Survey:
                 episode.reason,
                 label,
                 tallies.get(episode.source, shared),
-                place_at(recording.odometry, robot, (seen or episode).start_ns),
+                _place_at(recording.odometry, robot, (seen or episode).start_ns),
                 regions.get(seen) if seen else None,
             )
 
@@ -211,6 +247,38 @@ def _joined(first: _Episode, second: _Episode) -> _Episode:
     return replace(leader, start_ns=first.start_ns, end_ns=second.end_ns, label=label)
 
 
-def _worst(cells: Mapping[Cell, Episodes]) -> list[tuple[Cell, Episodes]]:
+def _worst(cells: Mapping[Cell, EpisodeCounts]) -> list[tuple[Cell, EpisodeCounts]]:
     ranked = sorted(cells.items(), key=lambda item: (-item[1].count, -item[1].false, item[0]))
     return ranked[:HOTSPOTS]
+
+
+def _place_at(odometry: Odometry | None, robot: str, time_ns: int) -> Cell | None:
+    """None where no odometry was recorded."""
+    if odometry is None or not len(odometry.time_ns):
+        return None
+    index = max(int(np.searchsorted(odometry.time_ns, time_ns, side="right")) - 1, 0)
+    if abs(time_ns - odometry.time_ns[index]) > ODOMETRY_GAP_NS:
+        return None
+    return Cell.around(robot, odometry.x_m[index], odometry.y_m[index], PLACE_M)
+
+
+def _regions_of(
+    recording: Recording, policy: Policy, stops: Sequence[Stop]
+) -> dict[Stop, Cell | None]:
+    """The centre of the box that began each stop, where there is one."""
+    regions = {}
+    for name in policy.sources.keys() & {stop.source for stop in stops}:
+        reading = policy.sources[name].reading
+        if not (found := recording.detections.get(without_zone(reading))):
+            continue
+        order, scene = np.argsort(found.logged_ns, kind="stable"), Scene(reading.zone)
+        logged_ns = found.logged_ns[order]
+        for stop in (stop for stop in stops if stop.source == name):
+            # A verdict begins its stop up to one latency budget after the frame.
+            window_ns = stop.start_ns - policy.latency_budget_ns, stop.start_ns + 1
+            messages = order[slice(*np.searchsorted(logged_ns, window_ns))]
+            seen = (each for index in messages for each in found.of_message(index))
+            if boxes := [(d.score, d.box) for d in seen if d.box and scene.counts(d)]:
+                _, (left, top, right, bottom) = max(boxes)
+                regions[stop] = Cell.around(name, (left + right) / 2, (top + bottom) / 2, REGION_PX)
+    return regions

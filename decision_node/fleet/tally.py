@@ -1,4 +1,4 @@
-"""What adds up over recordings, and the figures that follow from it."""
+"""What adds up over recordings: time, frames, travel and episodes, and the rates that follow."""
 
 from __future__ import annotations
 
@@ -18,9 +18,16 @@ from decision_node.recording import Frames, Ints, Label, Odometry, Recording, St
 from decision_node.stats.rates import Rate, poisson_rate
 from decision_node.stats.timeline import times
 
+UNKNOWN = "unknown"
+MOVING_M_S = 0.05
+ODOMETRY_PERIOD_NS = 200 * NS_PER_MS
+ODOMETRY_GAP_NS = 5 * NS_PER_S
+"""Odometry says nothing about a time further than this from its last message."""
+_NS_PER_DAY = 24 * NS_PER_HOUR
+
 
 @dataclass
-class Episodes:
+class EpisodeCounts:
     by_reason: Counter[Cause] = field(default_factory=Counter)
     by_label: Counter[Label | None] = field(default_factory=Counter)
     """As ``judge_stops`` gives them: CLEAR is a false stop, and None a fault."""
@@ -91,8 +98,8 @@ class Tally:
     """The fleet, or one robot, tag, day, source or policy."""
 
     exposure: Exposure = field(default_factory=Exposure)
-    episodes: Episodes = field(default_factory=Episodes)
-    with_odometry: Episodes = field(default_factory=Episodes)
+    episodes: EpisodeCounts = field(default_factory=EpisodeCounts)
+    with_odometry: EpisodeCounts = field(default_factory=EpisodeCounts)
     """Only these can be set against moving time and distance."""
 
     @property
@@ -120,23 +127,10 @@ class Tally:
         return self.with_odometry.rates(self.km)
 
 
-def latency_histogram(latency_ns: Ints) -> Counter[float]:
-    """Milliseconds to three significant digits, so that its size does not grow with a fleet's."""
-    step_ns = 10 ** np.floor(np.log10(np.maximum(np.abs(latency_ns), 100_000)) - 2)
-    values_ns, counts = np.unique(np.round(latency_ns / step_ns) * step_ns, return_counts=True)
-    return Counter(dict(zip((values_ns / NS_PER_MS).tolist(), counts.tolist(), strict=True)))
-
-
-UNKNOWN = "unknown"
-MOVING_M_S = 0.05
-ODOMETRY_PERIOD_NS = 200 * NS_PER_MS
-ODOMETRY_GAP_NS = 5 * NS_PER_S
-"""Odometry says nothing about a time further than this from its last message."""
-_NS_PER_DAY = 24 * NS_PER_HOUR
-
-
 @dataclass(frozen=True)
 class Period:
+    """A stretch of one recording with one day and one policy."""
+
     start_ns: int
     end_ns: int
     day: str
@@ -185,22 +179,11 @@ def _frames_in(period: Period, frames: Frames) -> Exposure:
     arrival_ns, stamp_ns = times(frames)
     inside = (arrival_ns >= period.start_ns) & ((arrival_ns < period.end_ns) | period.last)
     latency_ns = (arrival_ns - stamp_ns)[inside & ~np.isnan(frames.score)]
-    if not latency_ns.any():  # A type with no header is stamped on arrival, and has no latency.
-        return Exposure(frames=int(inside.sum()))
-    return Exposure(
-        frames=int(inside.sum()),
-        overruns=int((latency_ns > period.policy.latency_budget_ns).sum()),
-        latencies_ms=latency_histogram(latency_ns),
-    )
-
-
-def thinned(odometry: Odometry) -> Odometry:
-    """One message in each ``ODOMETRY_PERIOD_NS``, so that figures do not depend on its rate."""
-    after = np.searchsorted(odometry.time_ns, odometry.time_ns + ODOMETRY_PERIOD_NS).tolist()
-    kept = [0]
-    while after[kept[-1]] < len(after):
-        kept.append(after[kept[-1]])
-    return Odometry(*(column[kept] for column in vars(odometry).values()))
+    exposure = Exposure(frames=int(inside.sum()))
+    if latency_ns.any():  # A type with no header is stamped on arrival, and has no latency.
+        exposure.overruns = int((latency_ns > period.policy.latency_budget_ns).sum())
+        exposure.latencies_ms = _latency_histogram(latency_ns)
+    return exposure
 
 
 def _travel_in(period: Period, odometry: Odometry) -> Exposure:
@@ -213,6 +196,22 @@ def _travel_in(period: Period, odometry: Odometry) -> Exposure:
         moving_ns=int(spans_ns[moving].sum()),
         distance_m=float(spans_ns[moving] @ speed_m_s[moving]) / NS_PER_S,
     )
+
+
+def _latency_histogram(latency_ns: Ints) -> Counter[float]:
+    """Milliseconds to three significant digits, so that its size does not grow with a fleet's."""
+    step_ns = 10 ** np.floor(np.log10(np.maximum(np.abs(latency_ns), 100_000)) - 2)
+    values_ns, counts = np.unique(np.round(latency_ns / step_ns) * step_ns, return_counts=True)
+    return Counter(dict(zip((values_ns / NS_PER_MS).tolist(), counts.tolist(), strict=True)))
+
+
+def thinned(odometry: Odometry) -> Odometry:
+    """One message in each ``ODOMETRY_PERIOD_NS``, so that figures do not depend on its rate."""
+    after = np.searchsorted(odometry.time_ns, odometry.time_ns + ODOMETRY_PERIOD_NS).tolist()
+    kept = [0]
+    while after[kept[-1]] < len(after):
+        kept.append(after[kept[-1]])
+    return Odometry(*(column[kept] for column in vars(odometry).values()))
 
 
 def _day(wall_ns: int) -> str:

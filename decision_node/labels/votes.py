@@ -77,9 +77,8 @@ class LabelPieces:
         self.rows = [row for row in rows if not row.by_model]
         self.walk_ins = list(staged_intervals(recording))
         own, marks = recording.labels, marked_intervals(recording)
-        edges = np.array(
-            [(r.start_ns, r.end_ns) for r in (*rows, *marks, *self.walk_ins)], np.int64
-        )
+        every = (*rows, *marks, *self.walk_ins)
+        edges = np.array([(row.start_ns, row.end_ns) for row in every], np.int64)
         self._edges_ns: Ints = np.unique(np.concatenate([edges.ravel(), own.start_ns, own.end_ns]))
         self.start_ns, self.end_ns = self._edges_ns[:-1], self._edges_ns[1:]
         self.length_ns = self.end_ns - self.start_ns

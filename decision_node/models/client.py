@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import pickle
 import socket
 import subprocess
 import sys
@@ -12,12 +13,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from decision_node.core.policy import Model
 from decision_node.core.units import NS_PER_S
 from decision_node.messages.layout import Layout
-from decision_node.models.channel import Channel
 from decision_node.models.crops import WHOLE, Crops
 from decision_node.models.model_file import check_runtime, checked_sha256
 
@@ -33,7 +33,33 @@ RESTART_DELAYS_S = (0.1, 1.0, 5.0, 30.0)
 _POLL_S = 0.1
 
 
-class _Job(NamedTuple):
+class Channel:
+    """Python values between the node and its inference process, over a private socket pair.
+
+    Both directions obey the socket's timeout: a hung peer does not read either.
+    """
+
+    def __init__(self, end: socket.socket) -> None:
+        self._end = end
+
+    def send(self, value: object) -> None:
+        self._end.sendall(pickle.dumps(value))
+
+    def receive(self) -> Any:
+        # The two sides take turns, so a buffer never holds the start of the next value.
+        with self._end.makefile("rb") as stream:
+            try:
+                return pickle.load(stream)
+            except pickle.UnpicklingError as error:
+                raise EOFError from error
+
+    def exchange(self, request: object, timeout_s: float) -> Any:
+        self._end.settimeout(timeout_s)
+        self.send(request)
+        return self.receive()
+
+
+class _ImageJob(NamedTuple):
     stamp_ns: int
     image: bytes
     crops: Crops
@@ -53,7 +79,7 @@ class Verifier:
         self._image_layout = image_layout
         self._answer = answer
         self._changed = threading.Condition()
-        self._waiting: _Job | None = None
+        self._waiting: _ImageJob | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
         self._failures = 0
@@ -69,7 +95,7 @@ class Verifier:
         with self._changed:
             ready, displaced = self.ready, self._waiting
             if ready:
-                self._waiting = _Job(stamp_ns, image, crops)
+                self._waiting = _ImageJob(stamp_ns, image, crops)
                 self._changed.notify()
         if not ready:
             self._answer(stamp_ns, math.nan, self.problem or "the model is still loading")
@@ -139,7 +165,7 @@ class Verifier:
             pass
         self._go_down("the inference process died and is restarting", job)
 
-    def _next_job(self, process: subprocess.Popen[bytes]) -> _Job | None:
+    def _next_job(self, process: subprocess.Popen[bytes]) -> _ImageJob | None:
         with self._changed:
             while not self._closed and process.poll() is None:
                 if job := self._waiting:
@@ -148,7 +174,7 @@ class Verifier:
                 self._changed.wait(_POLL_S)
         return None
 
-    def _go_down(self, problem: str, running: _Job | None = None) -> None:
+    def _go_down(self, problem: str, running: _ImageJob | None = None) -> None:
         with self._changed:
             self.ready = False
             if self._closed:

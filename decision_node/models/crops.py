@@ -10,13 +10,10 @@ from decision_node.errors import InputError
 from decision_node.messages.layout import Layout
 from decision_node.messages.places import POSITION_KEYS, is_normalised
 from decision_node.messages.reader import compile_reader
-from decision_node.scene.detections import Detection
+from decision_node.scene.detections import Box, Detection
 from decision_node.scene.scene import Scene
 
-Corners = tuple[float, float, float, float]
-"""Left, top, right and bottom, in pixels."""
-
-Crops = tuple[Corners | None, ...]
+Crops = tuple[Box | None, ...]
 """None stands for the whole image."""
 
 WHOLE: Crops = (None,)
@@ -41,7 +38,7 @@ def crops_of(detections: Iterable[Detection], scene: Scene) -> Crops:
     Those below the band count too. The verifier's score then does not depend on the band, so
     scores taken once hold for every band that tuning tries.
     """
-    boxes: list[Corners] = []
+    boxes: list[Box] = []
     for detection in sorted(filter(scene.counts, detections), key=lambda d: -d.score):
         box = detection.box
         if not box or math.isnan(detection.height_px):

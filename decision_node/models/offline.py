@@ -12,7 +12,7 @@ from decision_node.core.policy import Model, Reading
 from decision_node.data.alignment import Alignment
 from decision_node.errors import InputError
 from decision_node.models.model_file import checked_sha256
-from decision_node.models.score_cache import UNCHECKED, ScoredImage, ScoreFile, Stored
+from decision_node.models.score_cache import UNCHECKED, CachedScores, ScoredImage, ScoreFile
 from decision_node.recording import Dataset, Floats, Ints, Recording
 from decision_node.tables.scores import is_table
 
@@ -57,7 +57,7 @@ def by_stamp(recording: Recording, images: Iterable[ScoredImage]) -> dict[int, S
     return found
 
 
-def _stored(recording: Recording, reading: Reading, model: Model) -> Stored:
+def _stored(recording: Recording, reading: Reading, model: Model) -> CachedScores:
     stored = ScoreFile.of(recording, reading, model).stored()
     if stored.complete and not stored.misread:
         return stored

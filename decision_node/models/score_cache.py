@@ -45,7 +45,7 @@ class ScoredImage(NamedTuple):
     failure: str | None = None
 
 
-class Stored(NamedTuple):
+class CachedScores(NamedTuple):
     """What a file holds before any damage."""
 
     images: list[ScoredImage]
@@ -74,10 +74,10 @@ class ScoreFile:
         name = hashlib.sha256(json.dumps(same_numbers).encode()).hexdigest()
         return cls(cache_root() / f"verifier-{FORMAT}" / f"{name}.jsonl", model)
 
-    def stored(self) -> Stored:
+    def stored(self) -> CachedScores:
         with suppress(FileNotFoundError), self.path.open("rb") as file:
             return self._parse(file)
-        return Stored([])
+        return CachedScores([])
 
     def fill(self, score_from: Callable[[int], Iterable[ScoredImage]], afresh: bool) -> None:
         """Complete the file. ``score_from(n)`` gives the images that follow the first n."""
@@ -87,7 +87,7 @@ class ScoreFile:
             file.seek(0)
             stored = self._parse(() if afresh else file)
             if stored.misread:
-                stored = Stored([])
+                stored = CachedScores([])
             if stored.complete:
                 return
             file.truncate(stored.sound_bytes if stored.images else 0)
@@ -98,32 +98,25 @@ class ScoreFile:
                 file.flush()
             file.write(_line(_COMPLETE))
 
-    def _parse(self, lines: Iterable[bytes]) -> Stored:
+    def _parse(self, lines: Iterable[bytes]) -> CachedScores:
         lines, model = iter(lines), self.model
         header = next(lines, b"")
         if header not in (_line(_HEADER), _line(_UNCHECKED_HEADER)):
-            return Stored([])
-        stored = _images(lines, len(header))
-        scores = [image.score for image in stored.images if not image.failure]
+            return CachedScores([])
+        images: list[ScoredImage] = []
+        sound_bytes, complete = len(header), False
+        with suppress(ValueError, TypeError):
+            for line in lines:
+                if (complete := line == _line(_COMPLETE)) or not line.endswith(b"\n"):
+                    break
+                images.append(ScoredImage(**json.loads(line)))
+                sound_bytes += len(line)
+        scores = [image.score for image in images if not image.failure]
         if header == _line(_HEADER) or not (model and scores):
-            return stored
-        return stored._replace(
-            unchecked=model.crop or model.outputs != "detr",  # DETR was always read rightly.
-            misread=model.outputs.startswith("yolo") and not any(scores),
-        )
-
-
-def _images(lines: Iterable[bytes], sound_bytes: int) -> Stored:
-    images: list[ScoredImage] = []
-    with suppress(ValueError, TypeError):
-        for line in lines:
-            if line == _line(_COMPLETE):
-                return Stored(images, sound_bytes, complete=True)
-            if not line.endswith(b"\n"):
-                break
-            images.append(ScoredImage(**json.loads(line)))
-            sound_bytes += len(line)
-    return Stored(images, sound_bytes)
+            return CachedScores(images, sound_bytes, complete)
+        unchecked = model.crop or model.outputs != "detr"  # DETR was always read rightly.
+        misread = model.outputs.startswith("yolo") and not any(scores)
+        return CachedScores(images, sound_bytes, complete, unchecked, misread)
 
 
 def _line(values: object) -> bytes:

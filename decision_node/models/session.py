@@ -1,32 +1,50 @@
-"""One ONNX model in onnxruntime. The robot, ``score`` and ``detect`` all run this class."""
+"""An image through one ONNX model. The robot, ``score`` and ``detect`` all run this class."""
 
 from __future__ import annotations
 
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
 from decision_node.core.policy import Model
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError
-from decision_node.models.crops import WHOLE, Corners, Crops
-from decision_node.models.images import Rgb, prepare
+from decision_node.messages.reader import InvalidMessage
+from decision_node.models.crops import WHOLE, Crops
+from decision_node.models.images import Rgb
 from decision_node.models.model_file import check_runtime, checked_sha256
-from decision_node.models.outputs import Candidates, read_outputs
-from decision_node.models.yolo import Metadata
+from decision_node.models.outputs import ExportMetadata, ScoredBoxes, read_outputs
+from decision_node.scene.detections import Box
 
 TIMED_RUNS = 20
 TIMING_LIMIT_NS = 3 * NS_PER_S
 
+_LETTERBOX_GREY = (114, 114, 114)  # What YOLO models are trained with.
+_BILINEAR = 2  # Pillow's name for it differs between the releases that robots have.
 _INPUT_TYPES = {
     "tensor(float)": np.float32,
     "tensor(float16)": np.float16,
     "tensor(double)": np.float64,
     "tensor(uint8)": np.uint8,
 }
+
+
+@dataclass(frozen=True)
+class ModelInput:
+    """A batch of one. A pixel of it lies at ``pixel * scale + offset_px`` in the image."""
+
+    tensor: NDArray[np.float32]
+    scale: tuple[float, float]
+    offset_px: tuple[float, float]
+
+    def in_image(self, corners_px: NDArray[np.float64]) -> NDArray[np.float64]:
+        return corners_px * (*self.scale, *self.scale) + (*self.offset_px, *self.offset_px)
 
 
 class Session:
@@ -39,12 +57,12 @@ class Session:
         self._runtime = _load(model)
         self._input = _image_input(self._runtime.get_inputs(), model)
         self._output_names = [output.name for output in self._runtime.get_outputs()]
-        self._metadata = Metadata.of(self._runtime.get_modelmeta().custom_metadata_map)
+        self._metadata = ExportMetadata.of(self._runtime.get_modelmeta().custom_metadata_map)
         shape = (int(model.size_px[1]), int(model.size_px[0]), 3)
         self._noise = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
         self.look(self._noise)
 
-    def look(self, image: Rgb, crop: Corners | None = None) -> Candidates:
+    def look(self, image: Rgb, crop: Box | None = None) -> ScoredBoxes:
         """Whatever may be of the model's class, in the image's pixels."""
         prepared = prepare(image, self._model, crop)
         tensor = prepared.tensor.astype(_INPUT_TYPES[self._input.type], copy=False)
@@ -57,7 +75,7 @@ class Session:
             ) from error
         named = dict(zip(self._output_names, outputs, strict=True))
         found = read_outputs(named, self._metadata, self._model)
-        return Candidates(found.scores, prepared.in_image(found.corners_px))
+        return ScoredBoxes(found.scores, prepared.in_image(found.corners_px))
 
     def score(self, image: Rgb, crops: Crops = WHOLE) -> float:
         """The highest score in any crop, so that clearing one never clears another."""
@@ -71,6 +89,47 @@ class Session:
             self.look(self._noise)
             times_ns.append(time.perf_counter_ns() - started_ns)
         return sorted(times_ns)[math.ceil(0.95 * len(times_ns)) - 1]
+
+
+def prepare(image: Rgb, model: Model, crop: Box | None = None) -> ModelInput:
+    left, top, right, bottom = _region(image, crop, model.crop_margin)
+    picture = Image.fromarray(np.ascontiguousarray(image[top:bottom, left:right]))
+    size = width, height = int(model.size_px[0]), int(model.size_px[1])
+    if model.letterbox:
+        zoom = min(width / picture.width, height / picture.height)
+        size = max(round(picture.width * zoom), 1), max(round(picture.height * zoom), 1)
+    pad_x, pad_y = (width - size[0]) // 2, (height - size[1]) // 2
+    canvas = Image.new("RGB", (width, height), _LETTERBOX_GREY)
+    canvas.paste(picture.resize(size, _BILINEAR), (pad_x, pad_y))
+
+    pixels = np.asarray(canvas, np.float32)[..., :: -1 if model.channels == "bgr" else 1]
+    mean, std = np.array([model.mean, model.std], np.float32)
+    tensor = (pixels / model.divide_by - mean) / std
+    if model.layout == "nchw":
+        tensor = tensor.transpose(2, 0, 1)
+    scale_x, scale_y = picture.width / size[0], picture.height / size[1]
+    return ModelInput(
+        np.ascontiguousarray(tensor[None], np.float32),
+        (scale_x, scale_y),
+        (left - pad_x * scale_x, top - pad_y * scale_y),
+    )
+
+
+def _region(image: Rgb, crop: Box | None, margin: float) -> tuple[int, int, int, int]:
+    """The crop with its margin, in whole pixels inside the image."""
+    height, width, _ = image.shape
+    if crop is None:
+        return 0, 0, width, height
+    left, top, right, bottom = crop
+    margin_x, margin_y = (right - left) * margin, (bottom - top) * margin
+    x0, x1 = math.floor(max(left - margin_x, 0)), math.ceil(min(right + margin_x, width))
+    y0, y1 = math.floor(max(top - margin_y, 0)), math.ceil(min(bottom + margin_y, height))
+    if x0 >= x1 or y0 >= y1:
+        raise InvalidMessage(
+            f"the box ({left:.0f}, {top:.0f}) to ({right:.0f}, {bottom:.0f}) covers nothing of the"
+            f" {width}x{height} image; crop needs boxes in the image's own pixels"
+        )
+    return x0, y0, x1, y1
 
 
 def _load(model: Model) -> Any:

@@ -12,7 +12,7 @@ import sys
 
 from decision_node.errors import InputError
 from decision_node.messages.reader import InvalidMessage
-from decision_node.models.channel import Channel
+from decision_node.models.client import Channel
 from decision_node.models.images import ImageReader
 from decision_node.models.session import Session
 

@@ -1,23 +1,33 @@
-"""A fleet's rates as JSON, as CSV and as tables for people."""
+"""A fleet's rates as JSON, as CSV, in the terminal, and as an HTML page with their trends."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
+from datetime import date
 from typing import Any
+
+import numpy as np
 
 from decision_node.core.decision import Cause
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import printable
-from decision_node.fleet.hotspots import Cell
-from decision_node.fleet.monitor import Budget, Fleet
-from decision_node.fleet.tally import Episodes, Tally
+from decision_node.fleet.monitor import BudgetVerdict, Cell, Fleet
+from decision_node.fleet.tally import UNKNOWN, EpisodeCounts, Tally
 from decision_node.reports.terminal import figure, say, table
 from decision_node.stats.rates import Rate
 from decision_node.tables.cells import csv_text, spreadsheet_text
 
 TERMINAL_ROWS = 15
+
+_DATE_TICKS = 8
+_VERDICTS = {
+    BudgetVerdict.EXCEEDED: "exceeded",
+    BudgetVerdict.MET: "met, even if every unlabelled stop is false",
+    BudgetVerdict.UNDECIDED: "undecided: it takes more hours or more labels",
+}
+_TONES = {BudgetVerdict.EXCEEDED: "fail", BudgetVerdict.MET: "pass"}
 
 
 @dataclass(frozen=True)
@@ -30,15 +40,12 @@ class FleetTable:
     text_columns: int = 1
 
 
-def fleet_json(fleet: Fleet, limit_per_hour: float | None) -> dict[str, Any]:
-    budget = None
-    if limit_per_hour is not None:
-        verdict = Budget.of(fleet.total, limit_per_hour).value
-        budget = {"false_stops_per_hour": limit_per_hour, "verdict": verdict}
+def fleet_json(fleet: Fleet) -> dict[str, Any]:
+    budget = {"false_stops_per_hour": fleet.limit_per_hour, "verdict": fleet.verdict}
     return {
         "recordings": fleet.recordings,
         **_figures(fleet.total),
-        "budget": budget,
+        "budget": budget if fleet.verdict else None,
         "by": {
             dimension: {name: _figures(tally) for name, tally in groups.items()}
             for dimension, groups in fleet.by.items()
@@ -50,28 +57,43 @@ def fleet_json(fleet: Fleet, limit_per_hour: float | None) -> dict[str, Any]:
 
 def fleet_csv(fleet: Fleet) -> str:
     """One row for the fleet and one for each group, with the JSON's keys joined by dots."""
-    groups = [("fleet", "all", fleet.total)]
-    groups += [(by, name, tally) for by, named in fleet.by.items() for name, tally in named.items()]
     rows = [
-        {"by": spreadsheet_text(by), "name": spreadsheet_text(printable(name))}
-        | dict(_flat(_figures(tally)))
-        for by, name, tally in groups
+        {"by": by, "name": spreadsheet_text(printable(name)), **dict(_flat(_figures(tally)))}
+        for by, groups in {"fleet": {"all": fleet.total}, **fleet.by}.items()
+        for name, tally in groups.items()
     ]
     return csv_text([list(rows[0]), *(list(row.values()) for row in rows)], newline="\r\n")
 
 
-def print_fleet(fleet: Fleet, limit_per_hour: float | None) -> None:
-    for line in headlines(fleet, limit_per_hour):
+def print_fleet(fleet: Fleet) -> None:
+    for line in _headlines(fleet):
         say(line)
-    for each in (*overview(fleet), *breakdown(fleet)):
+    for each in _tables(fleet):
         table(each.header, each.rows[:TERMINAL_ROWS], each.text_columns)
         if len(each.rows) > TERMINAL_ROWS:
             say(f"{len(each.rows) - TERMINAL_ROWS:,} more are in --csv, --json and --report.")
 
 
-def headlines(fleet: Fleet, limit_per_hour: float | None) -> list[str]:
+def fleet_page(fleet: Fleet, notes: list[str]) -> str:
+    from decision_node.reports.page import render  # Matplotlib is slow to import.
+
+    days = {day: tally for day, tally in fleet.by["day"].items() if day != UNKNOWN and tally.hours}
+    return render(
+        "fleet.html",
+        tone=_TONES.get(fleet.verdict, "") if fleet.verdict else "",
+        headlines=_headlines(fleet),
+        trends=_trends(days, fleet.limit_per_hour) if days else None,
+        tables=_tables(fleet),
+        notes=notes,
+    )
+
+
+def _headlines(fleet: Fleet) -> list[str]:
     total, found = fleet.total, fleet.total.episodes
-    lines = [] if limit_per_hour is None else [_budget_line(total, limit_per_hour)]
+    lines = []
+    if fleet.verdict:
+        budget = f"The budget of {fleet.limit_per_hour:g} false stops per hour"
+        lines.append(f"{budget} is {_VERDICTS[fleet.verdict]}.")
     lines.append(
         f"Recordings: {fleet.recordings:,}. Hours: {total.hours:,.2f}. Stops: {found.count:,} "
         f"({found.false:,} false, {found.right:,} right, {found.unlabelled:,} unlabelled, "
@@ -87,7 +109,7 @@ def headlines(fleet: Fleet, limit_per_hour: float | None) -> list[str]:
     return lines
 
 
-def overview(fleet: Fleet) -> Iterator[FleetTable]:
+def _tables(fleet: Fleet) -> Iterator[FleetTable]:
     total = fleet.total
     if reasons := sorted(total.episodes.by_reason.items()):
         yield FleetTable("Stops by reason", ("reason", "stops"), [(c.word, n) for c, n in reasons])
@@ -107,22 +129,20 @@ def overview(fleet: Fleet) -> Iterator[FleetTable]:
     if fleet.regions:
         yield _hotspot_table("Image regions with the most stops", fleet.regions, "image of", "px")
 
-
-def breakdown(fleet: Fleet) -> Iterator[FleetTable]:
-    """The latest day first; other groups by their false stops."""
-    header = ("hours", "stops", "false", "no label", "false/h (95%)", "stopped", "late", "p99 ms")
+    figures = ("hours", "stops", "false", "no label", "false/h (95%)", "stopped", "late", "p99 ms")
     for dimension, groups in fleet.by.items():
+        # The latest day first; other groups by their false stops.
         names = sorted(groups, reverse=dimension == "day")
         if dimension != "day":
             names.sort(key=lambda name: -groups[name].episodes.false)
         if names:
             rows = [(name, *_row(groups[name])) for name in names]
-            yield FleetTable(f"By {dimension}", (dimension, *header), rows)
+            yield FleetTable(f"By {dimension}", (dimension, *figures), rows)
 
 
 def _figures(tally: Tally) -> dict[str, Any]:
     exposure, found, latency = tally.exposure, tally.episodes, tally.exposure.latency
-    percentiles = (latency.p50_ms, latency.p95_ms, latency.p99_ms) if latency else (None,) * 3
+    percentiles = astuple(latency) if latency else (None,) * 3
     figures = {
         "hours": tally.hours,
         **_counts(found),
@@ -143,11 +163,11 @@ def _figures(tally: Tally) -> dict[str, Any]:
     return figures
 
 
-def _counts(found: Episodes) -> dict[str, int]:
+def _counts(found: EpisodeCounts) -> dict[str, int]:
     return {"stops": found.count, "false_stops": found.false, "unlabelled_stops": found.unlabelled}
 
 
-def _hotspot(cell: Cell, found: Episodes, owner: str, unit: str) -> dict[str, Any]:
+def _hotspot(cell: Cell, found: EpisodeCounts, owner: str, unit: str) -> dict[str, Any]:
     x, y = (cell.x, cell.x + cell.size), (cell.y, cell.y + cell.size)
     return {owner: cell.owner, f"x_{unit}": x, f"y_{unit}": y, **_counts(found)}
 
@@ -173,15 +193,14 @@ def _row(tally: Tally) -> tuple[object, ...]:
 
 
 def _hotspot_table(
-    title: str, spots: Sequence[tuple[Cell, Episodes]], owner: str, unit: str
+    title: str, spots: Sequence[tuple[Cell, EpisodeCounts]], owner: str, unit: str
 ) -> FleetTable:
     rows = [
         (c.owner, f"{c.x} to {c.x + c.size}", f"{c.y} to {c.y + c.size}", *_counts(found).values())
         for c, found in spots
     ]
-    return FleetTable(
-        title, (owner, f"x {unit}", f"y {unit}", "stops", "false", "no label"), rows, 3
-    )
+    header = (owner, f"x {unit}", f"y {unit}", "stops", "false", "no label")
+    return FleetTable(title, header, rows, text_columns=3)
 
 
 def _interval(rate: Rate) -> str:
@@ -191,10 +210,31 @@ def _interval(rate: Rate) -> str:
     return f"{rate.rate:,.{digits}f} ({rate.low:,.{digits}f}-{rate.high:,.{digits}f})"
 
 
-def _budget_line(total: Tally, limit_per_hour: float) -> str:
-    budget = f"The budget of {limit_per_hour:g} false stops per hour"
-    return {
-        Budget.EXCEEDED: f"{budget} is exceeded.",
-        Budget.MET: f"{budget} is met, even if every unlabelled stop is false.",
-        Budget.UNDECIDED: f"{budget} is undecided: it takes more hours or more labels.",
-    }[Budget.of(total, limit_per_hour)]
+def _trends(days: Mapping[str, Tally], limit_per_hour: float | None) -> str:
+    from decision_node.reports.page import ACCENT, CLEAR, HAZARD, MUTED, chart, svg
+
+    dates = [date.fromisoformat(day).toordinal() for day in days]
+    tallies = list(days.values())
+    rates = [tally.per_hour.false_stops for tally in tallies]
+    spread = [[r.rate - r.low for r in rates], [r.high - r.rate for r in rates]]
+    with chart(height_in=5.5) as drawing:
+        false, stopped, late = drawing.subplots(3, sharex=True, height_ratios=(2, 1, 1))
+        label = "false, with a 95% interval"
+        false.errorbar(dates, [r.rate for r in rates], spread, fmt="o-", color=HAZARD, label=label)
+        bounds = [tally.per_hour.upper_bound.rate for tally in tallies]
+        false.plot(dates, bounds, "v:", color=ACCENT, label="false or unlabelled", zorder=1)
+        if limit_per_hour is not None:
+            false.axhline(limit_per_hour, color=MUTED, linestyle="--", label="budget")
+        false.set(ylabel="stops per hour", ylim=(0, None))
+        false.legend(ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
+
+        shares = [100 * t.exposure.stopped_ns / t.exposure.recorded_ns for t in tallies]
+        stopped.bar(dates, shares, color=CLEAR)
+        stopped.set_ylabel("% of time stopped")
+        latencies = [t.exposure.latency for t in tallies]
+        late.bar(dates, [each.p99_ms if each else np.nan for each in latencies], color=MUTED)
+        late.set_ylabel("p99 latency, ms")
+        ticks = range(dates[0], dates[-1] + 1, (dates[-1] - dates[0]) // _DATE_TICKS + 1)
+        late.set_xticks(ticks, [date.fromordinal(tick).isoformat() for tick in ticks])
+        late.set_xlim(dates[0] - 1, dates[-1] + 1)
+        return svg(drawing)

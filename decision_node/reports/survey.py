@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from decision_node.reports.terminal import figure, say, table
-from decision_node.survey.survey import Detector, Survey, TopicSummary
+from decision_node.survey.survey import DetectorSummary, Survey, TopicSummary
 from decision_node.survey.timing import Spread
 
 _CLASSES_SHOWN = 12
@@ -22,12 +22,11 @@ def print_survey(survey: Survey) -> None:
         [(name, t.type, t.messages, figure(t.rate_hz, 1)) for name, t in survey.topics.items()],
         text_columns=2,
     )
-    for name, topic in survey.topics.items():
-        if detector := topic.detector:
-            say(name, "bold")
-            for label, words in _facts(detector):
-                say(f"  {label:<14}{words}")
-            say()
+    for name, detector in survey.detectors.items():
+        say(name, "bold")
+        for label, words in _facts(detector):
+            say(f"  {label:<14}{words}")
+        say()
 
 
 def survey_json(survey: Survey) -> dict[str, Any]:
@@ -37,14 +36,13 @@ def survey_json(survey: Survey) -> dict[str, Any]:
 def survey_notes(survey: Survey) -> Iterator[str]:
     """What was lost, and what would keep the node stopped or keep it from stopping."""
     yield from survey.notes
-    for name, topic in survey.topics.items():
-        if topic.detector:
-            yield from _warnings(name, topic.detector)
+    for detector in survey.detectors.values():
+        yield from _warnings(detector)
 
 
-def _warnings(name: str, detector: Detector) -> Iterator[str]:
+def _warnings(detector: DetectorSummary) -> Iterator[str]:
     yield from detector.warnings
-    timing = detector.timing
+    name, timing = detector.reading.topic, detector.timing
     if timing.zero_stamps:
         yield (
             f"every stamp on {name} is 0, so the node would stay stopped; the detector must copy "
@@ -64,7 +62,7 @@ def _warnings(name: str, detector: Detector) -> Iterator[str]:
         )
 
 
-def _facts(detector: Detector) -> Iterator[tuple[str, str]]:
+def _facts(detector: DetectorSummary) -> Iterator[tuple[str, str]]:
     reading, timing = detector.reading, detector.timing
     guessed = ", ".join(f"{key}: {path}" for key, path in reading.fields)
     yield ("preset", detector.preset) if detector.preset else ("guessed", guessed)
@@ -107,5 +105,5 @@ def _topic_json(topic: TopicSummary) -> dict[str, Any]:
         "classes": detector.classes,
         "lowest_score": detector.lowest_score,
         "invalid": detector.invalid,
-        "warnings": list(_warnings(reading.topic, detector)),
+        "warnings": list(_warnings(detector)),
     }

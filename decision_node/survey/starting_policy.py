@@ -14,7 +14,7 @@ from decision_node.core.policy_schema import FORMAT
 from decision_node.errors import InputError, printable, suggest
 from decision_node.messages.checks import Axes
 from decision_node.policy_file import from_document
-from decision_node.survey.survey import Detector, Survey
+from decision_node.survey.survey import DetectorSummary, Survey
 
 _HEADROOM = 1.5
 _LEAST_HEADROOM_MS = 50
@@ -28,12 +28,13 @@ _ZONES = {
 }
 
 
-def choose_detectors(survey: Survey, topics: Sequence[str]) -> tuple[list[Detector], list[str]]:
+def choose_detectors(
+    survey: Survey, topics: Sequence[str]
+) -> tuple[list[DetectorSummary], list[str]]:
     """The named topics' detectors, else every usable one; and why any other was left out."""
     if topics:
         return [_named(survey, topic) for topic in dict.fromkeys(topics)], []
-    found = [about.detector for about in survey.topics.values() if about.detector]
-    if not found:
+    if not (found := list(survey.detectors.values())):
         raise InputError(
             "no topic carries scores, so there is no policy to write; inspect a running detector "
             "(on the same ROS_DOMAIN_ID) or a recording of one"
@@ -49,7 +50,7 @@ def choose_detectors(survey: Survey, topics: Sequence[str]) -> tuple[list[Detect
     return usable, [f"left out: {problem}" for problem in problems]
 
 
-def starting_policy(detectors: Sequence[Detector]) -> str:
+def starting_policy(detectors: Sequence[DetectorSummary]) -> str:
     """The text of a policy file with one source for each detector."""
     lines = [
         "# A starting policy from `decision-node inspect`. The node runs it as it is, but nothing",
@@ -63,23 +64,27 @@ def starting_policy(detectors: Sequence[Detector]) -> str:
         "# The robot moves only while every source shows a clear scene.",
         "sources:",
     ]
-    for name, detector in _with_names(detectors).items():
+    names: set[str] = set()
+    for detector in detectors:
+        name = re.sub(r"\W", "_", detector.reading.topic.strip("/"), flags=re.ASCII)
+        while name in names:
+            name += "_"
+        names.add(name)
         lines += [f"  {_quoted(name)}:", *(f"    {line}" for line in _source(detector))]
     text = "".join(f"{printable(line)}\n" for line in lines)
     from_document(yaml.safe_load(text), "the proposed policy")
     return text
 
 
-def _named(survey: Survey, topic: str) -> Detector:
-    detectors = {name: about.detector for name, about in survey.topics.items() if about.detector}
-    if topic not in detectors:
+def _named(survey: Survey, topic: str) -> DetectorSummary:
+    if topic not in (detectors := survey.detectors):
         raise InputError(f"{topic} is not a detector's topic; {suggest(topic, detectors)}")
     if problem := _problem(survey, detectors[topic]):
         raise InputError(problem)
     return detectors[topic]
 
 
-def _problem(survey: Survey, detector: Detector) -> str | None:
+def _problem(survey: Survey, detector: DetectorSummary) -> str | None:
     topic = detector.reading.topic
     if 2 * detector.invalid > (survey.topics[topic].messages or 0):
         return f"most messages on {topic} are invalid: {detector.first_problem}"
@@ -90,17 +95,7 @@ def _problem(survey: Survey, detector: Detector) -> str | None:
     return None
 
 
-def _with_names(detectors: Sequence[Detector]) -> Mapping[str, Detector]:
-    named: dict[str, Detector] = {}
-    for detector in detectors:
-        name = re.sub(r"\W", "_", detector.reading.topic.strip("/"), flags=re.ASCII)
-        while name in named:
-            name += "_"
-        named[name] = detector
-    return named
-
-
-def _budget(detectors: Sequence[Detector]) -> Iterator[str]:
+def _budget(detectors: Sequence[DetectorSummary]) -> Iterator[str]:
     measured = [latency.p99 for d in detectors if (latency := d.timing.latency_ms)]
     if measured:
         p99_ms = max(measured)
@@ -113,7 +108,7 @@ def _budget(detectors: Sequence[Detector]) -> Iterator[str]:
     yield f"latency_budget_ms: {budget_ms}"
 
 
-def _source(detector: Detector) -> Iterator[str]:
+def _source(detector: DetectorSummary) -> Iterator[str]:
     reading, gap_ms = detector.reading, detector.timing.gap_ms
     assert gap_ms
     yield f"topic: {_quoted(reading.topic)}"
@@ -154,7 +149,7 @@ def _liveness(alive: Liveness, cameras: Mapping[str, str]) -> Iterator[str]:
             yield f"  {off}camera_type: {kind}"
 
 
-def _zone(detector: Detector) -> Iterator[str]:
+def _zone(detector: DetectorSummary) -> Iterator[str]:
     has_boxes = any(key.endswith("_px") for key in detector.place_keys)
     example = "x_px: [200, 440], min_height_px: 80" if has_boxes else None
     if detector.has_positions:

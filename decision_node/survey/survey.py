@@ -19,22 +19,21 @@ from decision_node.messages.presets import presets, select_fields
 from decision_node.messages.reader import InvalidMessage, Scored, compile_liveness, compile_reader
 from decision_node.messages.sharing import SHARED_WARNING, Senders
 from decision_node.messages.walk import compile_fields
-from decision_node.survey.timing import (
-    CAMERA_TYPES,
-    Arrival,
-    CameraLog,
-    Timing,
-    choose_camera,
-    timing_of,
-)
+from decision_node.survey.timing import Arrival, Timing, timing_of
 
 MAX_CLASSES = 2000
 
 _CLOCK = ("/clock", "rosgraph_msgs/msg/Clock")
+_CAMERA_TYPES = (CAMERA_INFO, "sensor_msgs/msg/CompressedImage", "sensor_msgs/msg/Image")
+"""The cheapest to listen to comes first."""
+_DRAWN = "detection_image"
+"""darknet_ros's own picture, by topic or by frame. Like the count, it outlives the camera."""
+_SCORES = ("score", "confidence", "probability", "conf", "prob", "scores", "confidences")
+_CLASSES = ("class_name", "class_id", "label", "category", "class_names", "class_ids", "labels")
 
 
 @dataclass(frozen=True)
-class Detector:
+class DetectorSummary:
     reading: Reading
     preset: str | None
     """None when the reading's fields were guessed from their names."""
@@ -62,7 +61,7 @@ class TopicSummary:
     messages: int | None
     """None for a live topic that could not be subscribed to."""
     rate_hz: float | None = None
-    detector: Detector | None = None
+    detector: DetectorSummary | None = None
 
 
 @dataclass(frozen=True)
@@ -70,9 +69,13 @@ class Survey:
     topics: Mapping[str, TopicSummary]
     notes: tuple[str, ...]
 
+    @property
+    def detectors(self) -> dict[str, DetectorSummary]:
+        return {name: topic.detector for name, topic in self.topics.items() if topic.detector}
+
 
 @dataclass
-class _Tally:
+class _TopicCount:
     type: str
     count: int = 0
     first_ns: int = 0
@@ -82,6 +85,19 @@ class _Tally:
     def rate_hz(self) -> float | None:
         span_ns = self.last_ns - self.first_ns
         return (self.count - 1) * NS_PER_S / span_ns if span_ns > 0 else None
+
+
+class _CameraLog:
+    def __init__(self, topic: str, type_name: str, layout: Layout, ros1: bool) -> None:
+        self.topic, self.type = topic, type_name
+        self.frame_id = ""
+        self.arrivals: list[Arrival] = []
+        self._header = compile_fields(layout, ["header.stamp", "header.frame_id"], ros1)
+
+    def add(self, received_ns: int, clock_ns: int | None, data: bytes) -> None:
+        with suppress(InvalidMessage):
+            stamp_ns, self.frame_id = self._header(data)
+            self.arrivals.append(Arrival(received_ns, clock_ns, stamp_ns))
 
 
 class _DetectorLog:
@@ -129,10 +145,11 @@ class _DetectorLog:
         liveness: Liveness | None = None,
         counts: Sequence[Arrival] = (),
         camera: Sequence[Arrival] = (),
-    ) -> Detector:
+        candidates: Sequence[_CameraLog] = (),
+    ) -> DetectorSummary:
         reading = replace(self.reading, liveness=liveness)
         shared = [f"{reading.topic}: {SHARED_WARNING}"] if self.shared else []
-        return Detector(
+        return DetectorSummary(
             reading,
             self.selection.preset.name if self.selection.preset else None,
             tuple(key for key in self.selection.paths if key.endswith(("_px", "_m"))),
@@ -144,7 +161,7 @@ class _DetectorLog:
             self.check.frame_id,
             self.check.axes,
             (*self.check.warnings(), *camera_warnings(reading), *shared),
-            cameras={},
+            {each.topic: each.type for each in candidates},
         )
 
 
@@ -152,10 +169,10 @@ class Surveyor:
     """Counts every topic, and decodes only detectors, liveness, cameras' headers and the clock."""
 
     def __init__(self) -> None:
-        self._tallies: dict[str, _Tally] = {}
+        self._counts: dict[str, _TopicCount] = {}
         self._detectors: dict[str, _DetectorLog] = {}
         self._liveness: dict[str, tuple[Callable[[bytes], Scored | None], list[Arrival]]] = {}
-        self._cameras: dict[str, CameraLog] = {}
+        self._cameras: dict[str, _CameraLog] = {}
         self._read_clock: Callable[[bytes], tuple[int, ...]] | None = None
         self._clock_ns: int | None = None
         self._clock_steps_ns = array("q")
@@ -165,7 +182,7 @@ class Surveyor:
     def add_topic(
         self, topic: str, type_name: str, layout: Callable[[], Layout], ros1: bool = False
     ) -> None:
-        self._tallies[topic] = _Tally(type_name)
+        self._counts[topic] = _TopicCount(type_name)
         has_preset = any(type_name in preset.types for preset in presets())
         try:
             if (topic, type_name) == _CLOCK:
@@ -173,11 +190,11 @@ class Surveyor:
             elif any(type_name == preset.liveness_type for preset in presets()):
                 read = compile_liveness(Liveness(topic, type_name), layout(), ros1)
                 self._liveness[topic] = read, []
-            elif type_name in CAMERA_TYPES:
-                self._cameras[topic] = CameraLog(topic, type_name, layout(), ros1)
+            elif type_name in _CAMERA_TYPES:
+                self._cameras[topic] = _CameraLog(topic, type_name, layout(), ros1)
             elif has_preset:
                 self._detectors[topic] = _DetectorLog(Reading(topic, type_name), layout(), ros1)
-            elif fields := guess_fields(layout()):
+            elif fields := _guess_fields(layout()):
                 reading = Reading(topic, type_name, fields=tuple(fields.items()))
                 self._detectors[topic] = _DetectorLog(reading, layout(), ros1)
         except InputError as error:
@@ -187,10 +204,10 @@ class Surveyor:
                 self._unknown_types.add(type_name)
 
     def add_message(self, topic: str, arrival_ns: int, data: bytes) -> None:
-        tally = self._tallies[topic]
-        tally.first_ns = min(tally.first_ns, arrival_ns) if tally.count else arrival_ns
-        tally.last_ns = max(tally.last_ns, arrival_ns)
-        tally.count += 1
+        counted = self._counts[topic]
+        counted.first_ns = min(counted.first_ns, arrival_ns) if counted.count else arrival_ns
+        counted.last_ns = max(counted.last_ns, arrival_ns)
+        counted.count += 1
         if topic in self._detectors:
             self._detectors[topic].add(arrival_ns, self._clock_ns, data)
         elif topic in self._liveness:
@@ -214,8 +231,8 @@ class Surveyor:
 
     def finish(self) -> Survey:
         topics = {
-            topic: TopicSummary(tally.type, tally.count, tally.rate_hz, self._detector(topic))
-            for topic, tally in sorted(self._tallies.items())
+            topic: TopicSummary(counted.type, counted.count, counted.rate_hz, self._detector(topic))
+            for topic, counted in sorted(self._counts.items())
         }
         if self._unknown_types:
             self._notes.append(
@@ -224,7 +241,7 @@ class Surveyor:
             )
         return Survey(topics, tuple(self._notes))
 
-    def _detector(self, topic: str) -> Detector | None:
+    def _detector(self, topic: str) -> DetectorSummary | None:
         if topic not in self._detectors:
             return None
         log = self._detectors[topic]
@@ -236,7 +253,7 @@ class Surveyor:
         siblings = [
             other
             for other in self._liveness
-            if self._tallies[other].type == wanted and _namespace(other) == _namespace(topic)
+            if self._counts[other].type == wanted and _namespace(other) == _namespace(topic)
         ]
         if len(siblings) != 1:
             self._notes.append(
@@ -245,25 +262,47 @@ class Surveyor:
             )
             return log.summary(step_ns)
         alive, (_, counts) = Liveness(siblings[0], wanted), self._liveness[siblings[0]]
-        camera, candidates = choose_camera(
+        camera, candidates = _choose_camera(
             list(self._cameras.values()), log.check.frame_id, len(self._liveness) == 1
         )
         if camera:
             camera_type = None if camera.type == CAMERA_INFO else camera.type
             alive = replace(alive, camera_topic=camera.topic, camera_type=camera_type)
-        detector = log.summary(step_ns, alive, counts, camera.arrivals if camera else ())
-        return replace(detector, cameras={each.topic: each.type for each in candidates})
+        return log.summary(step_ns, alive, counts, camera.arrivals if camera else (), candidates)
 
 
 def _namespace(topic: str) -> str:
     return topic.rpartition("/")[0]
 
 
-_SCORES = ("score", "confidence", "probability", "conf", "prob", "scores", "confidences")
-_CLASSES = ("class_name", "class_id", "label", "category", "class_names", "class_ids", "labels")
+def _choose_camera(
+    cameras: Sequence[_CameraLog], frame_id: str | None, only_detector: bool
+) -> tuple[_CameraLog | None, list[_CameraLog]]:
+    """The camera's topic if there is no doubt, and every candidate, best first.
+
+    ``frame_id`` is that of the detector's images, if a detection has shown it.
+    """
+    running = [
+        camera
+        for camera in sorted(cameras, key=lambda c: (_CAMERA_TYPES.index(c.type), c.topic))
+        if len({each.stamp_ns for each in camera.arrivals}) > 1
+        and _DRAWN not in camera.topic + camera.frame_id
+    ]
+    matching = [camera for camera in running if frame_id and camera.frame_id == frame_id]
+    if not (candidates := matching or (running if only_detector and not frame_id else [])):
+        return None, running
+    best, *others = candidates
+    folder = best.topic.rpartition("/")[0] + "/"
+    is_one_camera = all(
+        other.type != best.type
+        and other.frame_id == best.frame_id
+        and other.topic.startswith(folder)
+        for other in others
+    )
+    return best if is_one_camera else None, candidates
 
 
-def guess_fields(layout: Layout) -> dict[str, str]:
+def _guess_fields(layout: Layout) -> dict[str, str]:
     """A policy's ``fields``, or nothing when no field is named like a score."""
     lists = [(f.name, f.type) for f in layout.fields if f.is_array and isinstance(f.type, Layout)]
     for name, detection in [*lists, ("", layout)]:

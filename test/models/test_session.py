@@ -6,8 +6,7 @@ from scipy.special import expit, softmax
 
 from decision_node.errors import InputError
 from decision_node.messages.reader import InvalidMessage
-from decision_node.models.images import prepare
-from decision_node.models.session import Session
+from decision_node.models.session import Session, prepare
 from test.support.onnx_models import (
     constant_model,
     describe,

@@ -7,8 +7,8 @@ import pytest
 from scipy.special import logit
 
 from decision_node.errors import InputError
+from decision_node.models.outputs import LAYOUTS
 from decision_node.models.session import Session
-from decision_node.models.yolo import LAYOUTS
 from test.support.onnx_models import constant_model, describe, padded, painted
 
 SIZE_PX = (640, 320)

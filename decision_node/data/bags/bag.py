@@ -62,7 +62,12 @@ class Bag:
             for note in contents.notes:
                 self._note(note)
             self._storages = self._open_all(contents.files)
-        self.topics = self._merge_topics()
+        self.topics: dict[str, BagTopic] = {}
+        self._mixed: set[str] = set()
+        for name, topic in (each for one in self._storages for each in one.channels.values()):
+            topic = replace(topic, type=full_name(topic.type))
+            if self.topics.setdefault(name, topic).type != topic.type:
+                self._mixed.add(name)
         if self.notes and not self.topics:
             raise InputError(f"{self.notes[0]}; nothing else in it can be read, so copy it again")
         indexed = sum((storage.counts for storage in self._storages), Counter[str]())
@@ -191,13 +196,3 @@ class Bag:
         """A path for a working copy, removed when the bag is closed."""
         folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="decision_node_"))
         return Path(folder) / "copy"
-
-    def _merge_topics(self) -> dict[str, BagTopic]:
-        topics: dict[str, BagTopic] = {}
-        self._mixed: set[str] = set()
-        for storage in self._storages:
-            for name, topic in storage.channels.values():
-                topic = replace(topic, type=full_name(topic.type))
-                if topics.setdefault(name, topic).type != topic.type:
-                    self._mixed.add(name)
-        return topics

@@ -21,7 +21,7 @@ _KINDS = "a bag's folder, an .mcap, .db3 or .bag file, or a folder of those"
 
 
 @dataclass(frozen=True)
-class Contents:
+class BagContents:
     """A recording's storage files in order, and what its metadata says of them."""
 
     files: tuple[Path, ...]
@@ -61,21 +61,21 @@ def name_of(recording: Path) -> str:
     return name if recording.is_dir() else _SUFFIX.sub("", name)
 
 
-def contents_of(recording: Path) -> Contents:
+def contents_of(recording: Path) -> BagContents:
     if not recording.is_dir():
-        return Contents((recording,))
+        return BagContents((recording,))
     present = _storage_files(_listing(recording))
     try:
         listed, counts = _read_metadata(recording / METADATA)
     except FileNotFoundError:
-        return Contents(_one_form_each(present, ()))
+        return BagContents(_one_form_each(present, ()))
     except PastLimit as error:
         raise InputError(
             f"{recording / METADATA}: {error.problem}, or delete it to read the files alone"
         ) from error
     except (yaml.YAMLError, ValueError, LookupError, TypeError, OverflowError):
         note = f"{METADATA} is damaged, so the files were read without it"
-        return Contents(_one_form_each(present, ()), notes=(note,))
+        return BagContents(_one_form_each(present, ()), notes=(note,))
     present = list(_one_form_each(present, listed))
     # Files that were all renamed are still the recording; a stranger beside it is not.
     series = {_series(name) for name in listed}
@@ -84,7 +84,7 @@ def contents_of(recording: Path) -> Contents:
     if len(files) < len(listed) or any(_series(file.name) in series for file in files):
         stems = {_SUFFIX.sub("", file.name) for file in files}
         notes += [f"{name} is missing" for name in listed if _SUFFIX.sub("", name) not in stems]
-    return Contents(tuple(files), counts, tuple(notes))
+    return BagContents(tuple(files), counts, tuple(notes))
 
 
 def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
@@ -109,7 +109,7 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
 def _is_one_bag(files: list[Path]) -> bool:
     """One file, or the parts NAME_0, NAME_1, ... into which a recorder split a bag."""
     stems = {_SUFFIX.sub("", file.name) for file in files}
-    series = {_SPLIT.sub("", stem) for stem in stems}
+    series = {_series(file.name) for file in files}
     return len(stems) == 1 or (len(series) == 1 and f"{series.pop()}_0" in stems)
 
 
