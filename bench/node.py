@@ -35,7 +35,7 @@ def start(driver: Driver, figures: Figures) -> dict[str, Line]:
         if name == "ours":
             driver.start_node(name, POLICY)
         else:
-            driver.start_rival(name)
+            driver.start_baseline(name)
         driver.until(line.connected)
         figures.note(f"start-up, to connected: {name}", time.monotonic() - began_s, "s")
         driver.idle_until(time.monotonic_ns() + NS_PER_S)

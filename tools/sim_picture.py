@@ -31,10 +31,10 @@ def main(model: Path, output: Path) -> None:
     images: list[Any] = []
     with tempfile.TemporaryDirectory() as folder:
         setup = Setup(default_policy(model), model=model, rollout_dir=Path(folder))
-        with simulation(setup) as (stage, processes):
+        with simulation(setup) as (runner, processes):
             image_type = message_class("sensor_msgs/msg/Image")
-            stage.node.create_subscription(image_type, "/overview/image", images.append, 5)
-            samples = list(stage.play([ENCOUNTER], processes.check))
+            runner.node.create_subscription(image_type, "/overview/image", images.append, 5)
+            samples = list(runner.play([ENCOUNTER], processes.check))
         dataset = load_dataset([Path(folder)], DataOptions(cache=False))
 
     resting = {b.scene.time_ns: b for a, b in pairwise(samples) if speed_m_s(a, b) < 0.01}

@@ -55,8 +55,8 @@ class Driver:
         )
         self._processes.start(name, "decision_node", "run", *words)
 
-    def start_rival(self, name: str) -> None:
-        self._processes.start(name, "bench.support.rivals", name, f"/{name}")
+    def start_baseline(self, name: str) -> None:
+        self._processes.start(name, "bench.support.baselines", name, f"/{name}")
 
     def family(self, name: str) -> list[psutil.Process]:
         """A node's process and its children."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -10,10 +11,8 @@ from typing import Any
 from decision_node.core.policy import Policy
 from decision_node.core.units import NS_PER_S, to_ns
 from decision_node.errors import InputError, suggest
-from decision_node.messages.layout import layout_of_class
 from decision_node.messages.walk import compile_fields
-from decision_node.ros.inbox import Listener, resolve
-from decision_node.ros.subscriptions import message_class
+from decision_node.ros.subscriptions import Listener, installed_layout, resolve
 
 STRING = "std_msgs/msg/String"
 MAX_IDS = 8
@@ -73,12 +72,12 @@ class DetectorIds:
             raise InputError(f"detector_ids names no source {name!r}; {known}")
         self._node, self._stated, self._policy = node, stated, launched
         self._stated_topics = {name: self._topic(launched, name) for name in stated}
-        self._text = compile_fields(layout_of_class(message_class(STRING)), ["data"])
+        self._text = compile_fields(installed_layout(STRING), ["data"])
         self._by_topic: dict[str, _Detector] = {}
         self._by_source: dict[str, _Detector] = {}
         self._fallback: dict[str, str] = {}
         self.running: dict[str, str] = {}
-        """The id of each source's detector, where one is known. Kept up to date in place."""
+        """The id of each source's detector, where one is known."""
 
     def check(self, policy: Policy) -> None:
         topics = {self._topic(policy, name) for name in policy.sources}
@@ -97,7 +96,7 @@ class DetectorIds:
             # A remapping of the frames' topic does not take the id's along, so listen to both.
             beside = dict.fromkeys(f"{name}/detector_id" for name in (given, topic))
             detector.topics = (given, *beside)
-            listeners += [Listener(t, STRING, handle=partial(self._hear, detector)) for t in beside]
+            listeners += [Listener(t, STRING, hear=partial(self._hear, detector)) for t in beside]
         return listeners
 
     def adopt(self, policy: Policy) -> None:
@@ -145,7 +144,8 @@ class DetectorIds:
                 )
         return None
 
-    def _hear(self, detector: _Detector, _: str, ros_ns: int, steady_ns: int, data: bytes) -> None:
+    def _hear(self, detector: _Detector, data: bytes) -> None:
+        steady_ns = time.monotonic_ns()
         self._look(detector, steady_ns)
         # Among several announcers, the latest id may not take back another's.
         others = detector.ids if len(detector.announcers) > 1 else frozenset()
@@ -170,8 +170,7 @@ class DetectorIds:
         self._update()
 
     def _update(self) -> None:
-        self.running.clear()
-        self.running |= self._fallback
+        self.running = dict(self._fallback)
         for name, detector in self._by_source.items():
             if ids := detector.ids:
                 self.running[name] = min(ids - {self._policy.sources[name].detector_id} or ids)

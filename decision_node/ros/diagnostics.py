@@ -1,45 +1,49 @@
-"""Once a second: ``/diagnostics``, the metrics endpoint, and a log line for each new problem."""
+"""What the node tells people: ``~/decision``, ``/diagnostics``, the metrics and its log."""
 
 from __future__ import annotations
 
 import datetime
 import re
+import time
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from diagnostic_msgs.msg import DiagnosticArray
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
-from decision_node.core.decision import SIGHTINGS, Cause, Decision
-from decision_node.core.inputs import Action
-from decision_node.core.output import Output
+from decision_node.core.decision import SIGHTINGS, Cause
+from decision_node.core.inputs import Action, Command, Frame
+from decision_node.core.machine import Machine
 from decision_node.core.policy import Policy
-from decision_node.core.units import NS_PER_S
+from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.errors import printable
 from decision_node.health.alarm import RateAlarm
 from decision_node.health.prometheus import MetricsEndpoint
-from decision_node.health.status import Health, RecorderHealth, SourceHealth
+from decision_node.health.status import Health, RecorderHealth, SourceHealth, age_ns
+from decision_node.messages.sharing import SHARED
+from decision_node.rollouts.journal import Entry
+from decision_node.ros.connections import Connections
 from decision_node.ros.feeds import Feed
-from decision_node.ros.outputs import ERROR, OK, WARN, status, status_array
 from decision_node.ros.settings import Settings
 
+OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+HEAD_START_NS = NS_PER_MS
+"""A change is explained this much later, which leaves the processor to whoever must brake."""
 FIRST_ESTIMATE_NS = 10 * NS_PER_S
 ESTIMATE_PERIOD_NS = 600 * NS_PER_S
 
-
-class Moment(NamedTuple):
-    """The node as it stands when a report is due."""
-
-    ros_ns: int
-    steady_ns: int
-    policy: Policy
-    policy_id: str
-    decision: Decision
-    output: Output
-    why: str
-    feeds: Sequence[Feed]
-    recorder: RecorderHealth | None
-    notices: Sequence[str | None]
+_PLAIN = {
+    Cause.SHUTDOWN: "the node is exiting",
+    Cause.FAULT: "an unexpected error; see the node's log",
+    Cause.CLOCK: "time jumped back or stood still",
+    Cause.INVALID: "a message could not be read",
+    Cause.OVERLOAD: "frames were lost, or came faster than they could be read",
+    Cause.STARTUP: "waiting for a clear scene",
+    Cause.STALE: "frames are back; waiting out the hold",
+    Cause.HAZARD: "the trigger was met",
+    Cause.ESCALATION: "the second opinion is pending, unsure, late or failed",
+}
 
 
 class _Part(NamedTuple):
@@ -49,9 +53,109 @@ class _Part(NamedTuple):
     values: Mapping[str, object]
 
 
+class Explainer:
+    """Publishes ``~/decision``, which says in words why the robot is stopped."""
+
+    def __init__(
+        self, node: Any, settings: Settings, machine: Machine, connections: Connections
+    ) -> None:
+        self._name, self._robot_id = node.get_fully_qualified_name(), settings.robot_id
+        self._machine, self._connections = machine, connections
+        self._sim_time: bool = node.get_parameter("use_sim_time").value
+        self._publisher = (
+            None if settings.shadow else node.create_publisher(DiagnosticArray, "~/decision", 10)
+        )
+        self._frame: Frame | None = None
+        self._changes: deque[tuple[Entry, Frame | None]] = deque()
+
+    @property
+    def due_ns(self) -> int | None:
+        """The steady time at which to call ``publish_changes``."""
+        return self._changes[0][0].input.steady_ns + HEAD_START_NS if self._changes else None
+
+    def follow(self, entry: Entry, changed: bool) -> None:
+        if isinstance(entry.input, Frame):
+            self._frame = entry.input
+        if changed:
+            self._changes.append((entry, self._frame))
+
+    def publish_changes(self) -> None:
+        while self._changes:
+            self._publish(*self._changes.popleft())
+
+    def publish(self, latest: Entry) -> str:
+        """Returns the words."""
+        self.publish_changes()
+        return self._publish(latest, self._frame)
+
+    def _publish(self, entry: Entry, frame: Frame | None) -> str:
+        decision, output = entry.decision, entry.output
+        feed = self._connections.feeds.get(decision.source or "")
+        if feed and not (frame and frame.source == feed.name):
+            frame = feed.watch.last
+        why = self._why(entry, feed)
+        if self._publisher:
+            causes = [cause.word for cause in decision.causes] + ["latched"] * output.latched
+            values = {
+                "stop": output.stop,
+                "reason": causes[0] if causes else "",
+                "causes": ",".join(causes),
+                "source": decision.source or (frame.source if frame else ""),
+                "score": frame.score if frame else None,
+                "latency_ms": age_ns(frame) / NS_PER_MS if frame else None,
+                "policy": self._connections.policy_id,
+                "bypassed": output.bypassed,
+            }
+            level = ERROR if not SIGHTINGS.issuperset(decision.causes) else WARN if causes else OK
+            part = _Part(self._name, level, why, values)
+            self._publisher.publish(_as_message(entry.input.ros_ns, self._robot_id, [part]))
+        return why
+
+    def _why(self, entry: Entry, feed: Feed | None) -> str:
+        """``feed`` is that of the source that owns the decision's reason."""
+        reason, output = entry.decision.reason, entry.output
+        if output.bypassed and not output.stop:
+            return "continue: bypassed"
+        if reason is None:
+            return "stop: latched until ~/reset is called" if output.latched else "continue"
+        stop = f"stop ({reason.word})"
+        if self._sim_time and entry.input.ros_ns == 0:
+            return f"{stop}: use_sim_time is true, but nothing has been heard on /clock"
+        details = self._details(reason, feed, entry) if feed else None
+        words = f"{feed.name}: {details}" if feed and details else _PLAIN[reason]
+        if reason is Cause.CLOCK and self._sim_time and not (feed and feed.watch.foreign):
+            words = "sim time jumped back or stood still" + (f"; {words}" if details else "")
+        hold_left_ns = self._machine.hold_left_ns()
+        if reason in (Cause.STARTUP, Cause.STALE, Cause.HAZARD) and hold_left_ns > NS_PER_S:
+            words += f"; the hold has {hold_left_ns / NS_PER_S:.0f} s to run"
+        return f"{stop}: {words}"
+
+    def _details(self, reason: Cause, feed: Feed, entry: Entry) -> str | None:
+        if reason is Cause.INVALID:
+            return feed.problem
+        if reason is Cause.ESCALATION and feed.second_opinion:
+            return feed.second_opinion.problem
+        if reason is Cause.HAZARD and feed.watch.last and feed.watch.last.shared:
+            return f"{SHARED}, and one of them sees a hazard"
+        if reason not in (Cause.STARTUP, Cause.STALE, Cause.CLOCK):
+            return None
+        reading, inbox = feed.source.reading, self._connections.inbox
+        topics = [*reading.topics, *(reading.liveness.camera if reading.liveness else ())]
+        awaits_id = self._connections.ids.awaited(feed.name, entry.input.steady_ns)
+        return (
+            next(filter(None, map(inbox.publisher_problem, topics)), None)
+            or feed.watch.explain(entry.input.ros_ns, self._sim_time, reason is Cause.CLOCK)
+            or ("waiting for the detector's id" if awaits_id else None)
+            or (f"{SHARED}; waiting to hear each" if feed.awaits_senders else None)
+        )
+
+
 class Diagnostics:
-    def __init__(self, node: Any, settings: Settings, steady_ns: int) -> None:
-        self._node, self._settings = node, settings
+    """Once a second: ``/diagnostics``, the metrics, and a log line for each new problem."""
+
+    def __init__(self, node: Any, settings: Settings, connections: Connections) -> None:
+        self._node, self._settings, self._connections = node, settings, connections
+        steady_ns = time.monotonic_ns()
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._stops = RateAlarm(settings.max_stops_per_hour, steady_ns)
         self._marks = {
@@ -63,38 +167,43 @@ class Diagnostics:
         port, address = settings.metrics_port, settings.metrics_address
         self._metrics = MetricsEndpoint(port, address) if port else None
 
-    def on_decision(self, steady_ns: int, decision: Decision) -> None:
-        self._stops.observe(steady_ns, decision.stop and decision.reason is not Cause.STARTUP)
+    def follow(self, entry: Entry) -> None:
+        item, reason = entry.input, entry.decision.reason
+        self._stops.observe(item.steady_ns, reason not in (None, Cause.STARTUP))
+        if isinstance(item, Command) and item.action in self._marks:
+            self._marks[item.action].mark(item.steady_ns)
 
-    def on_command(self, steady_ns: int, action: Action) -> None:
-        if action in self._marks:
-            self._marks[action].mark(steady_ns)
-
-    def report(self, now: Moment) -> None:
+    def report(
+        self, ros_ns: int, steady_ns: int, latest: Entry, why: str, notice: str | None
+    ) -> None:
+        connections = self._connections
+        feeds, policy = connections.feeds.values(), connections.policy
+        recorder = connections.rollouts.health() if connections.rollouts else None
         health = Health(
             self._settings.robot_id,
-            now.policy_id,
-            isinstance(now.policy.provenance.get("certificate"), Mapping),
-            now.decision,
-            now.output,
-            tuple(feed.watch.health(now.ros_ns, now.steady_ns) for feed in now.feeds),
-            self._stops.rate(now.steady_ns),
-            self._marks[Action.MARK_FALSE_STOP].rate(now.steady_ns),
-            self._marks[Action.MARK_MISSED_STOP].rate(now.steady_ns),
-            now.recorder,
+            connections.policy_id,
+            isinstance(policy.provenance.get("certificate"), Mapping),
+            latest.decision,
+            latest.output,
+            tuple(feed.watch.health(ros_ns, steady_ns) for feed in feeds),
+            self._stops.rate(steady_ns),
+            self._marks[Action.MARK_FALSE_STOP].rate(steady_ns),
+            self._marks[Action.MARK_MISSED_STOP].rate(steady_ns),
+            recorder,
         )
-        parts = [_decision(now), _policy(now, health), _rates(health), _recorder(now.recorder)]
-        for feed, source in zip(now.feeds, health.sources, strict=True):
+        notices = [notice, connections.ids.warning(steady_ns)]
+        parts = [_decision(health, why), _policy(health, policy, notices)]
+        parts += [_rates(health), _recorder(recorder)]
+        for feed, source in zip(feeds, health.sources, strict=True):
             parts += self._source(feed, source)
-        name, robot_id = self._node.get_fully_qualified_name().lstrip("/"), health.robot_id
-        statuses = [status(f"{name}: {part.name}", robot_id, *part[1:]) for part in parts]
-        self._publisher.publish(status_array(now.ros_ns, statuses))
+        name = self._node.get_fully_qualified_name().lstrip("/")
+        self._publisher.publish(_as_message(ros_ns, health.robot_id, parts, f"{name}: "))
         if self._metrics:
             self._metrics.publish(health)
         self._log(parts)
-        if self._settings.collect and now.recorder and now.steady_ns >= self._estimate_ns:
-            self._estimate_ns = now.steady_ns + ESTIMATE_PERIOD_NS
-            self._log_disk_use(now.recorder.gb_per_hour)
+        if self._settings.collect and recorder and steady_ns >= self._estimate_ns:
+            self._estimate_ns = steady_ns + ESTIMATE_PERIOD_NS
+            self._log_disk_use(recorder.gb_per_hour)
 
     def close(self) -> None:
         if self._metrics:
@@ -148,19 +257,19 @@ def _part(
     return _Part(name, WARN if message else OK, message or fine, values)
 
 
-def _decision(now: Moment) -> _Part:
+def _decision(health: Health, why: str) -> _Part:
     """Stopping for a person is the node working, so only a fault is a problem here."""
-    working = SIGHTINGS.issuperset(now.decision.causes)
-    level = ERROR if not working else WARN if now.output.latched or now.output.bypassed else OK
-    return _Part("decision", level, now.why, now.output._asdict())
+    working, output = SIGHTINGS.issuperset(health.decision.causes), health.output
+    level = ERROR if not working else WARN if output.latched or output.bypassed else OK
+    return _Part("decision", level, why, output._asdict())
 
 
-def _policy(now: Moment, health: Health) -> _Part:
-    review_by = str(now.policy.provenance.get("review_by", ""))
+def _policy(health: Health, policy: Policy, notices: Sequence[str | None]) -> _Part:
+    review_by = str(policy.provenance.get("review_by", ""))
     overdue = "" < review_by < datetime.date.today().isoformat()
     promise = "certified" if health.certified else "uncertified"
-    problems = [*now.notices, f"its review was due by {review_by}" if overdue else None]
-    return _part("policy", problems, promise, {"policy": now.policy_id, "certificate": promise})
+    problems = [*notices, f"its review was due by {review_by}" if overdue else None]
+    return _part("policy", problems, promise, {"policy": health.policy_id, "certificate": promise})
 
 
 def _rates(health: Health) -> _Part:
@@ -185,3 +294,22 @@ def _recorder(health: RecorderHealth | None) -> _Part:
         "gb_per_hour": health.gb_per_hour,
     }
     return _part("recorder", [health.problem, lost, *health.missing_topics], "recording", values)
+
+
+def _as_message(ros_ns: int, robot_id: str, parts: list[_Part], prefix: str = "") -> Any:
+    array = DiagnosticArray()
+    array.header.stamp.sec, array.header.stamp.nanosec = divmod(ros_ns, NS_PER_S)
+    for name, level, message, values in parts:
+        status = DiagnosticStatus(name=prefix + name, level=level, message=message)
+        status.hardware_id = robot_id
+        status.values = [KeyValue(key=key, value=_text(value)) for key, value in values.items()]
+        array.status.append(status)
+    return array
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return "" if value is None else str(value)

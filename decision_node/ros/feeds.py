@@ -1,76 +1,129 @@
-"""From a source's topics to the state machine's inputs."""
+"""From a source's topics to the state machine's frames."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
-from decision_node.core.decision import Cause
 from decision_node.core.inputs import Frame
 from decision_node.core.policy import Liveness, Policy, Reading
-from decision_node.health.source_watch import SourceWatch
+from decision_node.health.status import SourceWatch
 from decision_node.messages.checks import SourceCheck
-from decision_node.messages.layout import Layout, layout_of_class
 from decision_node.messages.reader import (
     CameraStamps,
     InvalidMessage,
-    Scored,
     compile_liveness,
     compile_reader,
     count_of,
 )
 from decision_node.messages.sharing import POOL_NS, SHARED, SHARED_NS, SHARED_WARNING, Pool, Senders
-from decision_node.ros.inbox import Keep, Listener
-from decision_node.ros.subscriptions import message_class
+from decision_node.ros.subscriptions import Keep, Listener, installed_layout
+from decision_node.scene.detections import Observation
 
 if TYPE_CHECKING:
     from decision_node.ros.second_opinion import SecondOpinion
 
-Read = Callable[[bytes], Scored | None]
+Observe = Callable[[bytes], Observation | None]
+_UNREADABLE = Observation(None)
 
 
-class Host(Protocol):
-    """What a feed needs of the node."""
+@dataclass(frozen=True, kw_only=True)
+class FrameListener(Listener):
+    """For a topic whose messages are frames: a source's detections, or its liveness."""
 
-    detector_ids: dict[str, str]
+    feed: Feed
+    observe: Observe
+    senders: Senders
+    counted: bool
 
-    def sender(self, topic: str) -> tuple[int | None, int]:
-        """The number of the message in hand, if it has one, and how many publishers there are."""
-
-    def on_frame(self, frame: Frame, topic: str) -> bool:
-        """Decide, and say whether the frame now awaits a verdict."""
-
-    def on_verdict(self, source: str, stamp_ns: int, score: float, failure: str | None) -> None:
-        """Safe to call from any thread."""
-
-    def on_fault(self, cause: Cause, source: str | None = None) -> None: ...
+    def stamp_ns(self, data: bytes) -> int | None:
+        with suppress(InvalidMessage):
+            return (self.observe(data) or _UNREADABLE).stamp_ns
+        return None
 
 
 class Feed:
-    """Building one checks that the source can run here, and changes nothing until it listens."""
+    """One source. Building it checks that the source can run here, and changes nothing else.
 
-    def __init__(self, name: str, policy: Policy, host: Host) -> None:
-        self.name, self.source, self._host = name, policy.sources[name], host
+    A message goes through ``observe``, the scene and ``frame``, and once decided through ``note``.
+    """
+
+    def __init__(self, name: str, policy: Policy, wake: Callable[[], None]) -> None:
+        """``wake`` is for the second opinion."""
+        self.name, self.source = name, policy.sources[name]
         self.watch = SourceWatch(name, policy)
-        reading = self.source.reading
         self.listeners: list[Listener] = []
-        self._pool, self._turns_until_ns, self._shared_until_ns = Pool(), 0, 0
-        self._first_ns: int | None = None
+        self.problem: str | None = None
+        """Why the last invalid frame was invalid."""
         self.awaits_senders = False
         """The topic may be shared, and its slowest sender has not had the time to speak."""
-        layout = _layout(reading.type)
-        self._listen(reading.topic, reading.type, compile_reader(reading, layout).read)
+        self._pool, self._turns_until_ns, self._shared_until_ns = Pool(), 0, 0
+        self._first_ns = self._publishers = 0
+        reading = self.source.reading
+        reader = compile_reader(reading, installed_layout(reading.type), whole=False)
+        self.scene = reader.scene
+        self._listen(reading.topic, reading.type, reader.observe)
         if reading.liveness:
             self._listen_to_liveness(reading.liveness)
-        self.second_opinion = self._second_opinion(policy) if self.source.band else None
+        self.second_opinion = self._second_opinion(policy, wake) if self.source.band else None
         self.checks: list[SourceCheck] = []
         self._unchecked: dict[SourceCheck, bytes] = {}
         self._check(reading)
         if self.source.band and isinstance(self.source.verifier, Reading):
             self._check(self.source.verifier)
+
+    def observe(
+        self,
+        listener: FrameListener,
+        data: bytes,
+        steady_ns: int,
+        sequence: int | None,
+        publishers: int,
+    ) -> Observation | None:
+        """What a message shows, or None if it is no frame. Either way its sender is noted."""
+        self._publishers = publishers
+        # One publisher's numbers may come out of order too, while its connections settle.
+        if listener.senders.took_turns(data, sequence if publishers > 1 else None):
+            self._turns_until_ns = self._shared_until_ns = steady_ns + SHARED_NS
+        elif sequence is None and publishers > 1:  # They may take turns, and nothing would show it.
+            self._shared_until_ns = steady_ns + SHARED_NS
+        try:
+            return listener.observe(data)
+        except InvalidMessage as error:
+            self.problem = str(error)
+            return _UNREADABLE
+
+    def frame(
+        self,
+        ros_ns: int,
+        steady_ns: int,
+        observation: Observation,
+        score: float,
+        counted: bool,
+        running_id: str | None,
+    ) -> Frame:
+        """The input for the message just observed, given its scene's score."""
+        shared = steady_ns < self._shared_until_ns
+        self._first_ns = self._first_ns or steady_ns
+        several = shared or self._publishers > 1
+        self.awaits_senders = several and steady_ns - self._first_ns < POOL_NS
+        if observation is _UNREADABLE:
+            score = math.nan
+        unfit = self._unfit(steady_ns, running_id)
+        if shared or unfit:  # Any other frame keeps its own score, which ``note`` pools later.
+            score = self._pool.add(ros_ns, score)
+        if unfit:
+            score, self.problem = math.nan, unfit
+        return Frame(ros_ns, steady_ns, self.name, observation.stamp_ns, score, counted, shared)
+
+    def note(self, frame: Frame) -> None:
+        if not frame.shared:
+            self._pool.add(frame.ros_ns, frame.score)
+        self.watch.add(frame)
 
     def warnings(self) -> list[str]:
         """Each call checks the latest message, so that no frame waits for a check."""
@@ -82,9 +135,12 @@ class Feed:
             found.append(f"{self.source.reading.topic}: {SHARED_WARNING}")
         return found
 
-    def succeed(self, others: Iterable[Feed]) -> None:
-        """A swap must not forget that a topic is shared."""
-        for other in others:
+    def take_over(self, earlier: Iterable[Feed], policy: Policy) -> None:
+        """A swap must not forget a source's history, or that a topic is shared."""
+        for other in earlier:
+            if other.name == self.name:
+                self.watch, self.problem = other.watch, other.problem
+                self.watch.adopt(policy)
             if other.source.reading.topic == self.source.reading.topic:
                 self._shared_until_ns = max(self._shared_until_ns, other._shared_until_ns)
 
@@ -92,93 +148,47 @@ class Feed:
         if self.second_opinion:
             self.second_opinion.close()
 
-    def _check(self, reading: Reading) -> None:
-        check = SourceCheck(reading, _layout(reading.type))
-        keep = _bytes_to(partial(self._unchecked.__setitem__, check))
-        self.checks.append(check)
-        self.listeners.append(Listener(reading.topic, reading.type, handle=keep))
-
-    def _second_opinion(self, policy: Policy) -> SecondOpinion:
-        from decision_node.ros.second_opinion import SecondOpinion
-
-        answer = partial(self._host.on_verdict, self.name)
-        opinion = SecondOpinion(self.name, self.source, policy.latency_budget_ns, answer)
-        keep = Keep.ALL if isinstance(self.source.verifier, Reading) else Keep.NOTHING
-        for topic, type_name in opinion.topics.items():
-            handle = _bytes_to(partial(opinion.on_message, topic))
-            self.listeners.append(Listener(topic, type_name, keep, handle))
-        return opinion
-
-    def _listen(self, topic: str, type_name: str, read: Read, counted: bool = False) -> None:
-        def stamp_of(data: bytes) -> int | None:
-            with suppress(InvalidMessage):
-                return (read(data) or (None,))[0]
-            return None
-
-        handle = partial(self._read, read, Senders(_layout(type_name)), counted)
-        overflow = partial(self._host.on_fault, Cause.OVERLOAD, self.name)
-        self.listeners.append(Listener(topic, type_name, Keep.FRAMES, handle, overflow, stamp_of))
-
-    def _listen_to_liveness(self, alive: Liveness) -> None:
-        layout = _layout(alive.type)
-        read = compile_liveness(alive, layout)
-        for topic, type_name in alive.camera.items():
-            camera = CameraStamps(topic, _layout(type_name))
-            read = camera.dating(read)
-            self.listeners.append(Listener(topic, type_name, Keep.ALL, _bytes_to(camera.hear)))
-        self._listen(alive.topic, alive.type, read, bool(count_of(alive, layout)))
-
-    def _read(
-        self,
-        read: Read,
-        senders: Senders,
-        counted: bool,
-        topic: str,
-        ros_ns: int,
-        steady_ns: int,
-        data: bytes,
-    ) -> None:
-        sequence, publishers = self._host.sender(topic)
-        # One publisher's numbers may come out of order too, while its connections settle.
-        if senders.took_turns(data, sequence if publishers > 1 else None):
-            self._turns_until_ns = self._shared_until_ns = steady_ns + SHARED_NS
-        elif sequence is None and publishers > 1:  # They may take turns, and nothing would show it.
-            self._shared_until_ns = steady_ns + SHARED_NS
-        try:
-            scored = read(data)
-        except InvalidMessage as error:
-            scored, self.watch.problem = (None, math.nan), str(error)
-        if scored is None:
-            return
-        stamp_ns, score = scored
-        highest, shared = self._pool.add(ros_ns, score), steady_ns < self._shared_until_ns
-        self._first_ns = self._first_ns or steady_ns
-        self.awaits_senders = (shared or publishers > 1) and steady_ns - self._first_ns < POOL_NS
-        if problem := self._unfit(steady_ns):
-            score, self.watch.problem = math.nan, problem
-        elif shared:
-            score = highest
-        frame = Frame(ros_ns, steady_ns, self.name, stamp_ns, score, counted, shared)
-        self.watch.last = frame
-        if self._host.on_frame(frame, topic) and self.second_opinion:
-            self.second_opinion.ask(ros_ns if stamp_ns is None else stamp_ns, data)
-        self.watch.add(frame)
-
-    def _unfit(self, steady_ns: int) -> str | None:
+    def _unfit(self, steady_ns: int, running_id: str | None) -> str | None:
         """Why what runs is not what the policy was tuned for, which makes every frame invalid."""
         wanted, opinion = self.source.detector_id, self.second_opinion
-        if wanted and (running := self._host.detector_ids.get(self.name, wanted)) != wanted:
-            return f"the detector is {running!r}, but the policy is for {wanted!r}"
+        if wanted and running_id not in (None, wanted):
+            return f"the detector is {running_id!r}, but the policy is for {wanted!r}"
         if opinion and steady_ns < self._turns_until_ns:
             return f"{SHARED}, and its verifier cannot tell whose image it sees"
         if opinion and not opinion.ready:
             return opinion.problem or "the verifier is still loading its model"
         return None
 
+    def _listen(self, topic: str, type_name: str, observe: Observe, counted: bool = False) -> None:
+        senders = Senders(installed_layout(type_name))
+        listener = partial(FrameListener, topic, type_name, Keep.FRAMES, feed=self)
+        self.listeners.append(listener(observe=observe, senders=senders, counted=counted))
 
-def _bytes_to(take: Callable[[bytes], None]) -> Callable[[str, int, int, bytes], None]:
-    return lambda topic, ros_ns, steady_ns, data: take(data)
+    def _listen_to_liveness(self, alive: Liveness) -> None:
+        layout = installed_layout(alive.type)
+        read = compile_liveness(alive, layout)
+        for topic, type_name in alive.camera.items():
+            camera = CameraStamps(topic, installed_layout(type_name))
+            read = camera.dating(read)
+            self.listeners.append(Listener(topic, type_name, Keep.ALL, camera.hear))
 
+        def observe(data: bytes) -> Observation | None:
+            return Observation(empty[0]) if (empty := read(data)) else None
 
-def _layout(type_name: str) -> Layout:
-    return layout_of_class(message_class(type_name))
+        self._listen(alive.topic, alive.type, observe, bool(count_of(alive, layout)))
+
+    def _second_opinion(self, policy: Policy, wake: Callable[[], None]) -> SecondOpinion:
+        from decision_node.ros.second_opinion import SecondOpinion
+
+        opinion = SecondOpinion(self.name, self.source, policy.latency_budget_ns, wake)
+        keep = Keep.ALL if isinstance(self.source.verifier, Reading) else Keep.NOTHING
+        for topic, type_name in opinion.topics.items():
+            hear = partial(opinion.on_message, topic)
+            self.listeners.append(Listener(topic, type_name, keep, hear))
+        return opinion
+
+    def _check(self, reading: Reading) -> None:
+        check = SourceCheck(reading, installed_layout(reading.type))
+        self.checks.append(check)
+        keep_latest = partial(self._unchecked.__setitem__, check)
+        self.listeners.append(Listener(reading.topic, reading.type, hear=keep_latest))

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from importlib import metadata
-from typing import Any
+from typing import Any, cast
 
 from rclpy.executors import SingleThreadedExecutor, TimeoutException
 from rclpy.qos import ReliabilityPolicy
@@ -60,6 +60,10 @@ class Loop:
             self._queues[subscription].end_backlog()
         if not served and timeout_ns > 0:
             self._run_next(timeout_ns)
+
+    def raw_publish(self, publisher: Any) -> Callable[[bytes], None]:
+        """The quickest way to publish a serialised message."""
+        return cast(Callable[[bytes], None], publisher.publish)
 
     def close(self) -> None:
         self._executor.shutdown()
@@ -120,6 +124,9 @@ class DirectLoop(Loop):
                 guard.callback()
         if self._entities[2] and awaited.get_ready_entities("timer"):
             self._run_others()
+
+    def raw_publish(self, publisher: Any) -> Callable[[bytes], None]:
+        return cast(Callable[[bytes], None], publisher.handle.publish_raw)
 
     def _follow_entities(self) -> None:
         node = self._node

@@ -1,4 +1,4 @@
-"""The node: read an input, step the state machine, publish, record.
+"""The node: inputs, scene, machine, outputs, recorder. ``_on_message`` shows the whole path.
 
 Everything here runs on one thread. The recorder and the verifier are other processes.
 """
@@ -7,45 +7,38 @@ from __future__ import annotations
 
 import gc
 import math
-import os
 import random
 import time
 import traceback
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
-from rcl_interfaces.msg import SetParametersResult
-from rclpy.parameter import Parameter
-
 from decision_node.core.decision import Cause
-from decision_node.core.inputs import Action, Command, Fault, Frame, Input, Swap, Tick, Verdict
+from decision_node.core.inputs import Action, Command, Fault, Frame, Input, Swap, Tick
 from decision_node.core.machine import Machine
 from decision_node.core.output import Output, OutputStage
 from decision_node.core.policy import Policy
 from decision_node.core.sim_time import SimTime
-from decision_node.core.units import NS_PER_HOUR, NS_PER_MS, NS_PER_S, to_ns
+from decision_node.core.units import NS_PER_HOUR, NS_PER_S, to_ns
 from decision_node.errors import InputError
 from decision_node.policy_file import load_policy
 from decision_node.rollouts.journal import Entry
+from decision_node.ros.connections import Connections, Feeds
 from decision_node.ros.detector_ids import DetectorIds
-from decision_node.ros.diagnostics import Diagnostics, Moment
-from decision_node.ros.explain import Now, explain
-from decision_node.ros.feeds import Feed
-from decision_node.ros.inbox import Inbox, Listener, Topic
+from decision_node.ros.diagnostics import Diagnostics, Explainer
+from decision_node.ros.feeds import Feed, FrameListener
 from decision_node.ros.loop import Loop, make_loop
-from decision_node.ros.memory import Memory
 from decision_node.ros.outputs import Outputs
+from decision_node.ros.restart_note import RestartNote
 from decision_node.ros.rollouts import Rollouts
 from decision_node.ros.runtime import refuse_unknown, ros_node
 from decision_node.ros.services import Services
 from decision_node.ros.settings import Settings, pairs, read_settings
+from decision_node.ros.subscriptions import Inbox, Topic
 
 UPKEEP_NS = NS_PER_S // 5
 LONGEST_BACKLOG_NS = NS_PER_S
-HEAD_START_NS = NS_PER_MS
-"""A change is explained this much later, which leaves the processor to whoever must brake."""
 
 
 def run_node(arguments: Sequence[str]) -> None:
@@ -88,43 +81,35 @@ class DecisionNode:
         )
         launched = load_policy(settings.policy)
         self._ids = DetectorIds(node, pairs("detector_ids", settings.detector_ids), launched)
-        self.detector_ids = self._ids.running
-        identity = node.get_fully_qualified_name() + "/shadow" * settings.shadow
-        self._memory = Memory(node.context.get_domain_id(), identity, settings.policy, launched)
-        self._memory.recall(self._try_policy)
-        policy = self._memory.policy
+        self._outputs = Outputs(node, loop, settings.shadow)
+        self._rollouts = Rollouts(node, settings) if settings.rollout_dir else None
+        if self._rollouts:
+            cleanup.callback(self._rollouts.close)
+        inbox = Inbox(node, loop, self._on_message, self._on_overflow)
+        wake = node.create_guard_condition(self._on_wake).trigger
+        self._connections = Connections(inbox, self._outputs, self._ids, self._rollouts, wake)
+        self._diagnostics = Diagnostics(node, settings, self._connections)
+        cleanup.callback(self._diagnostics.close)
+        cleanup.callback(self._connections.close)
 
-        self._machine = Machine(policy)
+        identity = node.get_fully_qualified_name() + "/shadow" * settings.shadow
+        self._note = RestartNote(node.context.get_domain_id(), identity, settings.policy, launched)
+        self._note.recall(self._connections.check)
+        self._machine = Machine(policy := self._note.policy)
         self._stage = OutputStage(settings.latch, to_ns(settings.bypass_s), settings.shadow)
+        self._explainer = Explainer(node, settings, self._machine, self._connections)
         started = Tick(self._ros_now(), time.monotonic_ns())
         self._last = Entry(-1, started, self._machine.decision, Output(True))
-        self._frame: Frame | None = None
-        self._unexplained: deque[tuple[Entry, Frame | None]] = deque()
+        self._unrecorded: list[Entry] = []
         self._stall: tuple[int, int] = (0, 0)
-        self._verdicts: deque[tuple[str, int, float, str | None]] = deque()
-        self._verdict_ready = node.create_guard_condition(self._take_verdicts)
         self._heartbeat = _Every(round(NS_PER_S / settings.heartbeat_hz))
         self._upkeep, self._report = _Every(UPKEEP_NS), _Every(NS_PER_S)
 
-        self._outputs = Outputs(node, settings.robot_id, settings.shadow)
-        self._diagnostics = Diagnostics(node, settings, time.monotonic_ns())
-        cleanup.callback(self._diagnostics.close)
-        self._inbox = Inbox(node, loop, self._receive)
-        self._rollouts: Rollouts | None = None
-        if settings.rollout_dir:
-            state = (self._machine, self._stage, self.detector_ids)
-            self._rollouts = Rollouts(node, settings, self._inbox, state)
-            cleanup.callback(self._rollouts.close)
-        self._feeds: dict[str, Feed] = {}
-        cleanup.callback(lambda: self._replace_feeds({}))
-        self._install(policy, self._connect(policy))
-
-        Services(node, settings, self._command, self._rollouts)
-        node.set_parameters([Parameter("policy", value=self._memory.path)])
-        node.add_on_set_parameters_callback(self._on_parameters)
-        self._owed_hold_ns = self._memory.start()
+        self._adopt(policy, self._connections.connect(policy))
+        Services(node, settings, self._note.path, self._on_command, self._on_swap, self._rollouts)
+        self._note.start()
         # A restart must not do the work of ~/reset.
-        self._stage.latched = settings.latch and self._memory.maybe_latched
+        self._stage.latched = settings.latch and self._note.maybe_latched
 
     def run_once(self) -> None:
         try:
@@ -132,79 +117,143 @@ class DecisionNode:
         except Exception:
             self._outputs.stop(True)
             self._node.get_logger().error(traceback.format_exc(), throttle_duration_sec=5.0)
-            self.on_fault(Cause.FAULT)
+            self._step(Fault(*self._now(), Cause.FAULT))
 
     def shut_down(self) -> None:
         self._outputs.stop(True)
         latched = self._stage.latched
-        self.on_fault(Cause.SHUTDOWN)
-        self._explain_changes()
+        self._step(Fault(*self._now(), Cause.SHUTDOWN))
+        self._explainer.publish_changes()
         self._outputs.flush()
-        self._memory.save(self._hold_left_ns(), ended=True, latched=latched)
+        self._note.save(self._hold_left_ns(), ended=True, latched=latched)
 
-    # Inputs
+    # The path of a message
 
-    def on_frame(self, frame: Frame, topic: str) -> bool:
-        stalled_ros_ns, backlog_until_ns = self._note_stall(frame.steady_ns)
-        if frame.stamp_ns is None and frame.steady_ns < backlog_until_ns:
-            # It may have waited in the queue since the stall began, so that is its stamp.
-            frame = frame._replace(stamp_ns=stalled_ros_ns)
-        # The last run's hold starts with the frames: before them, sim time has yet to jump from 0.
-        if self._owed_hold_ns and frame.ros_ns:
-            self._step(
-                Fault(frame.ros_ns, frame.steady_ns, Cause.STARTUP, None, self._owed_hold_ns)
-            )
-            self._owed_hold_ns = 0
-        awaits_id = self._ids.on_frame(frame.source, frame.steady_ns)
+    def _on_message(self, topic: Topic, data: bytes) -> None:
+        """Whatever ``~/stop`` does not depend on comes after ``_decide``, which sends it."""
+        if self._sim.is_coarse:
+            self._witness_stamps(topic, data)
+        ros_ns, steady_ns = self._now()
+        sequence, publishers = self._loop.sequence, topic.subscription.publisher_count
+        try:
+            for listener in topic.listeners:
+                if not isinstance(listener, FrameListener):
+                    listener.hear(data)
+                    continue
+                feed = listener.feed
+                if seen := feed.observe(listener, data, steady_ns, sequence, publishers):
+                    score = feed.scene.score(seen.rows)
+                    running_id = self._ids.running.get(feed.name)
+                    frame = feed.frame(ros_ns, steady_ns, seen, score, listener.counted, running_id)
+                    for item in self._inputs(feed, frame):
+                        self._decide(item)
+                    self._follow_up(feed, frame, data)
+        finally:
+            self._record(topic, ros_ns, data)
+
+    def _inputs(self, feed: Feed, frame: Frame) -> list[Input]:
+        """A frame, after the holds that must start before it."""
+        ros_ns, steady_ns = frame.ros_ns, frame.steady_ns
+        if frame.stamp_ns is None:
+            stalled_ros_ns, backlog_until_ns = self._note_stall(steady_ns)
+            if steady_ns < backlog_until_ns:
+                # It may have waited in the queue since the stall began, so that is its stamp.
+                frame = frame._replace(stamp_ns=stalled_ros_ns)
+        awaits_id = self._ids.on_frame(feed.name, steady_ns)
+        holds: list[Input] = [self._note.take_hold(frame)] if self._note.owed_ns and ros_ns else []
         # Once the robot drives, a publisher that joins is a restart until it takes turns.
-        awaits_senders = self._feeds[frame.source].awaits_senders and self._last.decision.stop
-        if awaits_id or awaits_senders:
+        if awaits_id or (feed.awaits_senders and (holds or self._last.decision.stop)):
             # The shortest hold that this frame itself cannot end.
-            self._step(Fault(frame.ros_ns, frame.steady_ns, Cause.STARTUP, frame.source, 1))
-        self._frame = frame
-        self._step(frame, topic)
+            holds.append(Fault(ros_ns, steady_ns, Cause.STARTUP, feed.name, 1))
+        return [*holds, frame]
+
+    def _decide(self, item: Input, heartbeat: bool = False) -> None:
+        decision = self._machine.step(item)
+        output = self._stage.step(item, decision)
+        previous = self._last
+        changed = decision != previous.decision or output != previous.output
+        if changed or heartbeat or isinstance(item, Frame):
+            self._outputs.stop(output.stop)
+        self._note_stall(item.steady_ns)
+        self._last = Entry(previous.number + 1, item, decision, output)
+        self._unrecorded.append(self._last)
+        self._explainer.follow(self._last, changed)
+        self._diagnostics.follow(self._last)
+
+    def _follow_up(self, feed: Feed, frame: Frame, data: bytes) -> None:
         self._outputs.probability(frame)
         stamp_ns = frame.ros_ns if frame.stamp_ns is None else frame.stamp_ns
-        return self._machine.awaits(frame.source, stamp_ns)
+        if feed.second_opinion and self._machine.awaits(feed.name, stamp_ns):
+            feed.second_opinion.ask(stamp_ns, data)
+        feed.note(frame)
 
-    def sender(self, topic: str) -> tuple[int | None, int]:
-        return self._loop.sequence, self._inbox.publishers(topic)
-
-    def on_verdict(self, source: str, stamp_ns: int, score: float, failure: str | None) -> None:
-        self._verdicts.append((source, stamp_ns, score, failure))
-        self._verdict_ready.trigger()
-
-    def on_fault(self, cause: Cause, source: str | None = None) -> None:
-        self._step(Fault(*self._now(), cause, source))
-
-    def _command(self, action: Action) -> Output:
-        ros_ns, steady_ns = self._now()
-        self._diagnostics.on_command(steady_ns, action)
-        return self._step(Command(ros_ns, steady_ns, action))
-
-    def _take_verdicts(self) -> None:
-        while self._verdicts:
-            self._step(Verdict._make((*self._now(), *self._verdicts.popleft())))
-
-    def _receive(self, topic: Topic, data: bytes) -> None:
-        if self._sim.is_coarse:
-            self._ros_now()
-            for listener in topic.listeners:
-                if listener.stamp_of and (stamp_ns := listener.stamp_of(data)):
-                    self._sim.witness(stamp_ns)
-        ros_ns, steady_ns = self._now()
-        if self._rollouts and topic.keep:
+    def _record(self, topic: Topic | None = None, ros_ns: int = 0, data: bytes = b"") -> None:
+        """The message in hand, if any, and then the entries. Without it they are left a gap."""
+        entries, self._unrecorded = self._unrecorded, []
+        if not self._rollouts:
+            return
+        if topic and topic.keep:
             self._rollouts.message(topic, ros_ns, self._loop.sent_ns, data)
+        for entry in entries:
+            is_frame = isinstance(entry.input, Frame)
+            self._rollouts.entry(entry, topic.name if topic and is_frame else None)
+
+    # The other inputs
+
+    def _step(self, item: Input, heartbeat: bool = False) -> None:
+        try:
+            self._decide(item, heartbeat)
+        finally:
+            self._record()
+
+    def _on_overflow(self, topic: Topic) -> None:
         for listener in topic.listeners:
-            if listener.handle:
-                listener.handle(topic.name, ros_ns, steady_ns, data)
+            if isinstance(listener, FrameListener):
+                self._step(Fault(*self._now(), Cause.OVERLOAD, listener.feed.name))
+        if self._rollouts:
+            self._rollouts.overflow(topic)
+
+    def _on_wake(self) -> None:
+        self._take_verdicts(self._connections.feeds)
+
+    def _take_verdicts(self, feeds: Feeds) -> None:
+        for feed in feeds.values():
+            for verdict in feed.second_opinion.verdicts(self._now) if feed.second_opinion else ():
+                self._step(verdict)
+
+    def _on_command(self, action: Action) -> Output:
+        self._step(Command(*self._now(), action))
+        return self._last.output
+
+    def _on_swap(self, path: str) -> None:
+        self._explainer.publish_changes()
+        earlier = self._connections.feeds
+        policy, feeds = self._connections.connect_file(path)
+        self._step(Swap(*self._now(), policy))
+        self._adopt(policy, feeds)
+        self._explainer.publish(self._last)
+        self._note.adopt(path, policy, self._hold_left_ns())
+        self._take_verdicts(earlier)  # They no longer count, but the journal shows that they came.
+
+    def _adopt(self, policy: Policy, feeds: Feeds) -> None:
+        self._connections.adopt(policy, feeds)
+        self._node.get_logger().info(f"policy {self._connections.policy_id} is in force")
+
+    # Time
 
     def _now(self) -> tuple[int, int]:
-        """The times of the next input or message."""
+        """The times of the next input or message. A rollout that is due begins before it."""
         ros_ns = self._ros_now()
-        if self._rollouts:
-            self._rollouts.prepare(ros_ns, self._last.number + 1)
+        if self._rollouts and self._rollouts.advance(ros_ns):
+            number = self._last.number + 1
+            self._rollouts.begin(number, self._machine, self._stage, self._ids.running)
         return ros_ns, time.monotonic_ns()
+
+    def _witness_stamps(self, topic: Topic, data: bytes) -> None:
+        self._ros_now()
+        for listener in topic.listeners:
+            if isinstance(listener, FrameListener) and (stamp_ns := listener.stamp_ns(data)):
+                self._sim.witness(stamp_ns)
 
     def _note_stall(self, steady_ns: int) -> tuple[int, int]:
         """When the node last missed its heartbeat by a whole budget, and when that backlog ends."""
@@ -213,24 +262,6 @@ class DecisionNode:
         if stalled_ns > self._heartbeat.period_ns + budget_ns:
             self._stall = (last.ros_ns, steady_ns + min(stalled_ns, LONGEST_BACKLOG_NS))
         return self._stall
-
-    # Deciding
-
-    def _step(self, item: Input, topic: str | None = None, heartbeat: bool = False) -> Output:
-        decision = self._machine.step(item)
-        output = self._stage.step(item, decision)
-        previous = self._last
-        changed = decision != previous.decision or output != previous.output
-        if topic or heartbeat or changed:
-            self._outputs.stop(output.stop)
-        self._note_stall(item.steady_ns)
-        self._last = Entry(previous.number + 1, item, decision, output)
-        if self._rollouts:
-            self._rollouts.entry(self._last, topic)
-        if changed:
-            self._diagnostics.on_decision(item.steady_ns, decision)
-            self._unexplained.append((self._last, self._frame))
-        return output
 
     def _keep_time(self) -> int:
         """Do what is due, and say how long the loop may wait for messages."""
@@ -242,13 +273,14 @@ class DecisionNode:
         if self._upkeep.due(steady_ns):
             self._keep_up()
         if self._report.due(steady_ns):
-            self._publish_diagnostics(steady_ns)
+            ros_ns, why = self._ros_now(), self._explainer.publish(self._last)
+            self._diagnostics.report(ros_ns, steady_ns, self._last, why, self._note.notice)
         wait_ns = min(self._heartbeat.next_ns, self._upkeep.next_ns) - time.monotonic_ns()
-        if self._unexplained:
-            if (left_ns := self._unexplained[0][0].input.steady_ns + HEAD_START_NS - steady_ns) > 0:
-                wait_ns = min(wait_ns, left_ns)
+        if (explain_ns := self._explainer.due_ns) is not None:
+            if explain_ns > steady_ns:
+                wait_ns = min(wait_ns, explain_ns - steady_ns)
             else:
-                self._explain_changes()
+                self._explainer.publish_changes()
         if (deadline_ns := self._machine.deadline_ns()) is not None:
             if (left_ns := deadline_ns - self._ros_now()) <= 0:
                 self._step(Tick(*self._now()))
@@ -258,130 +290,13 @@ class DecisionNode:
         return wait_ns
 
     def _keep_up(self) -> None:
-        self._inbox.follow_publishers()
-        self._ids.follow_publishers(time.monotonic_ns(), self._inbox.reopen)
-        self._memory.keep_up(self._hold_left_ns())
+        self._connections.follow_publishers()
+        self._note.keep_up(self._hold_left_ns())
         if self._rollouts:
-            self._rollouts.maintain()
-            if self._rollouts.discover():
-                self._listen(self._machine.policy, self._feeds)
-                self._rollouts.declare_topics()
+            self._rollouts.maintain(self._machine.policy, self._ids.running)
             clips = self._settings.random_clips_per_hour * UPKEEP_NS / NS_PER_HOUR
             if self._settings.clip_topics and random.random() < -math.expm1(-clips):
-                self._command(Action.RANDOM_CLIP)
+                self._on_command(Action.RANDOM_CLIP)
 
     def _hold_left_ns(self) -> int:
-        return max(self._owed_hold_ns, self._machine.hold_left_ns())
-
-    # Telling
-
-    def _explain_changes(self) -> None:
-        while self._unexplained:
-            self._explain(*self._unexplained.popleft())
-
-    def _publish_decision(self) -> str:
-        self._explain_changes()
-        return self._explain(self._last, self._frame)
-
-    def _explain(self, entry: Entry, frame: Frame | None) -> str:
-        _, item, decision, output, *_ = entry
-        feed = self._feeds.get(decision.source or "")
-        if feed and not (frame and frame.source == feed.name):
-            frame = feed.watch.last
-        awaits_id = feed is not None and self._ids.awaited(feed.name, item.steady_ns)
-        now = Now(item.ros_ns, self._sim_time, self._machine.hold_left_ns(), awaits_id)
-        why = explain(decision, output, feed, self._inbox, now)
-        self._outputs.decision(item.ros_ns, decision, output, frame, why)
-        return why
-
-    def _publish_diagnostics(self, steady_ns: int) -> None:
-        self._diagnostics.report(
-            Moment(
-                self._ros_now(),
-                steady_ns,
-                self._machine.policy,
-                self._outputs.policy_id,
-                self._last.decision,
-                self._last.output,
-                self._publish_decision(),
-                list(self._feeds.values()),
-                self._rollouts.health() if self._rollouts else None,
-                [self._memory.notice, self._ids.warning(steady_ns)],
-            )
-        )
-
-    # Changing policy
-
-    def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
-        try:
-            values = {parameter.name: parameter.value for parameter in parameters}
-            if values.get("use_sim_time", self._sim_time) != self._sim_time:
-                raise InputError("use_sim_time cannot change while the node runs; restart it")
-            if "policy" in values:
-                self._swap(str(values["policy"]))
-        except InputError as error:
-            self._node.get_logger().error(f"refused, and nothing has changed: {error}")
-            return SetParametersResult(successful=False, reason=str(error))
-        return SetParametersResult(successful=True)
-
-    def _swap(self, path: str) -> None:
-        if not os.path.isfile(os.path.expanduser(path)):  # Reading a pipe could wait for ever.
-            raise InputError(f"cannot read policy {path!r:.300}: it is not a file")
-        policy = load_policy(path)
-        self._explain_changes()
-        try:
-            feeds = self._connect(policy)
-        except InputError:
-            raise
-        except Exception as error:  # Raised from here, it would leave the caller with no reply.
-            raise InputError(f"ROS cannot run {path}: {' '.join(str(error).split())}") from error
-        self._step(Swap(*self._now(), policy))
-        self._install(policy, feeds)
-        self._publish_decision()
-        self._memory.adopt(path, policy, self._hold_left_ns())
-
-    def _try_policy(self, policy: Policy) -> None:
-        self._ids.check(policy)
-        for name in policy.sources:
-            Feed(name, policy, self).close()
-
-    def _connect(self, policy: Policy) -> dict[str, Feed]:
-        """Subscribe to a policy's topics and create its publishers, or leave all as it was."""
-        self._ids.check(policy)
-        with ExitStack() as undo:
-            feeds = {n: undo.enter_context(closing(Feed(n, policy, self))) for n in policy.sources}
-            listeners = self._listeners(policy, feeds)
-            self._inbox.check(listeners, list(self._outputs.probability_topics(policy).values()))
-            if self._rollouts:
-                self._rollouts.check(listeners)
-            if self._feeds:
-                undo.callback(self._listen, self._machine.policy, self._feeds)
-            self._listen(policy, feeds)
-            undo.pop_all()
-        return feeds
-
-    def _install(self, policy: Policy, feeds: dict[str, Feed]) -> None:
-        for name in feeds.keys() & self._feeds.keys():
-            feeds[name].watch = self._feeds[name].watch
-            feeds[name].watch.adopt(policy)
-        for feed in feeds.values():
-            feed.succeed(self._feeds.values())
-        self._replace_feeds(feeds)
-        self._ids.adopt(policy)
-        if self._rollouts:
-            self._rollouts.declare_topics()
-        self._node.get_logger().info(f"policy {self._outputs.policy_id} is in force")
-
-    def _replace_feeds(self, feeds: dict[str, Feed]) -> None:
-        for feed in self._feeds.values():
-            feed.close()
-        self._feeds = feeds
-
-    def _listeners(self, policy: Policy, feeds: dict[str, Feed]) -> list[Listener]:
-        listeners = [listener for feed in feeds.values() for listener in feed.listeners]
-        extras = self._rollouts.extra_listeners if self._rollouts else []
-        return listeners + self._ids.listeners(policy) + extras
-
-    def _listen(self, policy: Policy, feeds: dict[str, Feed]) -> None:
-        self._inbox.listen(self._listeners(policy, feeds))
-        self._outputs.adopt(policy)
+        return max(self._note.owed_ns, self._machine.hold_left_ns())

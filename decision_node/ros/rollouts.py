@@ -8,7 +8,7 @@ import os
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 
 from decision_node.core.machine import Machine
 from decision_node.core.output import OutputStage
+from decision_node.core.policy import Policy
 from decision_node.core.units import NS_PER_HOUR, NS_PER_S, to_ns
 from decision_node.errors import InputError, require
 from decision_node.health.status import RecorderHealth
@@ -26,9 +27,8 @@ from decision_node.rollouts.latched import Latched, Publishers
 from decision_node.rollouts.mark_sharing import MarkSharing
 from decision_node.rollouts.orders import Begin, Declare, DiskLimits, Message
 from decision_node.rollouts.recorder import Recorder
-from decision_node.ros.inbox import Inbox, Keep, Listener, Topic
 from decision_node.ros.settings import Settings, pairs
-from decision_node.ros.subscriptions import message_class
+from decision_node.ros.subscriptions import Keep, Listener, Topic, message_class
 
 JUMP_NS = 60 * NS_PER_S
 RETRY_NS = 2 * NS_PER_S
@@ -52,18 +52,11 @@ class _Kept:
 
 
 class Rollouts:
-    """A new rollout begins only in ``prepare``, so never between a message and its entries."""
+    """A rollout begins only before a message or input, never between a message and its entries."""
 
-    def __init__(
-        self,
-        node: Any,
-        settings: Settings,
-        inbox: Inbox,
-        state: tuple[Machine, OutputStage, Mapping[str, str]],
-    ) -> None:
+    def __init__(self, node: Any, settings: Settings) -> None:
         require("mcap", "recording", 'pip install "mcap>=1.5", or set rollout_dir to ""')
-        self._node, self._settings, self._inbox = node, settings, inbox
-        self._machine, self._stage, self._detector_ids = state
+        self._node, self._settings = node, settings
         self._tags = pairs("tags", settings.tags)
         self._sim_time: bool = node.get_parameter("use_sim_time").value
         self._extras = dict.fromkeys(settings.clip_topics, Keep.CLIPS)
@@ -90,8 +83,8 @@ class Rollouts:
         self._storage = DiskLimits(folder, rotate_bytes, quota_bytes)
         self._recorder = Recorder(self._storage)
 
-    def prepare(self, ros_ns: int, number: int) -> None:
-        """Call before each message or input, with the number of the next entry."""
+    def advance(self, ros_ns: int) -> bool:
+        """Call before each message or input. True when ``begin`` must be called first."""
         step_ns = ros_ns - self._ros_ns
         if step_ns and not (self._ros_ns and 0 < step_ns <= JUMP_NS):
             self._latched.jump(ros_ns, reset=self._sim_time and step_ns < 0)
@@ -99,8 +92,45 @@ class Rollouts:
         self._ros_ns = ros_ns
         if ros_ns == 0:  # Sim time before the first /clock is no time at all.
             self._header = None
-        elif self._due:
-            self._begin(ros_ns, number)
+            return False
+        return self._due
+
+    def begin(
+        self, number: int, machine: Machine, stage: OutputStage, running_ids: Mapping[str, str]
+    ) -> None:
+        """Given the number of the rollout's first entry, and the state before that entry."""
+        for kept in self._kept.values():
+            self._look(kept)
+        policy, settings, ros_ns = machine.policy, self._settings, self._ros_ns
+        given = [*settings.record_topics, *settings.clip_topics]
+        for source in policy.sources.values():
+            given += source.reading.liveness.camera if source.reading.liveness else ()
+            given += [*source.reading.topics, *(source.verifier.topics if source.verifier else ())]
+        resolved = {topic: self._node.resolve_topic_name(topic) for topic in given}
+        self._header = Header(
+            id=uuid.uuid4().hex,
+            robot_id=settings.robot_id,
+            start_ns=ros_ns,
+            wall_start_ns=time.time_ns(),
+            first_number=number,
+            policy=policy,
+            machine=machine.snapshot(),
+            output_stage=dataclasses.asdict(stage),
+            sim_time=self._sim_time,
+            clip_s=settings.clip_s if settings.clip_topics else 0.0,
+            tags=self._tags,
+            detector_ids=_detector_ids(policy, running_ids),
+            topics={topic: name for topic, name in resolved.items() if name != topic},
+        )
+        spare = self._marks.markable
+        shares = self._marks.begin(self._header, jumped=bool(self._jump_ns))
+        topics = tuple(kept.declared for kept in self._kept.values())
+        latched = self._latched.opening(ros_ns, min(policy.latency_budget_ns, LONGEST_LEAD_NS))
+        self._recorder.order(Begin(self._header, topics, latched, self._jump_ns, spare))
+        for share in shares:
+            self._recorder.order(share)
+        self._due = self._latched_dropped = False
+        self._jump_ns, self._begun_steady_ns = 0, time.monotonic_ns()
 
     def message(self, topic: Topic, ros_ns: int, sent_ns: int, data: bytes) -> None:
         # Ground truth has no stamp. Dated on arrival, it would miss the frame sent with it.
@@ -119,13 +149,16 @@ class Rollouts:
             queued = self._recorder.message(topic.name, ros_ns, data, topic.keep is Keep.FRAMES)
             self._latched_dropped |= held and not queued
 
+    def overflow(self, topic: Topic) -> None:
+        self._overflowed |= {each.topic for each in topic.listeners if each.only_recorded}
+
     def entry(self, entry: Entry, topic: str | None) -> None:
         if self._header:
             self._recorder.entry(entry, topic)
             for share in self._marks.entry(entry, not self._recorder.failing):
                 self._recorder.order(share)
 
-    def maintain(self) -> None:
+    def maintain(self, policy: Policy, running_ids: Mapping[str, str]) -> None:
         """Ask for a new rollout when this one is full, old, failed or of another detector."""
         for kept in self._kept.values():
             if kept.keep is not Keep.FRAMES or not kept.heard:
@@ -137,7 +170,7 @@ class Rollouts:
             (status.rollout_id == header.id and status.rollout_bytes >= self._storage.rotate_bytes)
             or self._ros_ns - header.start_ns >= to_ns(self._settings.rotate_s)
             or (bool(status.problem) and time.monotonic_ns() - self._begun_steady_ns > RETRY_NS)
-            or header.detector_ids != self._detectors()
+            or header.detector_ids != _detector_ids(policy, running_ids)
             # The value before it would be read as holding to the end of this one.
             or (self._latched_dropped and time.monotonic_ns() - self._begun_steady_ns > RETRY_NS)
         )
@@ -155,8 +188,7 @@ class Rollouts:
                     self._unavailable[topic] = str(error)
                     continue
                 del self._extras[topic]
-                overflow = partial(self._overflowed.add, topic)
-                self.extra_listeners.append(Listener(topic, type_name, keep, on_overflow=overflow))
+                self.extra_listeners.append(Listener(topic, type_name, keep, only_recorded=True))
                 break
         return len(self.extra_listeners) > found
 
@@ -166,10 +198,10 @@ class Rollouts:
             if listener.keep:
                 _definition(listener.type)
 
-    def declare_topics(self) -> None:
-        """Call whenever the inbox's topics have changed."""
+    def declare_topics(self, topics: Mapping[str, Topic]) -> None:
+        """Call whenever the node's topics have changed."""
         before, self._kept = self._kept, {}
-        for name, topic in self._inbox.topics.items():
+        for name, topic in topics.items():
             old = before.get(name)
             if old and (old.declared.type, old.keep) == (topic.type, topic.keep):
                 self._kept[name] = before.pop(name)
@@ -241,44 +273,9 @@ class Rollouts:
                 self._recorder.order(kept.declared)
         self._latched.follow(name, kept.publishers)
 
-    def _detectors(self) -> dict[str, str]:
-        sources = self._machine.policy.sources
-        tuned_for = {name: s.detector_id for name, s in sources.items() if s.detector_id}
-        return tuned_for | dict(self._detector_ids)
 
-    def _begin(self, ros_ns: int, number: int) -> None:
-        for kept in self._kept.values():
-            self._look(kept)
-        policy, settings = self._machine.policy, self._settings
-        given = [*settings.record_topics, *settings.clip_topics]
-        for source in policy.sources.values():
-            given += source.reading.liveness.camera if source.reading.liveness else ()
-            given += [*source.reading.topics, *(source.verifier.topics if source.verifier else ())]
-        resolved = {topic: self._node.resolve_topic_name(topic) for topic in given}
-        self._header = Header(
-            id=uuid.uuid4().hex,
-            robot_id=settings.robot_id,
-            start_ns=ros_ns,
-            wall_start_ns=time.time_ns(),
-            first_number=number,
-            policy=policy,
-            machine=self._machine.snapshot(),
-            output_stage=dataclasses.asdict(self._stage),
-            sim_time=self._sim_time,
-            clip_s=settings.clip_s if settings.clip_topics else 0.0,
-            tags=self._tags,
-            detector_ids=self._detectors(),
-            topics={topic: name for topic, name in resolved.items() if name != topic},
-        )
-        spare = self._marks.markable
-        shares = self._marks.begin(self._header, jumped=bool(self._jump_ns))
-        topics = tuple(kept.declared for kept in self._kept.values())
-        latched = self._latched.opening(ros_ns, min(policy.latency_budget_ns, LONGEST_LEAD_NS))
-        self._recorder.order(Begin(self._header, topics, latched, self._jump_ns, spare))
-        for share in shares:
-            self._recorder.order(share)
-        self._due = self._latched_dropped = False
-        self._jump_ns, self._begun_steady_ns = 0, time.monotonic_ns()
+def _detector_ids(policy: Policy, running: Mapping[str, str]) -> dict[str, str]:
+    return {n: s.detector_id for n, s in policy.sources.items() if s.detector_id} | dict(running)
 
 
 @cache

@@ -1,32 +1,35 @@
-"""One banded source's verifier, as the node sees it: messages and questions in, answers out."""
+"""One banded source's verifier, as the node sees it: messages and questions in, verdicts out."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 
+from decision_node.core.inputs import Verdict
 from decision_node.core.policy import Model, Reading, Source
 from decision_node.core.units import NS_PER_MS
 from decision_node.errors import InputError
-from decision_node.messages.layout import Layout, layout_of_class
+from decision_node.messages.layout import Layout
 from decision_node.messages.presets import select_fields
 from decision_node.messages.reader import InvalidMessage, Scored, compile_liveness, compile_reader
 from decision_node.messages.walk import compile_fields
-from decision_node.models.client import Answer, Verifier
+from decision_node.models.client import Verifier
 from decision_node.models.crops import WHOLE, Crops, compile_crops
 from decision_node.models.pairing import Pairing
-from decision_node.ros.subscriptions import message_class
+from decision_node.ros.subscriptions import installed_layout
 
 
 class SecondOpinion:
     """Call it from the node's thread; nothing here waits for a model.
 
-    ``answer`` is called from the model's thread, and also from inside ``ask`` and ``on_message``.
+    ``wake`` is called, from any thread, when ``verdicts`` has one more to give.
     A question whose image never comes may be answered only after its budget, or not at all.
     """
 
-    def __init__(self, name: str, source: Source, budget_ns: int, answer: Answer) -> None:
-        self._budget_ns, self._answer = budget_ns, answer
+    def __init__(self, name: str, source: Source, budget_ns: int, wake: Callable[[], None]) -> None:
+        self._name, self._budget_ns, self._wake = name, budget_ns, wake
+        self._answers: deque[tuple[int, float, str | None]] = deque()
         self._verifier: Verifier | None = None
         self._trouble: str | None = None
         self._crops: Callable[[bytes], Crops] = lambda _: WHOLE
@@ -81,12 +84,21 @@ class SecondOpinion:
         except InvalidMessage as error:
             self._answer(stamp_ns, math.nan, str(error))
 
+    def verdicts(self, now: Callable[[], tuple[int, int]]) -> Iterator[Verdict]:
+        """Those that have come, each with the ROS and steady time at which it is taken."""
+        while self._answers:
+            yield Verdict._make((*now(), self._name, *self._answers.popleft()))
+
     def close(self) -> None:
         if self._verifier:
             self._verifier.close()
 
+    def _answer(self, stamp_ns: int, score: float, failure: str | None) -> None:
+        self._answers.append((stamp_ns, score, failure))
+        self._wake()
+
     def _use_model(self, model: Model) -> Callable[[int, Crops], None]:
-        layout = layout_of_class(message_class(model.image_type))
+        layout = installed_layout(model.image_type)
         stamp_of = compile_fields(layout, ["header.stamp"])
         verifier = self._verifier = Verifier(model, layout, self._answer)
 
@@ -116,9 +128,9 @@ class SecondOpinion:
 
         scores = Pairing(self._budget_ns, paired, self._missing("frame", reading.topic))
         self.topics = reading.topics
-        listen(reading.topic, compile_reader(reading, _stamped_layout(reading)).read)
+        listen(reading.topic, compile_reader(reading, _stamped_layout(reading), whole=False).read)
         if alive := reading.liveness:
-            layout = layout_of_class(message_class(alive.type))
+            layout = installed_layout(alive.type)
             if not (alive.count or layout.field("count")):
                 # Its score of 0 could overtake the detections of the same stamp, and clear them.
                 raise InputError(f"{alive.topic} cannot prove a scene empty; give liveness.count")
@@ -135,7 +147,7 @@ class SecondOpinion:
 
 
 def _stamped_layout(reading: Reading) -> Layout:
-    layout = layout_of_class(message_class(reading.type))
+    layout = installed_layout(reading.type)
     if select_fields(reading, layout).stamp is None:
         raise InputError(
             f"{reading.topic}: {reading.type} has no stamp, by which a frame finds its second"

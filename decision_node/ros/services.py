@@ -1,4 +1,4 @@
-"""An operator's buttons."""
+"""What an operator can ask of the node: its buttons, and a swap of policy."""
 
 from __future__ import annotations
 
@@ -6,29 +6,50 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.parameter import Parameter
 from std_srvs.srv import SetBool, Trigger
 
 from decision_node.core.inputs import MARKS, Action
 from decision_node.core.output import Output
+from decision_node.errors import InputError
 from decision_node.ros.rollouts import Rollouts
 from decision_node.ros.settings import Settings
 
 
 class Services:
-    """Each call becomes a command, so it is journalled and replays."""
+    """Each call becomes an input, so it is journalled and replays."""
 
     def __init__(
         self,
         node: Any,
         settings: Settings,
+        policy_path: str,
         command: Callable[[Action], Output],
+        swap: Callable[[str], None],
         rollouts: Rollouts | None,
     ) -> None:
-        self._settings, self._command, self._rollouts = settings, command, rollouts
+        self._node, self._settings, self._rollouts = node, settings, rollouts
+        self._command, self._swap = command, swap
+        self._sim_time = node.get_parameter("use_sim_time").value
         node.create_service(Trigger, "~/reset", self._reset)
         node.create_service(SetBool, "~/bypass", self._bypass)
         for mark in MARKS:
             node.create_service(Trigger, f"~/{mark.value}", partial(self._mark, mark))
+        node.set_parameters([Parameter("policy", value=policy_path)])
+        node.add_on_set_parameters_callback(self._set_parameters)
+
+    def _set_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
+        values = {parameter.name: parameter.value for parameter in parameters}
+        try:
+            if values.get("use_sim_time", self._sim_time) != self._sim_time:
+                raise InputError("use_sim_time cannot change while the node runs; restart it")
+            if "policy" in values:
+                self._swap(str(values["policy"]))
+        except InputError as error:
+            self._node.get_logger().error(f"refused, and nothing has changed: {error}")
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
 
     def _reset(self, _: Any, response: Any) -> Any:
         response.success = not self._command(Action.RESET).stop

@@ -1,16 +1,22 @@
-"""Raw subscriptions that follow what their publishers offer."""
+"""Raw subscriptions that follow what their publishers offer, and who listens to each topic."""
 
 from __future__ import annotations
 
 import importlib
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import partial
 from typing import Any, NamedTuple
 
+from rclpy.exceptions import InvalidTopicNameException
+from rclpy.expand_topic_name import expand_topic_name
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.validate_full_topic_name import validate_full_topic_name
 
 from decision_node.errors import InputError
+from decision_node.messages.layout import Layout, layout_of_class
 from decision_node.ros.loop import Loop
 
 try:
@@ -43,6 +49,21 @@ def message_class(type_name: str) -> Any:
         ) from error
 
 
+def installed_layout(type_name: str) -> Layout:
+    return layout_of_class(message_class(type_name))
+
+
+def resolve(node: Any, topic: str) -> str:
+    """A topic's full name after remapping, or an error for one that ROS would not take."""
+    try:
+        validate_full_topic_name(expand_topic_name(topic, node.get_name(), node.get_namespace()))
+    except InvalidTopicNameException as error:
+        problem = str(error).splitlines()[0].rstrip(":")
+        raise InputError(f"ROS refuses the topic {topic!r:.80}: {problem}") from error
+    name: str = node.resolve_topic_name(topic)
+    return name
+
+
 class RawSubscription:
     """Each message of every publisher, once. Call ``follow_publishers`` now and then.
 
@@ -67,7 +88,8 @@ class RawSubscription:
         self.type_name = type_name
         self.publishers: list[Any] = []
         """The endpoint infos that ``follow_publishers`` last saw, of every type."""
-        self.publisher_types: list[str] = []
+        self.publisher_count = 0
+        """How many of them publish this type."""
         self._node, self._loop, self._given_topic = node, loop, topic
         self._callback, self._on_overflow = callback, on_overflow
         self._depth, self._past_messages = depth, past_messages
@@ -81,8 +103,8 @@ class RawSubscription:
 
     def follow_publishers(self) -> None:
         self.publishers = self._node.get_publishers_info_by_topic(self._given_topic)
-        self.publisher_types = [publisher.topic_type for publisher in self.publishers]
-        offers = {self._offer(p) for p in self.publishers if p.topic_type == self.type_name}
+        matching = [each for each in self.publishers if each.topic_type == self.type_name]
+        self.publisher_count, offers = len(matching), set(map(self._offer, matching))
         # While there is no publisher, be ready for the first message of either kind.
         best_effort = not offers or not all(offer.reliable for offer in offers)
         was_deaf = RELIABLE in self._subscriptions and BEST_EFFORT not in self._subscriptions
@@ -136,13 +158,113 @@ class RawSubscription:
 
     def _hear(self, qos: _Qos, data: bytes) -> None:
         loop, copies = self._loop, self._copies[qos]
-        identity = (loop.sent_ns, loop.sequence) if loop.sent_ns else hash(data)
-        if identity in copies:
-            copies.remove(identity)
-            return
-        if qos.latched:
-            copies.clear()  # This one may be older than those, and the newest must come last.
-        for others in self._copies.values():
-            if others is not copies:
-                others.append(identity)
+        if copies or len(self._copies) > 1:
+            identity = (loop.sent_ns, loop.sequence) if loop.sent_ns else hash(data)
+            if identity in copies:
+                copies.remove(identity)
+                return
+            if qos.latched:
+                copies.clear()  # This one may be older than those, and the newest must come last.
+            for others in self._copies.values():
+                if others is not copies:
+                    others.append(identity)
         self._callback(data)
+
+
+class Keep(IntEnum):
+    """How much of a topic goes into the rollout."""
+
+    NOTHING = 0
+    CLIPS = 1
+    ALL = 2
+    FRAMES = 3
+    """All of it, and the last to be dropped when the disk is slow."""
+
+
+@dataclass(frozen=True)
+class Listener:
+    topic: str
+    type: str
+    keep: Keep = Keep.NOTHING
+    hear: Callable[[bytes], None] = lambda _: None
+    only_recorded: bool = False
+
+
+@dataclass
+class Topic:
+    name: str
+    type: str
+    keep: Keep = Keep.NOTHING
+    listeners: list[Listener] = field(default_factory=list)
+    subscription: RawSubscription = field(init=False)
+
+
+class Inbox:
+    """One subscription per topic, however many parts of the node listen to it."""
+
+    def __init__(
+        self,
+        node: Any,
+        loop: Loop,
+        on_message: Callable[[Topic, bytes], None],
+        on_overflow: Callable[[Topic], None],
+    ) -> None:
+        self._node, self._loop = node, loop
+        self._on_message, self._on_overflow = on_message, on_overflow
+        self.topics: dict[str, Topic] = {}
+
+    def check(self, listeners: Sequence[Listener], outputs: Sequence[str]) -> None:
+        """Refuse what could not be subscribed to, beside ``outputs`` that are yet to be created."""
+        node = self._node
+        own = {resolve(node, topic) for topic in outputs} | {p.topic_name for p in node.publishers}
+        types = {
+            each.topic_name: layout_of_class(each.msg_type).name
+            for each in node.subscriptions
+            if each.topic_name not in self.topics
+        }
+        for listener in listeners:
+            name = resolve(node, listener.topic)
+            if name in own and not listener.only_recorded:
+                raise InputError(f"the node itself publishes {name}; name a detector's topic")
+            if types.setdefault(name, listener.type) != listener.type:
+                raise InputError(f"{name} is listed as {types[name]} and {listener.type}; use one")
+
+    def listen(self, listeners: Sequence[Listener]) -> None:
+        """Replace every listener. A topic that stays keeps its subscription and its queue."""
+        wanted: dict[str, list[Listener]] = {}
+        for listener in listeners:
+            wanted.setdefault(self._node.resolve_topic_name(listener.topic), []).append(listener)
+        for name, topic in list(self.topics.items()):
+            if name not in wanted or wanted[name][0].type != topic.type:
+                self.topics.pop(name).subscription.close()
+        for name, group in wanted.items():
+            topic = self.topics.get(name) or self._subscribe(Topic(name, group[0].type), group[0])
+            topic.listeners, topic.keep = group, max(listener.keep for listener in group)
+            self.topics[name] = topic
+
+    def reopen(self, name: str) -> None:
+        topic = self.topics[name]
+        topic.subscription.close()
+        self._subscribe(topic, topic.listeners[0])
+
+    def publisher_problem(self, topic: str) -> str | None:
+        heard = self.topics[self._node.resolve_topic_name(topic)].subscription
+        if not heard.publishers:
+            return f"nothing publishes {heard.topic}"
+        if not heard.publisher_count:
+            offered = heard.publishers[0].topic_type
+            return f"{heard.topic} carries {offered}, but the policy says {heard.type_name}"
+        return None
+
+    def _subscribe(self, topic: Topic, first: Listener) -> Topic:
+        topic.subscription = RawSubscription(
+            self._node,
+            self._loop,
+            first.topic,
+            first.type,
+            partial(self._on_message, topic),
+            on_overflow=partial(self._on_overflow, topic),
+            # An old ground truth or detector id still holds. An old frame proves nothing.
+            past_messages=first.keep is not Keep.FRAMES,
+        )
+        return topic

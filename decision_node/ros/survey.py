@@ -59,7 +59,7 @@ class _Listener:
 
     def finish(self) -> Survey:
         for topic, subscription in self._subscriptions.items():
-            if subscription.publisher_types.count(subscription.type_name) > 1:
+            if subscription.publisher_count > 1:
                 self._surveyor.mark_shared(topic)
         survey = self._surveyor.finish()
         topics = dict(sorted({**survey.topics, **self._unread}.items()))

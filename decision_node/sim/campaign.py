@@ -4,32 +4,40 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
+from typing import Any
 
+from decision_node.core.units import to_ns
 from decision_node.errors import InputError
 from decision_node.models.model_file import load_model
 from decision_node.policy_file import load_policy
-from decision_node.ros.runtime import ros_arguments
-from decision_node.sim.encounters import draw_encounters
+from decision_node.ros.runtime import ros_arguments, ros_node
+from decision_node.sim.encounters import Encounter, MotionController, Velocities, draw_encounters
 from decision_node.sim.environment import (
     default_policy,
     detector_name,
     gazebo_environment,
     keep_to_loopback,
 )
+from decision_node.sim.geometry import TrueScene
 from decision_node.sim.metrics import CampaignFigures, PoseSample, measure
 from decision_node.sim.processes import Processes
-from decision_node.sim.stage import Stage, open_stage
 from decision_node.sim.topics import (
     BASE_TOPIC,
     DETECTIONS_TOPIC,
     GATE_TOPIC,
     IMAGE_TOPIC,
     RECORDED_TOPICS,
+    Controls,
+    TruePoses,
 )
+
+PATIENCE_S = 60
+_DISCOVERY_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -69,8 +77,8 @@ def find_policy(name: str, model: Path | None) -> Path | None:
 
 def run_campaign(setup: Setup, count: int, progress: Callable[[int, int], None]) -> CampaignResult:
     samples: list[PoseSample] = []
-    with simulation(setup) as (stage, processes):
-        for sample in stage.play(draw_encounters(count, setup.seed), processes.check):
+    with simulation(setup) as (runner, processes):
+        for sample in runner.play(draw_encounters(count, setup.seed), processes.check):
             if not samples:
                 began_s = time.monotonic()
             samples.append(sample)
@@ -81,15 +89,20 @@ def run_campaign(setup: Setup, count: int, progress: Callable[[int, int], None])
 
 
 @contextmanager
-def simulation(setup: Setup) -> Iterator[tuple[Stage, Processes]]:
+def simulation(setup: Setup) -> Iterator[tuple[EncounterRunner, Processes]]:
     if not setup.attach:
         keep_to_loopback()
-    # The stage comes first because it takes over SIGINT and SIGTERM until the others have ended.
-    with open_stage(setup.policy is not None) as stage, Processes(gazebo_environment()) as others:
+    # The node comes first because it takes over SIGINT and SIGTERM until the others have ended.
+    with (
+        ros_node("director") as (node, ending),
+        closing(TruePoses(node)) as poses,
+        Processes(gazebo_environment()) as others,
+    ):
+        runner = EncounterRunner(node, ending, poses, gated=setup.policy is not None)
         if not setup.attach:
-            stage.require_empty_domain()
+            runner.require_empty_domain()
             _start(setup, others)
-        yield stage, others
+        yield runner, others
 
 
 def detector_command(model: Path | None, seed: int) -> list[str]:
@@ -121,3 +134,61 @@ def _start(setup: Setup, processes: Processes) -> None:
     processes.start("node", "decision_node", "run", *node)
     gate = ros_arguments([f"cmd_vel_in:={GATE_TOPIC}", f"cmd_vel_out:={BASE_TOPIC}"], discovery_s=0)
     processes.start("gate", "decision_node", "gate", *gate)
+
+
+class EncounterRunner:
+    """It needs only ROS topics, so it is the same behind either bridge."""
+
+    def __init__(self, node: Any, ending: Event, poses: TruePoses, gated: bool) -> None:
+        """``gated`` sends the robot's commands through the gate, and waits for the node."""
+        self.node = node
+        self._ending, self._poses, self._controls = ending, poses, Controls(node, gated)
+
+    def require_empty_domain(self) -> None:
+        """A made-up clock and made-up detections must not reach a real robot's node."""
+        self._ending.wait(_DISCOVERY_S)
+        names = self.node.get_node_names()
+        names.remove(self.node.get_name())
+        # The ros2 command's daemon is a hidden node, and only looks on.
+        if others := [name for name in names if not name.startswith("_")]:
+            raise InputError(
+                f"the node {others[0]} is running in this ROS domain and would hear the "
+                "simulation; set ROS_DOMAIN_ID to an unused number"
+            )
+
+    def play(
+        self, encounters: Sequence[Encounter], check: Callable[[], None] = lambda: None
+    ) -> Iterator[PoseSample]:
+        """One sample for each scene. ``check`` is called throughout, and may raise."""
+        controller, controls = MotionController(encounters), self._controls
+        started = False
+        begun_ns: dict[int, int] = {}
+        for scene in self._scenes(check):
+            since_ns = begun_ns.setdefault(controller.played, scene.time_ns)
+            if scene.time_ns - since_ns > to_ns(PATIENCE_S):
+                raise InputError(
+                    f"encounter {controller.played + 1} was not over after {PATIENCE_S} simulated "
+                    f"seconds ({controls.explanation}); check that the policy fits the detector"
+                )
+            # A run begins when node and gate first let the robot go: start-up is not a stop.
+            started = started or (controls.reason is None and controls.gate_has_opened)
+            velocities = controller.step(scene) if started else Velocities()
+            controls.send(velocities, scene.hazard)
+            if controller.finished:
+                return
+            if started:
+                yield PoseSample(scene, controller.played, controller.driving, controls.reason)
+
+    def _scenes(self, check: Callable[[], None]) -> Iterator[TrueScene]:
+        heard_s = time.monotonic()
+        while not self._ending.is_set():
+            check()
+            for scene in self._poses.wait():
+                yield scene
+                heard_s = time.monotonic()
+            if time.monotonic() - heard_s > PATIENCE_S:
+                raise InputError(
+                    f"no poses came from Gazebo for {PATIENCE_S} s; check that it is running, "
+                    "unpaused, and bridged to this ROS domain"
+                )
+        raise KeyboardInterrupt

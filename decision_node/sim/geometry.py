@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -40,10 +39,6 @@ class TrueScene:
     robot: Pose
     person: Pose
     coat_stand: Pose
-
-    @classmethod
-    def of(cls, time_ns: int, poses: Mapping[str, tuple[float, float, float]]) -> TrueScene:
-        return cls(time_ns, *(Pose(*poses[model]) for model in MODELS))
 
     def from_bumper(self, actor: Pose) -> tuple[float, float]:
         """Metres ahead of the bumper, and metres to its left."""

@@ -10,6 +10,7 @@ import math
 import random
 import sys
 from collections.abc import Sequence
+from contextlib import closing
 from typing import NamedTuple
 
 from decision_node.core.units import NS_PER_S
@@ -20,7 +21,6 @@ from decision_node.sim.geometry import (
     CAMERA_SETBACK_M,
     FOCAL_PX,
     IMAGE_PX,
-    MODELS,
     TrueScene,
 )
 
@@ -39,7 +39,7 @@ _RANGE_ERROR = 0.02
 _LOWEST_SCORE = 0.05
 
 
-class Sighting(NamedTuple):
+class ScoredBox(NamedTuple):
     score: float
     left_px: float
     top_px: float
@@ -57,9 +57,9 @@ class SyntheticDetector:
         self._rng = random.Random()
         self._person_logit = self._coat_stand_logit = 0.0
         self._misses_left = 0
-        self._phantoms: list[Sighting | None] = []
+        self._phantoms: list[ScoredBox | None] = []
 
-    def detect(self, scene: TrueScene) -> list[Sighting]:
+    def detect(self, scene: TrueScene) -> list[ScoredBox]:
         if (eastward := math.cos(scene.robot.yaw_rad) > 0) != self._eastward:
             self._eastward = eastward
             self._begin_pass()
@@ -71,13 +71,13 @@ class SyntheticDetector:
             self._phantoms = [self._see(*phantom) for _ in range(rng.randint(*_BURST_FRAMES))]
 
         person = self._see(self._person_logit, *scene.from_bumper(scene.person))
-        sightings = [
+        boxes = [
             None if self._misses_left else person,
             self._see(self._coat_stand_logit, *scene.from_bumper(scene.coat_stand)),
             self._phantoms.pop() if self._phantoms else None,
         ]
         self._misses_left = max(self._misses_left - 1, 0)
-        return [sighting for sighting in sightings if sighting]
+        return [box for box in boxes if box]
 
     def _begin_pass(self) -> None:
         self._passes += 1
@@ -86,25 +86,25 @@ class SyntheticDetector:
         self._person_logit = self._rng.gauss(_PERSON_LOGIT, _LOOK_SD)
         self._coat_stand_logit = self._rng.gauss(_COAT_STAND_LOGIT, _LOOK_SD)
 
-    def _see(self, logit: float, ahead_m: float, left_m: float) -> Sighting | None:
+    def _see(self, logit: float, ahead_m: float, left_m: float) -> ScoredBox | None:
         """Something of a person's size through a pinhole camera, cut to the image."""
         score = 1 / (1 + math.exp(-self._rng.gauss(logit, _FRAME_SD)))
         depth_m = (CAMERA_SETBACK_M + ahead_m) * self._rng.gauss(1, _RANGE_ERROR)
         if depth_m <= 0 or score < _LOWEST_SCORE:
             return None
         px_per_m, (width_px, height_px) = FOCAL_PX / depth_m, IMAGE_PX
-        sighting = Sighting(
+        box = ScoredBox(
             score,
             max(width_px / 2 - (left_m + ACTOR_RADIUS_M) * px_per_m, 0),
             max(height_px / 2 - (ACTOR_HEIGHT_M - CAMERA_HEIGHT_M) * px_per_m, 0),
             min(width_px / 2 - (left_m - ACTOR_RADIUS_M) * px_per_m, width_px),
             min(height_px / 2 + CAMERA_HEIGHT_M * px_per_m, height_px),
         )
-        return sighting if sighting.left_px < sighting.right_px else None
+        return box if box.left_px < box.right_px else None
 
 
 def main(arguments: Sequence[str]) -> None:
-    from decision_node.ros.detections import DetectionPublisher
+    from decision_node.ros.detector import DetectionPublisher
     from decision_node.ros.runtime import declare, ros_node
     from decision_node.sim.topics import TruePoses
 
@@ -112,9 +112,9 @@ def main(arguments: Sequence[str]) -> None:
         detector = SyntheticDetector(declare(node, "seed", 0, "Seeds the detector's errors."))
         publisher = DetectionPublisher(node, "person")
         exposed: TrueScene | None = None
-        with TruePoses(node, MODELS) as poses:
+        with closing(TruePoses(node)) as poses:
             while not ending.is_set():
-                for scene in (TrueScene.of(*moment) for moment in poses.wait()):
+                for scene in poses.wait():
                     # A frame comes out one scene after its exposure: that is its latency.
                     if exposed:
                         publisher.publish(exposed.time_ns, "camera", detector.detect(exposed))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,9 +11,11 @@ from geometry_msgs.msg import PoseStamped, Twist
 from std_msgs.msg import Bool
 
 from decision_node.core.decision import Cause
-from decision_node.core.gate import ZERO, Velocity
+from decision_node.core.gate import ZERO
 from decision_node.core.units import NS_PER_S
 from decision_node.ros.loop import make_loop
+from decision_node.sim.encounters import Velocities
+from decision_node.sim.geometry import MODELS, Pose, TrueScene
 
 HAZARD_TOPIC = "/hazard"
 DETECTIONS_TOPIC = "/detections"
@@ -25,30 +26,23 @@ GATE_TOPIC = "/sim/robot/cmd_vel_in"
 RECORDED_TOPICS = (HAZARD_TOPIC, "/odom")
 DEPTH = 50
 
-Poses = dict[str, tuple[float, float, float]]
-"""Each model's x, y and yaw."""
-
 
 class TruePoses:
     """Gathers the models' poses by stamp. Waiting for them serves the whole node."""
 
-    def __init__(self, node: Any, models: Sequence[str]) -> None:
+    def __init__(self, node: Any) -> None:
         self._loop = make_loop(node)
-        self._models = models
-        self._partial: dict[int, Poses] = {}
-        self._whole: list[tuple[int, Poses]] = []
-        for model in models:
+        self._partial: dict[int, dict[str, Pose]] = {}
+        self._whole: list[TrueScene] = []
+        for model in MODELS:
             callback = partial(self._on_pose, model)
             node.create_subscription(PoseStamped, f"/sim/{model}/pose", callback, DEPTH)
 
-    def __enter__(self) -> TruePoses:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._loop.close()
 
-    def wait(self) -> list[tuple[int, Poses]]:
-        """The moments that became whole within a tenth of a second; often none."""
+    def wait(self) -> list[TrueScene]:
+        """The scenes that became whole within a tenth of a second; often none."""
         self._loop.run_once(NS_PER_S // 10)
         whole, self._whole = self._whole, []
         return whole
@@ -57,19 +51,19 @@ class TruePoses:
         stamp_ns = message.header.stamp.sec * NS_PER_S + message.header.stamp.nanosec
         place, turn = message.pose.position, message.pose.orientation
         poses = self._partial.setdefault(stamp_ns, {})
-        poses[model] = (place.x, place.y, 2 * math.atan2(turn.z, turn.w))
-        if len(poses) == len(self._models):
-            self._whole.append((stamp_ns, poses))
+        poses[model] = Pose(place.x, place.y, 2 * math.atan2(turn.z, turn.w))
+        if len(poses) == len(MODELS):
+            self._whole.append(TrueScene(stamp_ns, **poses))
             self._partial = {ns: later for ns, later in self._partial.items() if ns > stamp_ns}
 
 
 class Controls:
     """Moves the models, publishes the ground truth, and hears what the node decides."""
 
-    def __init__(self, node: Any, models: Sequence[str], gated: bool) -> None:
+    def __init__(self, node: Any, gated: bool) -> None:
         self.reason: Cause | None = Cause.STARTUP if gated else None
         self.explanation = "the node has not been heard"
-        topics = {model: f"/sim/{model}/cmd_vel" for model in models}
+        topics = {model: f"/sim/{model}/cmd_vel" for model in MODELS}
         topics["robot"] = GATE_TOPIC if gated else BASE_TOPIC
         self._movers = {m: node.create_publisher(Twist, t, DEPTH) for m, t in topics.items()}
         self._hazard = node.create_publisher(Bool, HAZARD_TOPIC, DEPTH)
@@ -79,7 +73,8 @@ class Controls:
             node.create_subscription(Twist, BASE_TOPIC, self._hear_base, DEPTH)
         node.create_subscription(DiagnosticArray, "/decision_node/decision", self._hear, DEPTH)
 
-    def send(self, velocities: Mapping[str, Velocity], hazard: bool) -> None:
+    def send(self, wanted: Velocities, hazard: bool) -> None:
+        velocities = wanted._asdict()
         for model, velocity in velocities.items():
             if velocity != ZERO or model not in self._resting:
                 twist = Twist()

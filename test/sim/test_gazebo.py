@@ -31,8 +31,8 @@ def simulation(policy, **options):
 
 
 def test_robot_stops_short_of_a_person_and_drives_on_when_they_leave():
-    with simulation(POLICY) as (stage, processes):
-        samples = list(stage.play([IN_THE_WAY], processes.check))
+    with simulation(POLICY) as (runner, processes):
+        samples = list(runner.play([IN_THE_WAY], processes.check))
 
     waiting = [b for a, b in pairwise(samples) if b.scene.hazard and speed_m_s(a, b) < 0.01]
     assert waiting[-1].scene.time_ns - waiting[0].scene.time_ns > NS_PER_S
@@ -43,8 +43,8 @@ def test_robot_stops_short_of_a_person_and_drives_on_when_they_leave():
 
 
 def test_robot_hits_the_person_when_the_node_is_left_out():
-    with simulation(None) as (stage, processes):
-        samples = list(stage.play([IN_THE_WAY], processes.check))
+    with simulation(None) as (runner, processes):
+        samples = list(runner.play([IN_THE_WAY], processes.check))
 
     impact = next(pair for pair in pairwise(samples) if pair[1].scene.clearance_m == 0)
     assert speed_m_s(*impact) == pytest.approx(1, abs=0.02)
@@ -53,8 +53,8 @@ def test_robot_hits_the_person_when_the_node_is_left_out():
 
 @pytest.mark.parametrize(("victim", "timeout_s"), [("detector", 0.3), ("node", 0.2)])
 def test_robot_halts_when_a_process_is_killed(victim, timeout_s):
-    with simulation(POLICY) as (stage, processes):
-        steps = pairwise(stage.play([OUT_OF_THE_WAY]))
+    with simulation(POLICY) as (runner, processes):
+        steps = pairwise(runner.play([OUT_OF_THE_WAY]))
         killed = next(b for a, b in steps if speed_m_s(a, b) > 0.99 and b.reason is None).scene
         processes.running[victim].kill()
         halted = next(b for a, b in steps if speed_m_s(a, b) < 0.01).scene
@@ -70,9 +70,9 @@ def test_camera_shows_the_person_in_the_lane():
     from sensor_msgs.msg import Image
 
     images = []
-    with simulation(None, cameras=True) as (stage, processes):
-        stage.node.create_subscription(Image, "/camera/image", images.append, 1)
-        samples = stage.play([IN_THE_WAY], processes.check)
+    with simulation(None, cameras=True) as (runner, processes):
+        runner.node.create_subscription(Image, "/camera/image", images.append, 1)
+        samples = runner.play([IN_THE_WAY], processes.check)
         next(sample for sample in samples if images and sample.scene.clearance_m < 1)
 
     image = images[-1]

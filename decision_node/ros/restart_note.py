@@ -11,6 +11,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from decision_node.core.decision import Cause
+from decision_node.core.inputs import Fault, Frame
 from decision_node.core.policy import Policy
 from decision_node.errors import InputError
 from decision_node.files import write_atomically
@@ -28,7 +30,7 @@ class _LastRun:
     format: int = 1
 
 
-class Memory:
+class RestartNote:
     """After a crash the node takes up the policy it was swapped to; otherwise it says it did not.
 
     ``path`` and ``policy`` are what to start with. ``notice`` says why, when that needs saying.
@@ -46,8 +48,9 @@ class Memory:
         self._launched_id = policy_id(self.policy)
         self.notice: str | None = None
         self.maybe_latched = False
-        self.hold_ns = 0
-        """How long the next start holds the robot; until ``start``, how long this one does."""
+        self.owed_ns = 0
+        """The last run's hold, until ``take_hold`` has handed it to the state machine."""
+        self._next_hold_ns = 0
 
     def recall(self, check: Callable[[Policy], None]) -> None:
         """``check`` raises ``InputError`` for a policy that could not run now."""
@@ -59,14 +62,16 @@ class Memory:
             self._assume_a_crash()
             self.notice = f"{file} cannot be read ({error}), so this start counts as a respawn"
 
-    def start(self) -> int:
-        """Note that the node runs, and return how long it must hold the robot first."""
-        owed_ns = self.hold_ns
+    def start(self) -> None:
+        """Note that the node runs."""
         # Where this run cannot write, the last one could not either, and the file is out of date.
-        if not self.save(owed_ns):
+        if not self.save(self.owed_ns):
             self._assume_a_crash()
-            return self.hold_ns
-        return owed_ns
+
+    def take_hold(self, frame: Frame) -> Fault:
+        """The owed hold starts with a frame: before that, sim time has yet to jump from 0."""
+        hold_ns, self.owed_ns = self.owed_ns, 0
+        return Fault(frame.ros_ns, frame.steady_ns, Cause.STARTUP, None, hold_ns)
 
     def adopt(self, path: str, policy: Policy, hold_left_ns: int) -> None:
         self.path, self.policy, self.notice = path, policy, None
@@ -77,17 +82,17 @@ class Memory:
         if self._has_namesake:
             if self.save(hold_left_ns):
                 self.notice = None
-        elif self.hold_ns > self.policy.hold_ns >= hold_left_ns:
+        elif self._next_hold_ns > self.policy.hold_ns >= hold_left_ns:
             self.save(hold_left_ns)
 
     def save(self, hold_left_ns: int, ended: bool = False, latched: bool = False) -> bool:
         # No decision waits for the disk, so a crash is taken to have come as a hold began.
-        self.hold_ns = hold_left_ns if ended else max(hold_left_ns, self.policy.hold_ns)
+        self._next_hold_ns = hold_left_ns if ended else max(hold_left_ns, self.policy.hold_ns)
         self._has_namesake = False
         try:
             self._claim()
             policy = os.path.abspath(os.path.expanduser(self.path)), policy_id(self.policy)
-            run = _LastRun(self._launched_id, *policy, ended, latched, self.hold_ns)
+            run = _LastRun(self._launched_id, *policy, ended, latched, self._next_hold_ns)
             write_atomically(self._file, json.dumps(asdict(run)))
             return True
         except BlockingIOError:
@@ -108,12 +113,12 @@ class Memory:
         fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     def _assume_a_crash(self) -> None:
-        self.maybe_latched, self.hold_ns = True, max(self.hold_ns, self.policy.hold_ns)
+        self.maybe_latched, self.owed_ns = True, max(self.owed_ns, self.policy.hold_ns)
 
     def _resume(self, last: _LastRun, check: Callable[[Policy], None]) -> None:
-        self.maybe_latched, self.hold_ns = last.latched, int(last.hold_ns)
+        self.maybe_latched, self.owed_ns = last.latched, int(last.hold_ns)
         if not last.ended:
-            self.maybe_latched, self.hold_ns = True, self.hold_ns or self.policy.hold_ns
+            self.maybe_latched, self.owed_ns = True, self.owed_ns or self.policy.hold_ns
         if last.launched_id != self._launched_id or last.policy_id == self._launched_id:
             return
         swap = f"{last.policy_path} ({last.policy_id}), which the last run had swapped to"

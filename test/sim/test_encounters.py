@@ -5,8 +5,7 @@ from collections import Counter
 
 import pytest
 
-from decision_node.sim.director import Director
-from decision_node.sim.encounters import EncounterKind, draw_encounters
+from decision_node.sim.encounters import EncounterKind, MotionController, draw_encounters
 from decision_node.sim.geometry import Pose, TrueScene
 
 STEP_S = 0.05
@@ -14,16 +13,16 @@ STEP_S = 0.05
 
 def play(encounters):
     """The scenes of each encounter, split into its turn and its pass."""
-    director = Director(encounters)
+    controller = MotionController(encounters)
     poses = [Pose(-4, 0), Pose(0, 3), Pose(0, -3)]
     turns, passes = [[] for _ in encounters], [[] for _ in encounters]
     for step in range(400 * len(encounters)):
         scene = TrueScene(round(step * STEP_S * 1e9), *poses)
-        orders = director.step(scene)
-        if director.finished:
+        velocities = controller.step(scene)
+        if controller.finished:
             return turns, passes
-        (passes if director.driving else turns)[director.played].append(scene)
-        poses = list(map(moved, poses, orders))
+        (passes if controller.driving else turns)[controller.played].append(scene)
+        poses = list(map(moved, poses, velocities))
     raise AssertionError("the campaign never ended")
 
 
@@ -73,9 +72,12 @@ def test_robot_that_never_stops_hits_everyone_who_stands_and_no_bystander(campai
 
 def test_person_leaves_even_if_the_robot_stops_before_their_cue():
     encounter = next(e for e in draw_encounters(8, seed=0) if e.kind is EncounterKind.STANDS)
-    director, poses = Director([encounter]), (Pose(-4, 0), Pose(encounter.x_m, encounter.y_m))
-    orders = [director.step(TrueScene(s * 10**9, *poses, Pose(0, -3))) for s in range(12)]
-    assert (orders[1].person.y, orders[-1].person.y) == (0, encounter.walk_m_s)
+    controller, poses = (
+        MotionController([encounter]),
+        (Pose(-4, 0), Pose(encounter.x_m, encounter.y_m)),
+    )
+    velocities = [controller.step(TrueScene(s * 10**9, *poses, Pose(0, -3))) for s in range(12)]
+    assert (velocities[1].person.y, velocities[-1].person.y) == (0, encounter.walk_m_s)
 
 
 def test_robot_keeps_to_the_centre_line(campaign):

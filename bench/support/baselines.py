@@ -45,6 +45,8 @@ def floor(node: Any, stop: Any) -> None:
 if __name__ == "__main__":
     kind, namespace = sys.argv[1:]
     rclpy.init()
-    rival = rclpy.create_node("decision_node", namespace=namespace)
+    baseline = rclpy.create_node("decision_node", namespace=namespace)
     with suppress(KeyboardInterrupt, ExternalShutdownException):
-        {"usual": usual, "floor": floor}[kind](rival, rival.create_publisher(Bool, "~/stop", 10))
+        {"usual": usual, "floor": floor}[kind](
+            baseline, baseline.create_publisher(Bool, "~/stop", 10)
+        )

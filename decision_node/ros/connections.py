@@ -1,0 +1,104 @@
+"""Connecting a policy: the feeds, subscriptions and publishers that it needs."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from decision_node.core.policy import Policy
+from decision_node.errors import InputError
+from decision_node.policy_file import load_policy, policy_id
+from decision_node.ros.detector_ids import DetectorIds
+from decision_node.ros.feeds import Feed
+from decision_node.ros.outputs import Outputs
+from decision_node.ros.rollouts import Rollouts
+from decision_node.ros.subscriptions import Inbox, Listener
+
+Feeds = dict[str, Feed]
+
+
+class Connections:
+    """A policy comes into force in two steps: ``connect`` may refuse it, and ``adopt`` does not."""
+
+    policy: Policy
+    policy_id: str
+
+    def __init__(
+        self,
+        inbox: Inbox,
+        outputs: Outputs,
+        ids: DetectorIds,
+        rollouts: Rollouts | None,
+        wake: Callable[[], None],
+    ) -> None:
+        self.inbox, self.ids, self.rollouts = inbox, ids, rollouts
+        self._outputs, self._wake = outputs, wake
+        self.feeds: Feeds = {}
+
+    def check(self, policy: Policy) -> None:
+        """Refuse a policy whose sources could not run here, without subscribing to anything."""
+        self.ids.check(policy)
+        for name in policy.sources:
+            Feed(name, policy, self._wake).close()
+
+    def connect(self, policy: Policy) -> Feeds:
+        """Subscribe to a policy's topics and create its publishers, or leave all as it was."""
+        self.ids.check(policy)
+        with ExitStack() as undo:
+            feeds = {
+                name: undo.enter_context(closing(Feed(name, policy, self._wake)))
+                for name in policy.sources
+            }
+            listeners = self._listeners(policy, feeds)
+            self.inbox.check(listeners, list(self._outputs.probability_topics(policy).values()))
+            if self.rollouts:
+                self.rollouts.check(listeners)
+            if self.feeds:
+                undo.callback(self._listen, self.policy, self.feeds)
+            self._listen(policy, feeds)
+            undo.pop_all()
+        return feeds
+
+    def connect_file(self, path: str) -> tuple[Policy, Feeds]:
+        """For a swap, whose caller would get no reply after any error but an ``InputError``."""
+        if not os.path.isfile(os.path.expanduser(path)):  # Reading a pipe could wait for ever.
+            raise InputError(f"cannot read policy {path!r:.300}: it is not a file")
+        policy = load_policy(path)
+        try:
+            return policy, self.connect(policy)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"ROS cannot run {path}: {' '.join(str(error).split())}") from error
+
+    def adopt(self, policy: Policy, feeds: Feeds) -> None:
+        for feed in feeds.values():
+            feed.take_over(self.feeds.values(), policy)
+        self.close()
+        self.policy, self.policy_id, self.feeds = policy, policy_id(policy), feeds
+        self.ids.adopt(policy)
+        if self.rollouts:
+            self.rollouts.declare_topics(self.inbox.topics)
+
+    def follow_publishers(self) -> None:
+        for topic in self.inbox.topics.values():
+            topic.subscription.follow_publishers()
+        self.ids.follow_publishers(time.monotonic_ns(), self.inbox.reopen)
+        if self.rollouts and self.rollouts.discover():
+            self._listen(self.policy, self.feeds)
+            self.rollouts.declare_topics(self.inbox.topics)
+
+    def close(self) -> None:
+        for feed in self.feeds.values():
+            feed.close()
+
+    def _listeners(self, policy: Policy, feeds: Feeds) -> list[Listener]:
+        listeners = [listener for feed in feeds.values() for listener in feed.listeners]
+        extras = self.rollouts.extra_listeners if self.rollouts else []
+        return listeners + self.ids.listeners(policy) + extras
+
+    def _listen(self, policy: Policy, feeds: Feeds) -> None:
+        self.inbox.listen(self._listeners(policy, feeds))
+        self._outputs.adopt(policy)
