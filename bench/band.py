@@ -1,10 +1,10 @@
 """The band search against the plain sweep, and the promise that a certified band makes.
 
 Speed: both start from 1,000,000 frames whose folds are dealt, and make six choices, one for each
-of five folds and one for all the data. The plain sweep is ``Tuner.pick``: effective scores, one
-``Sweep`` and ``choose``. The band search is ``BandTuner.pick``, with a fifth of the frames to
-escalate. The frames are independent rows, or drives at 10 Hz with the default hold and verdicts
-that take 50 ms. CPU time, best of three, in turns.
+of five folds and one for all the data. The plain sweep is ``ThresholdSearch.fit``: effective
+scores, one ``Sweep`` and ``choose``. The band search is ``BandSearch.fit``, with a fifth of the
+frames to escalate. The frames are independent rows, or drives at 10 Hz with the default hold and
+verdicts that take 50 ms. CPU time, best of three, in turns.
 
 The promise: each trial draws hazard rows for which the two models' errors are correlated, tunes
 a band at a floor of 0.95 with the whole of the 5% risk, and computes its true recall exactly.
@@ -18,58 +18,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit, logit, ndtr
-from scipy.stats import multivariate_normal
 
 from bench.figures import Figures
-from decision_node.core.policy import Source
-from decision_node.core.units import NS_PER_MS
-from decision_node.recording import Dataset, Flags
-from decision_node.tuning.arrays import as_dataset
-from decision_node.tuning.band.search import BandTuner
+from decision_node.recording import Dataset
+from decision_node.tuning.band import BandSearch
 from decision_node.tuning.requirements import Requirements
+from decision_node.tuning.search import Search
 from decision_node.tuning.study import Study
-from decision_node.tuning.tuner import Tuner
+from decision_node.tuning.threshold import ThresholdSearch
+from test.support.two_models import PROMISED, true_recalls, two_models
 
-FRAMES, DRIVE_FRAMES, EVENT_FRAMES = 1_000_000, 36_000, 30
+FRAMES, EVENT_FRAMES = 1_000_000, 30
 TRIALS = 400
-CHEAP_LOGIT, BIG_LOGIT, CORRELATION = 1.3, 1.8, 0.3
-PROMISED = Requirements(max_clear_stopped=1, beta=1, independent="rows", folds=2)
-
-
-def two_models(random: np.random.Generator, hazard: Flags, timed: bool = False) -> Dataset:
-    """Each model's logit is normal around its own constant for a hazard, or minus that."""
-    noise = random.multivariate_normal([0, 0], [[1, CORRELATION], [CORRELATION, 1]], len(hazard))
-    cheap, big = expit(noise + np.outer(2 * hazard - 1, [CHEAP_LOGIT, BIG_LOGIT])).T
-    drive, frame = np.divmod(np.arange(len(hazard)), DRIVE_FRAMES)
-    dataset = as_dataset(cheap, hazard, *((frame / 10, drive) if timed else ()))
-    recordings = []
-    for recording in dataset.recordings:
-        opinion = big[drive == int(recording.name)] if timed else big.copy()
-        delay_ns = np.full(len(opinion), 50 * NS_PER_MS)
-        own = replace(recording.frames["score"], verifier_score=opinion, verdict_delay_ns=delay_ns)
-        recordings.append(replace(recording, frames={"score": own}))
-    return replace(dataset, recordings=tuple(recordings))
-
-
-def true_recall(source: Source) -> float:
-    """A hazard is missed below the band, or inside it with a wrong clear."""
-    assert source.band is not None
-    bottom, top = logit([source.band.bottom, source.threshold]) - CHEAP_LOGIT
-    cleared = logit(source.band.clear_below) - BIG_LOGIT
-    both_below = multivariate_normal(cov=[[1, CORRELATION], [CORRELATION, 1]]).cdf
-    return float(1 - ndtr(bottom) - both_below([top, cleared]) + both_below([bottom, cleared]))
-
-
-def true_recalls(hazards: int, trials: int, requirements: Requirements) -> list[float]:
-    """Those of the trials in which a band qualified."""
-    random, recalls = np.random.default_rng(0), []
-    for _ in range(trials):
-        data = two_models(random, np.arange(4 * hazards) < hazards)
-        study = Study.of(data.recordings, "score", requirements)
-        source, _ = BandTuner(study, data.policy, requirements, 0.5).pick()
-        recalls += [true_recall(source)] if source else []
-    return recalls
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:
@@ -80,15 +40,16 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 def time_searches(dataset: Dataset, requirements: Requirements) -> tuple[float, float]:
     """The seconds of the band search and of the plain sweep."""
-    study, folds = Study.of(dataset.recordings, "score", requirements), (*range(5), None)
+    study = Study.of(dataset, requirements)
+
+    def six_fits(search: Search) -> None:
+        assert all(search.fit(requirements, fold).policy for fold in (*range(5), None))
 
     def band() -> None:
-        tuner = BandTuner(study, dataset.policy, requirements, 0.2)
-        assert all(tuner.pick(fold)[0] for fold in folds)
+        six_fits(BandSearch(study, dataset.policy, 0.2))
 
     def plain() -> None:
-        tuner = Tuner(study, dataset.policy)
-        assert all(tuner.pick(requirements, fold).policy for fold in folds)
+        six_fits(ThresholdSearch(study, dataset.policy))
 
     band_s, plain_s = np.min([(cpu_seconds(band), cpu_seconds(plain)) for _ in range(3)], axis=0)
     return float(band_s), float(plain_s)

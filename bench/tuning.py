@@ -33,11 +33,10 @@ from sklearn.model_selection import TunedThresholdClassifierCV
 from bench.figures import Figures
 from decision_node.recording import Flags, Floats
 from decision_node.tuning.arrays import as_dataset
-from decision_node.tuning.choice import choose
 from decision_node.tuning.effective import effective_scores
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Study
-from decision_node.tuning.sweep import Sweep
+from decision_node.tuning.sweep import Sweep, choose
 
 FRAMES = 1_000_000
 DRIVE_FRAMES = 36_000
@@ -90,7 +89,7 @@ def seconds(work: Callable[[], object]) -> float:
 def time_sweep(score: Floats, hazard: Flags) -> tuple[float, float]:
     """The seconds of the sweep and of ``np.argsort``."""
     dataset, requirements = as_dataset(score, hazard), Requirements(independent="rows")
-    study = Study.of(dataset.recordings, "score", requirements)
+    study = Study.of(dataset, requirements)
     effective = effective_scores(dataset.recordings, dataset.policy, "score")
 
     def five_folds() -> None:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -26,12 +25,6 @@ from decision_node.cli.results import (
     report_option,
 )
 from decision_node.files import write_atomically
-
-if TYPE_CHECKING:
-    from decision_node.core.policy import Policy
-    from decision_node.recording import Dataset
-    from decision_node.tuning.band.tune import BandTuning
-    from decision_node.tuning.requirements import Requirements
 
 
 @click.command("calibrate")
@@ -69,22 +62,24 @@ def command(
     No floor is ever relaxed: when nothing meets them, it says what is reachable, writes no
     policy and exits 3.
     """
-    from decision_node.reports.band import BandSection, print_band
-    from decision_node.reports.tuning_text import print_tuning
-    from decision_node.tuning.band.wording import summarise_band
-    from decision_node.tuning.summary import summarise
-    from decision_node.tuning.tune import tune
+    from decision_node.policy_file import save_policy
+    from decision_node.reports.band import band_json, print_band
+    from decision_node.reports.tuning import print_tuning, tuning_json
+    from decision_node.tuning.tune import tune, tune_band
 
     options, requirements = data_options(arguments), requirements_from(arguments)
     check_outputs([output, report], [*data, *options.labels])
     dataset = load(data, options)
-    band = None
-    if max_escalation is not None:
-        dataset, band = _tune_band(dataset, requirements, max_escalation)
-    tuning = band.tuning if band else tune(dataset, requirements)
-    section = BandSection.of(band) if band else None
+    if max_escalation is None:
+        tuning = tune(dataset, requirements)
+    else:
+        from decision_node.models.offline import with_verifier_scores
+
+        told, dataset = len(dataset.notes), with_verifier_scores(dataset)
+        print_notes(dataset.notes[told:])
+        tuning = tune_band(dataset, requirements, max_escalation)
     if tuning.policy:
-        save_tuned(tuning.policy, dataset, output)
+        save_policy(tuning.policy, output)
 
     print_notes(tuning.notes)
     alternatives = tuning.refusal.alternatives if tuning.refusal else ()
@@ -92,34 +87,13 @@ def command(
     if report:
         from decision_node.reports.tuning_page import tuning_page
 
-        write_atomically(report, tuning_page(tuning, commands, dataset.notes, section))
+        write_atomically(report, tuning_page(tuning, commands, dataset.notes))
     if as_json:
-        extra = summarise_band(band) if band else {}
-        result = {**summarise(tuning), **extra, "suggested_commands": commands}
+        result = {**tuning_json(tuning), **band_json(tuning), "suggested_commands": commands}
         print_json({**result, "notes": [*dataset.notes, *tuning.notes]})
     else:
         print_tuning(tuning, output, commands)
-        if section:
-            print_band(section)
+        if tuning.band:
+            print_band(tuning.band)
     if not tuning.qualified:
         ctx.exit(NOTHING_QUALIFIES)
-
-
-def _tune_band(
-    dataset: Dataset, requirements: Requirements, max_escalation: float
-) -> tuple[Dataset, BandTuning]:
-    from decision_node.models.offline import with_verifier_scores
-    from decision_node.tuning.band.tune import tune_band
-
-    scored = with_verifier_scores(dataset)
-    print_notes(scored.notes[len(dataset.notes) :])
-    return scored, tune_band(scored, requirements, max_escalation)
-
-
-def save_tuned(policy: Policy, dataset: Dataset, output: Path) -> None:
-    from decision_node.health.drift import PROVENANCE_KEY, drift_reference
-    from decision_node.policy_file import save_policy
-
-    if reference := drift_reference(dataset.recordings):
-        policy = replace(policy, provenance={**policy.provenance, PROVENANCE_KEY: reference})
-    save_policy(policy, output)

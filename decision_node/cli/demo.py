@@ -37,7 +37,7 @@ def command(ctx: click.Context, /, output: Path, seed: int, as_json: bool) -> No
 
     require_ros("the demo")
     from decision_node.reports.terminal import say, table
-    from decision_node.reports.tuning_text import print_tuning
+    from decision_node.reports.tuning import print_tuning
     from decision_node.sim.demo import run_demo
 
     _prepare(output)

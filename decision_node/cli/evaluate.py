@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from decision_node.cli.calibrate import save_tuned
 from decision_node.cli.results import (
     NOTHING_QUALIFIES,
     check_outputs,
@@ -87,9 +86,9 @@ def _freeze(spec: Path, as_json: bool) -> None:
     from decision_node.reports.evaluation import freezing_sentences, lock_json
     from decision_node.reports.terminal import say
 
-    field = prepare(load_specification(spec))
-    lock = freeze(spec, field.hashes)
-    print_notes(field.notes)
+    candidates = prepare(load_specification(spec))
+    lock = freeze(spec, candidates.hashes)
+    print_notes(candidates.notes)
     if as_json:
         print_json({"lock": str(lock_path(spec)), **lock_json(lock)})
         return
@@ -100,26 +99,27 @@ def _freeze(spec: Path, as_json: bool) -> None:
 
 def _evaluate(spec: Path, policy: Path | None, report: Path | None) -> Outcome:
     from decision_node.evaluation.candidates import prepare
-    from decision_node.evaluation.confirmation import check_confirmable, confirm
     from decision_node.evaluation.lock import check_unchanged, lock_path, read_lock
-    from decision_node.evaluation.outcome import evaluate
+    from decision_node.evaluation.outcome import check_confirmable, confirm, evaluate
     from decision_node.evaluation.specification_file import load_specification
+    from decision_node.policy_file import save_policy
     from decision_node.reports.terminal import progress
 
     specification, lock = load_specification(spec), read_lock(spec)
     if policy:
         check_confirmable(specification, lock, policy)
-    field = prepare(specification)
+    candidates = prepare(specification)
     if lock:
-        check_unchanged(spec, lock, field.hashes)
-    check_outputs([policy, report], [lock_path(spec), *(spec.parent / n for n in field.hashes)])
+        check_unchanged(spec, lock, candidates.hashes)
+    check_outputs(
+        [policy, report], [lock_path(spec), *(spec.parent / n for n in candidates.hashes)]
+    )
     with progress("Tuning") as advance:
-        outcome = evaluate(field, lock, advance)
+        outcome = evaluate(candidates, lock, advance)
     if policy and outcome.winner:
-        tuned_on = field.entries[outcome.winner.name].test.dataset
         outcome, confirmed = confirm(outcome, outcome.winner)
         if confirmed:
-            save_tuned(confirmed, tuned_on, policy)
+            save_policy(confirmed, policy)
     return outcome
 
 

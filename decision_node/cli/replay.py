@@ -17,7 +17,7 @@ from decision_node.cli.data import (
     recording_options,
     table_options,
 )
-from decision_node.cli.requirements import catch_option
+from decision_node.cli.requirements import requirement_option
 from decision_node.cli.results import json_option, print_json, print_notes
 
 
@@ -31,16 +31,12 @@ from decision_node.cli.results import json_option, print_json, print_notes
 )
 @table_options
 @mix_option
-@click.option(
-    "--beta", type=Number(0, 1000, min_open=True), default=2.0, help="The beta of F-beta."
+# Nothing is tuned here, so a beta too small to tune by is harmless.
+@requirement_option("beta", type=Number(0, 1000, min_open=True), help="The beta of F-beta.")
+@requirement_option(
+    "deadline_s", help="An event is caught by a stop within this long of its start."
 )
-@click.option(
-    "--deadline-s",
-    type=Number(0, 3600),
-    default=0.5,
-    help="An event is caught by a stop within this long of its start.",
-)
-@catch_option
+@requirement_option("catch")
 @json_option
 def command(
     data: tuple[Path, ...],

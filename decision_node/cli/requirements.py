@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from decision_node.cli.data import Number, stacked
-
-if TYPE_CHECKING:
-    from decision_node.tuning.requirements import Requirements
-
-_SHARE = Number(0, 1)
-_COST = Number(0, min_open=True)
+from decision_node.cli.data import Function, Number, stacked
+from decision_node.tuning.requirements import REQUIREMENTS, Requirement, Requirements
 
 
 class _Level(Number):
@@ -27,66 +23,29 @@ class _Level(Number):
         return None if str(value).lower() == "none" else super().convert(value, param, ctx)
 
 
-catch_option = click.option(
-    "--catch",
-    type=click.Choice(["first", "held"]),
-    default="first",
-    help="With `held`, an event during which the robot is released is a miss.",
-)
+def requirement_option(name: str, **changes: Any) -> Callable[[Function], Function]:
+    requirement = REQUIREMENTS[name]
+    settings = {"default": requirement.default, "help": requirement.help, **_kind(requirement)}
+    return click.option(f"--{name.replace('_', '-')}", **settings | changes)
 
-requirement_options = stacked(
-    click.option(
-        "--min-recall", type=_SHARE, default=0.95, help="The floor for hazard frames and events."
-    ),
-    click.option("--min-precision", type=_SHARE, default=0.0, help="The floor for precision."),
-    click.option(
-        "--max-clear-stopped",
-        type=_SHARE,
-        default=0.5,
-        help="The largest share of clear frames at which the robot may stand.",
-    ),
-    click.option("--max-false-stops-per-hour", type=Number(0), help="A ceiling on false stops."),
-    click.option(
-        "--beta",
-        type=Number(0, min_open=True),
-        default=2.0,
-        help="How many times more recall matters than precision.",
-    ),
-    click.option("--cost-miss", type=_COST, help="Choose by cost: that of a missed hazard frame."),
-    click.option(
-        "--cost-false-stop", type=_COST, help="Choose by cost: that of a stop at a clear frame."
-    ),
-    click.option(
-        "--confidence-level",
-        type=_Level(0.5, 1, max_open=True),
-        default=0.95,
-        help="Of the certificate, or `none` for an uncertified policy.",
-    ),
-    click.option(
-        "--deadline-s",
-        type=Number(0),
-        default=0.5,
-        help="An event is caught by a stop this soon after its start.",
-    ),
-    click.option(
-        "--independent",
-        type=click.Choice(["events", "recordings", "rows"]),
-        default="events",
-        help="What the certificate may treat as independent.",
-    ),
-    catch_option,
-    click.option("--search-trigger", is_flag=True, help="Also choose the trigger's k of n."),
-    click.option("--folds", type=click.IntRange(2), default=5, help="Of the cross-validation."),
-    click.option("--seed", type=click.IntRange(0), default=0, help="For folds and intervals."),
-)
+
+def _kind(requirement: Requirement) -> dict[str, Any]:
+    if requirement.is_flag:
+        return {"is_flag": True}
+    if not requirement.bounds:
+        return {"type": click.Choice(requirement.words)}
+    least, most = requirement.bounds
+    number = _Level if requirement.takes_none else Number
+    kind: Any = click.IntRange if requirement.is_whole else number
+    return {"type": kind(least, None if most == math.inf else most)}
+
+
+requirement_options = stacked(*map(requirement_option, REQUIREMENTS))
 
 
 def requirements_from(arguments: Mapping[str, Any]) -> Requirements:
     """The requirements among a command's arguments."""
-    from decision_node.tuning.requirements import Requirements
-
-    names = {field.name for field in dataclasses.fields(Requirements)}
-    return Requirements(**{name: value for name, value in arguments.items() if name in names})
+    return Requirements(**{name: arguments[name] for name in REQUIREMENTS})
 
 
 def command_with(ctx: click.Context, requirements: Requirements) -> str:

@@ -78,7 +78,7 @@ def read_lock(spec: Path) -> Lock | None:
 
 def freeze(spec: Path, hashes: Mapping[str, str]) -> Lock:
     """Freezing again keeps the history and the opening. With nothing changed, it does nothing."""
-    with _alone(spec):
+    with _exclusive(spec):
         if not (lock := read_lock(spec)):
             return _write(spec, Lock((Freeze(_now(), []),), hashes))
         if changes := _changes(lock.hashes, hashes):
@@ -105,7 +105,7 @@ def check_unopened(spec: Path, lock: Lock) -> None:
 
 def record_opening(spec: Path, hashes: Mapping[str, str], candidate: str) -> None:
     """Before the holdout is scored, so that an interrupted look still counts as one."""
-    with _alone(spec):
+    with _exclusive(spec):
         lock = _existing(spec)
         check_unchanged(spec, lock, hashes)
         check_unopened(spec, lock)
@@ -113,7 +113,7 @@ def record_opening(spec: Path, hashes: Mapping[str, str], candidate: str) -> Non
 
 
 def record_result(spec: Path, failures: list[str]) -> Lock:
-    with _alone(spec):
+    with _exclusive(spec):
         lock = _existing(spec)
         opening = lock.opening and replace(lock.opening, failures=failures)
         return _write(spec, replace(lock, opening=opening))
@@ -147,7 +147,7 @@ def _write(spec: Path, lock: Lock) -> Lock:
 
 
 @contextmanager
-def _alone(spec: Path) -> Iterator[None]:
+def _exclusive(spec: Path) -> Iterator[None]:
     """Two runs at once must not both find the holdout unopened."""
     with spec.open("rb") as file:
         fcntl.flock(file, fcntl.LOCK_EX)

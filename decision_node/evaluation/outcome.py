@@ -1,29 +1,39 @@
-"""The procedure: disqualify, judge each candidate alone, rank the survivors, break the tie."""
+"""The procedure: disqualify, judge each candidate alone, rank the survivors, break the tie.
+
+The winner's finished policy may then meet the holdout, once, through the robot's state machine.
+"""
 
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from decision_node.evaluation.bars import Check, Metric
+from decision_node.core.policy import Policy
+from decision_node.errors import InputError
 from decision_node.evaluation.candidates import CandidateSet
-from decision_node.evaluation.lock import Lock
-from decision_node.evaluation.samples import blaming
-from decision_node.evaluation.specification import Rule, Specification, TieWinner
-from decision_node.evaluation.trial import Measures, Trial, run_trial
+from decision_node.evaluation.lock import Lock, check_unopened, record_opening, record_result
+from decision_node.evaluation.samples import Sample, errors_in
+from decision_node.evaluation.scoring import Catches, Scorecard
+from decision_node.evaluation.specification import Check, Metric, Rule, Specification, TieWinner
+from decision_node.evaluation.trial import Trial, TrialFigures, run_trial
+from decision_node.health.drift import PROVENANCE_KEY
 from decision_node.recording import Floats
+from decision_node.replay.frames import replay
 from decision_node.stats.counts import Counts, Difference, paired_interval, share
-from decision_node.tuning.folds import Folds, Split, make_folds
+from decision_node.tuning.calibration import probabilities
+from decision_node.tuning.effective import Prediction
 from decision_node.tuning.requirements import MAX_FOLDS
-from decision_node.tuning.study import Figures, Study
+from decision_node.tuning.study import Figures, Folds, Split, Study, make_folds
 from decision_node.tuning.sweep import ROUNDING
 
 
 @dataclass(frozen=True)
-class Lead:
+class RankingGap:
     """By how much one candidate is better than another in the rule's metric."""
 
     difference: Difference
@@ -52,13 +62,13 @@ class Confirmation:
 
 @dataclass(frozen=True)
 class Outcome:
-    field: CandidateSet
+    candidates: CandidateSet
     lock: Lock | None
     trials: tuple[Trial, ...]
     """The winner, the other survivors from the best down, then the rest likewise."""
     tied: tuple[Trial, ...]
     """The survivors within the margin of the best one, the winner first."""
-    leads: Mapping[str, Lead]
+    gaps: Mapping[str, RankingGap]
     """Of the first trial over each other one that was not disqualified."""
     confirmation: Confirmation | None = None
 
@@ -73,19 +83,19 @@ class Outcome:
     @property
     def study(self) -> Study | None:
         """None when every candidate is disqualified."""
-        return next((entry.test.study for entry in self.field.entries.values()), None)
+        return next((entry.test.study for entry in self.candidates.entries.values()), None)
 
     @property
     def notes(self) -> list[str]:
-        return [*self.field.notes, *(note for trial in self.trials for note in trial.notes)]
+        return [*self.candidates.notes, *(note for trial in self.trials for note in trial.notes)]
 
     @property
     def labellers_disagreement(self) -> float | None:
         """What one labeller would lose in the rule's metric, if the other's labels were true."""
-        if not self.field.agreement:
+        if not self.candidates.agreement:
             return None
-        clear, only_one, only_other, hazard = self.field.agreement.seconds
-        disputed, metric = only_one + only_other, self.field.spec.rule.rank_by
+        clear, only_one, only_other, hazard = self.candidates.agreement.seconds
+        disputed, metric = only_one + only_other, self.candidates.spec.rule.rank_by
         if metric is Metric.BRIER:
             return share(disputed, disputed + clear + hazard)
         if metric in (Metric.RECALL, Metric.PRECISION, Metric.F_BETA):
@@ -94,15 +104,15 @@ class Outcome:
 
 
 def evaluate(
-    field: CandidateSet, lock: Lock | None, progress: Callable[[int, int], None]
+    candidates: CandidateSet, lock: Lock | None, progress: Callable[[int, int], None]
 ) -> Outcome:
-    spec, trials = field.spec, []
-    first = next(iter(field.entries.values()), None)
+    spec, trials = candidates.spec, []
+    first = next(iter(candidates.entries.values()), None)
     other_splits = _other_splits(spec, first.test.study) if first else []
     for done, candidate in enumerate(spec.candidates):
         progress(done, len(spec.candidates))
-        if entry := field.entries.get(candidate.name):
-            with blaming(f"{spec.path}: candidates.{candidate.name}"):
+        if entry := candidates.entries.get(candidate.name):
+            with errors_in(f"{spec.path}: candidates.{candidate.name}"):
                 trials.append(run_trial(spec, entry, other_splits))
         else:
             trials.append(Trial(candidate, tuple(spec.objections(candidate))))
@@ -113,8 +123,8 @@ def evaluate(
         key=lambda t: (t is not winner, not t.passed, not t.measures, -_merit(t, spec.rule))
     )
     best = trials[0].measures
-    leads = {t.name: _lead(best, t.measures, spec) for t in trials[1:] if best and t.measures}
-    return Outcome(field, lock, tuple(trials), tuple(tied), leads)
+    gaps = {t.name: _gap(best, t.measures, spec) for t in trials[1:] if best and t.measures}
+    return Outcome(candidates, lock, tuple(trials), tuple(tied), gaps)
 
 
 def _other_splits(spec: Specification, study: Study) -> list[Folds]:
@@ -157,7 +167,7 @@ def tie_figure(trial: Trial, rule: Rule) -> float:
     return latency.value if latency else 0.0
 
 
-def _lead(ours: Measures, theirs: Measures, spec: Specification) -> Lead:
+def _gap(ours: TrialFigures, theirs: TrialFigures, spec: Specification) -> RankingGap:
     sign = spec.rule.rank_by.sign
 
     def ratio(sums: Counts[Floats]) -> Floats:
@@ -167,4 +177,62 @@ def _lead(ours: Measures, theirs: Measures, spec: Specification) -> Lead:
     a, b = (np.pad(each.ranking_by_unit, ((0, 0), (0, 2))) for each in (ours, theirs))
     by_split = sign * ours.ranking_by_split - sign * theirs.ranking_by_split
     difference = paired_interval(a, b, ratio, spec.tuning.seed)
-    return Lead(difference, float(by_split.min()), float(by_split.max()), len(by_split))
+    return RankingGap(difference, float(by_split.min()), float(by_split.max()), len(by_split))
+
+
+def check_confirmable(spec: Specification, lock: Lock | None, output: Path) -> None:
+    """Whatever would waste the opening is refused before it."""
+    if not lock:
+        raise InputError(
+            f"{spec.path} is not frozen, so it cannot be confirmed; use --freeze first"
+        )
+    check_unopened(spec.path, lock)
+    for candidate in spec.candidates:
+        if not candidate.holdout and not spec.objections(candidate):
+            raise InputError(f"{spec.path} has no holdout to open; add data.holdout, then --freeze")
+    if (folder := output.resolve().parent).is_dir() and not os.access(folder, os.W_OK):
+        raise InputError(f"cannot write {output}: its folder is read-only; choose another with -o")
+
+
+def confirm(outcome: Outcome, winner: Trial) -> tuple[Outcome, Policy | None]:
+    """The outcome with its confirmation, and the policy if it meets every bar there too."""
+    candidates, spec = outcome.candidates, outcome.candidates.spec
+    holdout, policy = candidates.entries[winner.name].holdout, winner.policy
+    assert holdout and policy
+    record_opening(spec.path, candidates.hashes, winner.name)
+    confirmation = _judge(spec, holdout, policy)
+    lock = record_result(spec.path, confirmation.failures)
+    outcome = replace(outcome, lock=lock, confirmation=confirmation)
+    if confirmation.failures:
+        return outcome, None
+    record = {
+        "sha256": spec.sha256,
+        "decision": spec.decision,
+        "owners": list(spec.owners),
+        "candidate": winner.name,
+        "freezes": len(lock.freezes),
+        "holdout": {check.bar.name: round(check.value, 4) for check in confirmation.checks},
+    }
+    provenance = {
+        **policy.provenance,
+        "review_by": spec.review_by.isoformat(),
+        "specification": record,
+    }
+    if PROVENANCE_KEY in provenance:  # Its long lists go last in the file.
+        provenance[PROVENANCE_KEY] = provenance.pop(PROVENANCE_KEY)
+    return outcome, replace(policy, provenance=provenance)
+
+
+def _judge(spec: Specification, holdout: Sample, policy: Policy) -> Confirmation:
+    asked, study = spec.tuning, holdout.study
+    replays = [replay(recording, policy) for recording in holdout.dataset.recordings]
+    positive, stopped, wait_ns = (
+        np.concatenate([getattr(each, name) for each in replays])
+        for name in ("positive", "stopped", "wait_ns")
+    )
+    figures = study.measure(Prediction(positive, stopped, wait_ns), asked, policy.hold_s)
+    catches = Catches.of(study, figures.events.caught, asked)
+    calibrator = policy.sources[study.timeline.source].calibration
+    probability = probabilities(calibrator, study.timeline.column("score"))
+    card = Scorecard(holdout, positive, asked.beta, lambda: probability, catches)
+    return Confirmation(tuple(card.check(bar) for bar in spec.bars), figures)

@@ -12,13 +12,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decision_node.evaluation.bars import Bar, Check, Metric, Over
-from decision_node.evaluation.samples import Sample
-from decision_node.evaluation.strata import frame_weights, per_recording
+from decision_node.evaluation.samples import Sample, frame_weights, per_recording
+from decision_node.evaluation.specification import Aggregation, Bar, Check, Metric
 from decision_node.recording import Flags, Floats, Ints, Label
 from decision_node.stats.certificate import allowed_misses, recall_lower_bound
 from decision_node.stats.counts import share
-from decision_node.stats.false_stops import false_stop_ranges
+from decision_node.stats.timeline import false_stop_ranges
+from decision_node.tuning.requirements import Requirements
+from decision_node.tuning.study import Study
+from decision_node.tuning.tune import Tuning
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,22 @@ class Catches:
     risk: float
     tuned_here: bool
     """The policy was chosen on these very units, so their plain count would flatter it."""
+
+    @classmethod
+    def of(
+        cls, study: Study, caught: Flags, asked: Requirements, tuning: Tuning | None = None
+    ) -> Catches | None:
+        """``caught`` is over the study's events; ``tuning`` is what was tuned on them, if any."""
+        if asked.confidence_level is None:
+            return None
+        # One fixed policy on new data has no search to pay for.
+        options = tuning.certificate.options if tuning and tuning.certificate else 1
+        used = study.certifying(tuning.spent if tuning else ())
+        recording, missed = study.events.recording[used], ~caught[used]
+        if asked.independent == "recordings":
+            missed = np.bincount(recording, missed)[np.unique(recording)] > 0
+            recording = np.unique(recording)
+        return cls(recording, missed, (1 - asked.confidence_level) / options, bool(tuning))
 
     def bound(self, recordings: Flags, floor: float, shared_by: int = 1) -> float:
         """A lower bound on recall in some recordings, to hold against a floor fixed beforehand.
@@ -76,13 +94,13 @@ class Scorecard:
         return sums[np.bincount(unit, label != Label.UNLABELLED) > 0].astype(float)
 
     def check(self, bar: Bar) -> Check:
-        if bar.over is Over.OVERALL:
+        if bar.over is Aggregation.OVERALL:
             if bar.metric is Metric.CERTIFIED_EVENT_RECALL:
                 everywhere = np.ones(len(self.sample.dataset.recordings), bool)
                 return Check(bar, self._bound(everywhere, bar))
             return Check(bar, self.overall(bar.metric, bar.weighted))
         values = self.strata_for(bar)
-        if bar.over is Over.MACRO:
+        if bar.over is Aggregation.MACRO:
             return Check(bar, float(np.mean(list(values.values()))))
         goodness = np.nan_to_num(bar.metric.sign * np.array([*values.values()]), nan=-math.inf)
         worst = list(values)[int(goodness.argmin())]
@@ -94,7 +112,7 @@ class Scorecard:
         return {each.name: self._bound(each.recordings, bar) for each in self.sample.strata}
 
     def _bound(self, recordings: Flags, bar: Bar) -> float:
-        shared_by = len(self.sample.strata) if bar.over is Over.MACRO else 1
+        shared_by = len(self.sample.strata) if bar.over is Aggregation.MACRO else 1
         return self.catches.bound(recordings, bar.limit, shared_by) if self.catches else math.nan
 
     def _terms(self, metric: Metric, weighted: bool) -> tuple[Floats, Floats]:
@@ -144,14 +162,3 @@ class Scorecard:
         hours = np.array(spans) / sum(spans) * timeline.labelled_hours
         each = hours / np.maximum(per_recording(timeline, labelled.astype(float)), 1)
         return np.where(labelled, np.repeat(each, np.diff(timeline.bounds)), 0)
-
-
-def find_catches(
-    sample: Sample, caught: Flags, used: Flags, independent: str, risk: float, tuned_here: bool
-) -> Catches:
-    """``caught`` and ``used`` are over the sample's events."""
-    recording, missed = sample.study.events.recording[used], ~caught[used]
-    if independent == "recordings":
-        missed = np.bincount(recording, missed)[np.unique(recording)] > 0
-        recording = np.unique(recording)
-    return Catches(recording, missed, risk, tuned_here)

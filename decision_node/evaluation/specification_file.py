@@ -1,4 +1,4 @@
-"""A specification from its YAML file. Paths in it are taken from the file's folder."""
+"""A specification from its YAML file, of format 1. Paths in it are taken from the file's folder."""
 
 from __future__ import annotations
 
@@ -9,32 +9,161 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from yaml.scanner import ScannerError
+
+from decision_node.core.policy_schema import (
+    FLAG,
+    TEXT,
+    Schema,
+    between,
+    listing,
+    mapping,
+    matching,
+    positive,
+)
 from decision_node.documents import read_yaml, validate
 from decision_node.errors import InputError, suggest
-from decision_node.evaluation import schema
-from decision_node.evaluation.bars import Bar, Metric, Over
 from decision_node.evaluation.specification import (
+    BUDGET,
+    QUALITY,
+    RANKING,
+    Aggregation,
+    Bar,
     Candidate,
-    Data,
+    DataSection,
     Disqualifier,
+    Metric,
     Rule,
     Specification,
     TieWinner,
 )
 from decision_node.files import sha256_of, write_atomically
-from decision_node.tuning.requirements import Requirements
+from decision_node.tuning.requirements import REQUIREMENTS, Requirement, Requirements
 
 Document = dict[str, Any]
 
+FORMAT = 1
+MAX_CANDIDATES = 100
+_WRITTEN_LIMIT = r"\s*([<>])(=?)\s*(\d+\.?\d*|\.\d+)\s*"
 _PATH_KEYS = ("policy", "model", "test", "holdout", "labels", "holdout_labels", "msg_path")
 _MIX_ROUNDING = 0.011
 """Three shares of 0.33 are a whole."""
 _FIRST_REVIEW = timedelta(days=183)
 
 
+def _named(item: Schema, most: int = 1000) -> Schema:
+    """A mapping whose keys the user chooses."""
+    sizes = {"minProperties": 1, "maxProperties": most}
+    return {"type": "object", "additionalProperties": item, **sizes}
+
+
+def _if_it_is(kind: str, then: Schema, otherwise: Schema) -> Schema:
+    """Unlike ``anyOf``, this leaves one branch's error to explain."""
+    return {"if": {"type": kind}, "then": then, "else": otherwise}
+
+
+def _of_requirement(requirement: Requirement) -> Schema:
+    """Only its kind: ``Requirements`` checks the range, in the words that Python's users get."""
+    if requirement.is_flag:
+        return FLAG
+    if requirement.words:
+        return {"enum": list(requirement.words)}
+    number = {"type": "integer" if requirement.is_whole else "number"}
+    none = matching("(?i:none)", f"write a number, such as {requirement.default}, or none")
+    return _if_it_is("string", none, number) if requirement.takes_none else number
+
+
+_AMOUNT = between(0, 1e15)
+_FACT: Schema = {"type": ["string", "number", "boolean"]}
+_DATE = matching(r"\d{4}-\d\d-\d\d", "write a date as 2026-12-31")
+# The surrogates that are left stand for the bytes of a name that is not UTF-8.
+_PATH = matching(r"[^\x00\ud800-\udc7f\udd00-\udfff]+", "write a path")
+_PATHS = listing(_PATH)
+_LIMIT = _if_it_is(
+    "number", _AMOUNT, matching(_WRITTEN_LIMIT, 'write a limit such as ">= 0.8" or "<= 5"')
+)
+_OVER = {"enum": [over.value for over in Aggregation]}
+_BAR = _if_it_is("object", mapping(("limit",), limit=_LIMIT, over=_OVER, weighted=FLAG), _LIMIT)
+
+_DATA = mapping(
+    ("test",),
+    test=_PATHS,
+    holdout=_PATHS,
+    sampling=TEXT,
+    labelling=TEXT,
+    hardware=TEXT,
+    min_kappa=between(0, 1),
+    production_mix=_named(_named(positive(1)), 10),
+    tags=_named(_named(listing(TEXT))),
+    policy=_PATH,
+    labels=_PATHS,
+    holdout_labels=_PATHS,
+    msg_path=_PATHS,
+    label_topic=TEXT,
+    label_column=TEXT,
+    group_column=TEXT,
+    time_column=TEXT,
+)
+_CANDIDATE = mapping(
+    score_column=TEXT,
+    source=TEXT,
+    policy=_PATH,
+    verifier_column=TEXT,
+    max_escalation=positive(1),
+    test=_PATHS,
+    holdout=_PATHS,
+    cost=_AMOUNT,
+    facts=_named(_FACT),
+    model=_PATH,
+    latency_column=TEXT,
+    verifier_latency_column=TEXT,
+    p95_latency_ms=_AMOUNT,
+    rate_hz=_AMOUNT,
+)
+_DISQUALIFIER = mapping(
+    ("fact",), fact=TEXT, one_of=listing(_FACT), none_of=listing(_FACT), because=TEXT
+)
+_TUNING = mapping(
+    **{name: _of_requirement(each) for name, each in REQUIREMENTS.items()}, hold_s=between(0, 3600)
+)
+
+_SPECIFICATION = mapping(
+    ("format", "decision", "authored", "review_by", "data", "candidates", "bars", "rule"),
+    format={"const": FORMAT},
+    decision=TEXT,
+    owners=listing(TEXT),
+    authored=_DATE,
+    review_by=_DATE,
+    data=_DATA,
+    strata=mapping(
+        ("by", "min_events"), by=listing(TEXT, 1, 10), min_events=between(1, 1e9, "integer")
+    ),
+    candidates={
+        **_named(_CANDIDATE, MAX_CANDIDATES),
+        "propertyNames": matching(".{1,60}", "name a candidate in 1 to 60 characters"),
+    },
+    disqualifiers=listing(_DISQUALIFIER, 0),
+    tuning=_TUNING,
+    bars={
+        **mapping(**{m.value: _if_it_is("array", listing(_BAR, 1, 10), _BAR) for m in QUALITY}),
+        "minProperties": 1,
+    },
+    budget=mapping(**{metric.value: _LIMIT for metric in BUDGET}),
+    rule=mapping(
+        ("rank_by",),
+        rank_by={"enum": [metric.value for metric in RANKING]},
+        weighted=FLAG,
+        tie_margin=_AMOUNT,
+        tie_winner={"enum": [winner.value for winner in TieWinner]},
+        max_candidates=between(1, MAX_CANDIDATES, "integer"),
+        splits=between(1, 20, "integer"),
+    ),
+)
+
+
 def load_specification(path: Path) -> Specification:
     document = _read(path)
-    validate(document, schema.SPECIFICATION, str(path))
+    validate(document, _SPECIFICATION, str(path))
     try:
         specification = _build(document, path)
         if problem := next(_contradictions(specification), None):
@@ -56,14 +185,22 @@ def _read(path: Path) -> Any:
     try:
         return read_yaml(path, "specification")
     except InputError as error:
-        # YAML takes a bare > for the start of a block of text.
-        if "chomping" in str(error) or "character '>'" in str(error):
+        if isinstance(cause := error.__cause__, ScannerError) and _is_unquoted_limit(cause):
             raise InputError(f'{error}; put a limit in quotes, as in ">= 0.8"') from error
         raise
 
 
+def _is_unquoted_limit(error: ScannerError) -> bool:
+    """YAML takes a bare ``>`` for the start of a block of text, and stops at it or just after."""
+    start, stop = error.context_mark or error.problem_mark, error.problem_mark
+    if not (start and stop and stop.buffer):
+        return False
+    scanned = stop.buffer[start.pointer : stop.pointer + 1]
+    return bool(re.fullmatch(r">|[>|](?![-+]?0)[-+1-9]*.", scanned))
+
+
 def _build(document: Document, path: Path) -> Specification:
-    data = Data(**_with_paths(document["data"], path.parent))
+    data = DataSection(**_with_paths(document["data"], path.parent))
     shared = {"test": data.test, "holdout": data.holdout, "policy": data.policy}
     candidates = tuple(
         Candidate(name, **{**shared, **_with_paths(keys, path.parent)})
@@ -108,10 +245,11 @@ def _date(document: Document, key: str) -> date:
 
 
 def _requirements(keys: Document) -> Requirements:
-    if isinstance(keys.get("confidence_level"), str):
-        keys["confidence_level"] = None
+    for name, value in keys.items():
+        if REQUIREMENTS[name].takes_none and isinstance(value, str):
+            keys[name] = None
     try:
-        return Requirements(**keys | _whole(keys, "folds", "seed"))
+        return Requirements(**keys | _whole(keys, *(n for n in keys if REQUIREMENTS[n].is_whole)))
     except InputError as error:
         raise InputError(f"tuning.{error}") from error
 
@@ -137,9 +275,9 @@ def _bars(section: Document) -> tuple[Bar, ...]:
 
 
 def _bar(metric: Metric, keys: Document) -> Bar:
-    written = re.fullmatch(schema.LIMIT, str(keys["limit"]))
+    written = re.fullmatch(_WRITTEN_LIMIT, str(keys["limit"]))
     limit, strict = (written[3], not written[2]) if written else (keys["limit"], False)
-    over = Over(keys.get("over", Bar.over))
+    over = Aggregation(keys.get("over", Bar.over))
     bar = Bar(metric, float(limit), strict, over, keys.get("weighted", False))
     if written and written[1] != bar.condition[0]:
         raise InputError(f'{bar.key}: "{written[0]}" points the wrong way; write "{bar.condition}"')
@@ -169,7 +307,7 @@ def _contradictions(spec: Specification) -> Iterator[str]:
 
 
 def _bar_problems(spec: Specification, bar: Bar) -> Iterator[str]:
-    if bar.over is not Over.OVERALL and not spec.strata:
+    if bar.over is not Aggregation.OVERALL and not spec.strata:
         yield f"is over: {bar.over.value}, but there are no strata; add strata, or drop over"
     if bar.metric is Metric.CERTIFIED_EVENT_RECALL:
         if spec.tuning.confidence_level is None:

@@ -15,8 +15,7 @@ import numpy as np
 from decision_node.core.policy import Source
 from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.errors import InputError
-from decision_node.evaluation.bars import Metric
-from decision_node.evaluation.specification import Candidate
+from decision_node.evaluation.specification import Candidate, Metric
 from decision_node.models.model_file import load_model
 from decision_node.recording import Dataset, Floats, Frames
 from decision_node.stats.counts import share
@@ -30,7 +29,7 @@ TIMING_NS = 3 * NS_PER_S
 
 
 @dataclass(frozen=True)
-class Figure:
+class Measurement:
     value: float
     method: str | None = None
     """How it was measured; None when it is only declared."""
@@ -39,10 +38,10 @@ class Figure:
 
 @dataclass(frozen=True)
 class Speed:
-    p95_latency_ms: Figure | None
-    rate_hz: Figure | None
+    p95_latency_ms: Measurement | None
+    rate_hz: Measurement | None
 
-    def of(self, metric: Metric) -> Figure | None:
+    def of(self, metric: Metric) -> Measurement | None:
         return self.rate_hz if metric is Metric.RATE_HZ else self.p95_latency_ms
 
 
@@ -57,7 +56,7 @@ def find_speed(candidate: Candidate, dataset: Dataset, hardware: str | None) -> 
     elif not is_table(dataset.recordings[0].path):
         measured = _of_recordings(dataset, bool(candidate.max_escalation), hardware)
     latency, rate = (
-        None if value is None else Figure(value)
+        None if value is None else Measurement(value)
         for value in (candidate.p95_latency_ms, candidate.rate_hz)
     )
     return Speed(measured.p95_latency_ms or latency, measured.rate_hz or rate)
@@ -66,7 +65,7 @@ def find_speed(candidate: Candidate, dataset: Dataset, hardware: str | None) -> 
 def _of_runs(run_ms: Floats, method: str, hardware: str | None) -> Speed:
     """One frame at a time, so the rate is that of runs back to back."""
     p95_ms, rate_hz = float(np.percentile(run_ms, 95)), share(1000.0, float(run_ms.mean()))
-    return Speed(Figure(p95_ms, method, hardware), Figure(rate_hz, method, hardware))
+    return Speed(Measurement(p95_ms, method, hardware), Measurement(rate_hz, method, hardware))
 
 
 def _of_model(description: Path) -> Speed:
@@ -116,8 +115,8 @@ def _of_recordings(dataset: Dataset, cascade: bool, hardware: str | None) -> Spe
         rates_hz += [rate for frames in parts for rate in _lowest_rate_hz(frames)]
     p95_ms, method = float(np.max(p95s_ms)), "the recordings"
     return Speed(
-        None if np.isnan(p95_ms) else Figure(p95_ms, method, hardware),
-        Figure(min(rates_hz), method, hardware) if rates_hz else None,
+        None if np.isnan(p95_ms) else Measurement(p95_ms, method, hardware),
+        Measurement(min(rates_hz), method, hardware) if rates_hz else None,
     )
 
 

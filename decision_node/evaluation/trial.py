@@ -4,31 +4,33 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
 
-from decision_node.core.calibrators import Calibrator
 from decision_node.core.policy import Policy
-from decision_node.evaluation.bars import Bar, Check, Metric
 from decision_node.evaluation.candidates import CandidateData
 from decision_node.evaluation.samples import Sample, as_keys
-from decision_node.evaluation.scoring import Catches, Scorecard, find_catches
-from decision_node.evaluation.specification import Candidate, Specification
+from decision_node.evaluation.scoring import Catches, Scorecard
+from decision_node.evaluation.specification import Bar, Candidate, Check, Metric, Specification
 from decision_node.evaluation.speed import Speed
-from decision_node.evaluation.tuned import Tuned, on_every_fold, tune_band, tune_threshold
 from decision_node.recording import Flags, Floats
-from decision_node.tuning.calibration import Fit, Pools, choose_calibration
-from decision_node.tuning.fitting import fit_isotonic, fit_platt, probabilities
-from decision_node.tuning.folds import Folds
-from decision_node.tuning.study import Figures, Study
+from decision_node.tuning.band import BandSearch, check_bandable
+from decision_node.tuning.calibration import held_out_probabilities
+from decision_node.tuning.effective import Prediction
+from decision_node.tuning.requirements import Requirements
+from decision_node.tuning.search import Search, predict_out_of_fold
+from decision_node.tuning.study import Figures, Folds
+from decision_node.tuning.threshold import ThresholdSearch
+from decision_node.tuning.tune import Tuning, tune
 
-_FITS: dict[str, Fit[Calibrator]] = {"platt": fit_platt, "isotonic": fit_isotonic}
+_EASINGS = (0.02, 0.05, 0.1, 0.2, 0.4)
+"""By how much the floor on recall is lowered, in turn, for a fold in which nothing meets it."""
 
 
 @dataclass(frozen=True)
-class Measures:
+class TrialFigures:
     """Held-out figures. The ranking's are those of the rule's metric."""
 
     figures: Figures
@@ -47,7 +49,7 @@ class Trial:
     checks: Mapping[Bar, Check] = field(default_factory=dict)
     speed: Speed | None = None
     policy: Policy | None = None
-    measures: Measures | None = None
+    measures: TrialFigures | None = None
     """None, like the speed, for a disqualified candidate."""
     notes: tuple[str, ...] = ()
 
@@ -70,36 +72,71 @@ class Trial:
 
 def run_trial(spec: Specification, entry: CandidateData, other_splits: Sequence[Folds]) -> Trial:
     candidate, sample, asked, rule = entry.candidate, entry.test, spec.tuning, spec.rule
-    if candidate.max_escalation:
-        tuned = tune_band(sample, asked, rule.max_candidates, candidate.max_escalation)
-    else:
-        tuned = tune_threshold(sample, asked, rule.max_candidates)
-    study = sample.study
-    prediction = on_every_fold(study, asked, tuned.attempt, tuned.validator(study))
-    card = _scorecard(spec, sample, prediction.positive, _catches(spec, sample, tuned))
-    others = [_ranking_on(spec, sample.on(folds), tuned) for folds in other_splits]
-    measures = Measures(
-        study.measure(prediction, asked, sample.dataset.policy.hold_s),
+    search = _search(spec, entry)
+    # These first, so that their sweeps and the tuning's are never in memory together.
+    others = [_ranking_on(spec, sample.on(folds), search.on(folds)) for folds in other_splits]
+    tuning = tune(sample.dataset, asked, search)
+    prediction = _on_every_fold(search, asked, [fold.policy for fold in tuning.held_out.folds])
+    card = _scorecard(spec, sample, prediction.positive, _catches(tuning))
+    measures = TrialFigures(
+        sample.study.measure(prediction, asked, search.start.hold_s),
         card.by_unit(rule.rank_by, rule.weighted),
         np.array([card.overall(rule.rank_by, rule.weighted), *others]),
         {bar: card.strata_for(bar) for bar in spec.bars},
-        tuned.escalated_share,
+        tuning.escalated_share if candidate.max_escalation else None,
     )
     checks = {bar: card.check(bar) for bar in spec.bars}
     checks |= {bar: _budget_check(bar, entry) for bar in spec.budget}
-    obstacles = (
-        [f"it cannot be tuned: {as_keys(tuned.refusal).rstrip('.')}"] if tuned.refusal else []
-    )
-    notes = tuple(f"{candidate.name}: {as_keys(note)}" for note in _notes(tuned, study.folds))
-    return Trial(candidate, tuple(obstacles), checks, entry.speed, tuned.policy, measures, notes)
+    notes = tuple(f"{candidate.name}: {as_keys(note)}" for note in _notes(candidate, tuning))
+    return Trial(candidate, _obstacles(tuning), checks, entry.speed, tuning.policy, measures, notes)
 
 
-def _notes(tuned: Tuned, folds: Folds) -> Iterator[str]:
-    yield from tuned.notes
-    if failed := tuned.attempt[1]:
+def _search(spec: Specification, entry: CandidateData) -> Search:
+    study, dataset, n_searches = entry.test.study, entry.test.dataset, spec.rule.max_candidates
+    if not (max_escalation := entry.candidate.max_escalation):
+        return ThresholdSearch(study, dataset.policy, n_searches)
+    check_bandable(dataset, spec.tuning)
+    return BandSearch(study, dataset.policy, max_escalation, n_searches)
+
+
+def _on_every_fold(
+    search: Search, asked: Requirements, policies: Sequence[Policy | None]
+) -> Prediction:
+    """A fold that has no policy is predicted under the nearest floors that can be met.
+
+    Leaving it out would compare candidates on different frames, and flatter the weaker one.
+    This serves the figures only: the policy itself meets the floors as written, or is refused.
+    """
+    for easier in _easier(asked):
+        policies = [
+            policy or search.fit(easier, fold).policy for fold, policy in enumerate(policies)
+        ]
+    pooled = predict_out_of_fold(search, policies)
+    return replace(pooled, wait_ns=None)  # These figures time an event from its frames' arrival.
+
+
+def _easier(asked: Requirements) -> Iterator[Requirements]:
+    plain = replace(asked, confidence_level=None)
+    for step in _EASINGS:
+        yield replace(plain, min_recall=max(asked.min_recall - step, 0))
+    unlimited = replace(plain, min_precision=0, max_clear_stopped=1, max_false_stops_per_hour=None)
+    yield replace(unlimited, min_recall=0)
+
+
+def _obstacles(tuning: Tuning) -> tuple[str, ...]:
+    if not (refusal := tuning.refusal):
+        return ()
+    short = refusal.asked.min_recall - refusal.best_recall
+    reasons = [f"min_recall is missed by {short:.3g}."] * (short > 0) + [*refusal.reasons]
+    return (f"it cannot be tuned: {as_keys(' '.join(reasons)).rstrip('.')}",)
+
+
+def _notes(candidate: Candidate, tuning: Tuning) -> Iterator[str]:
+    yield from () if candidate.max_escalation else tuning.notes
+    if failed := tuning.held_out.failed:
         yield (
-            f"nothing met the tuning floors in {len(failed)} of {folds.count} folds; those are "
-            "scored under the nearest floors that could be met"
+            f"nothing met the tuning floors in {len(failed)} of {tuning.study.folds.count} folds; "
+            "those are scored under the nearest floors that could be met"
         )
 
 
@@ -112,34 +149,25 @@ def _budget_check(bar: Bar, entry: CandidateData) -> Check:
     return Check(bar, figure.value, declared=figure.method is None)
 
 
-def _catches(spec: Specification, sample: Sample, tuned: Tuned) -> Catches | None:
-    level, independent = spec.tuning.confidence_level, spec.tuning.independent
-    if level is None or tuned.certificate is None or tuned.caught is None:
+def _catches(tuning: Tuning) -> Catches | None:
+    asked, study = tuning.requirements, tuning.study
+    if tuning.certificate is None:
         return None
-    risk = (1 - level) / tuned.certificate.options
-    return find_catches(sample, tuned.caught, tuned.certifying, independent, risk, tuned_here=True)
+    if tuning.fit:
+        caught = tuning.fit.events.caught
+    else:  # At the lowest threshold: the best that could be done.
+        caught = study.critical_scores(tuning.sweep.effective.positive, asked) > 0
+    return Catches.of(study, caught, asked, tuning)
 
 
-def _ranking_on(spec: Specification, sample: Sample, tuned: Tuned) -> float:
-    validate = tuned.validator(sample.study)
-    prediction = on_every_fold(sample.study, spec.tuning, validate(spec.tuning), validate)
-    card = _scorecard(spec, sample, prediction.positive)
+def _ranking_on(spec: Specification, sample: Sample, search: Search) -> float:
+    policies = [search.fit(spec.tuning, fold).policy for fold in sample.study.folds.held_out]
+    card = _scorecard(spec, sample, _on_every_fold(search, spec.tuning, policies).positive)
     return card.overall(spec.rule.rank_by, spec.rule.weighted)
 
 
 def _scorecard(
     spec: Specification, sample: Sample, positive: Flags, catches: Catches | None = None
 ) -> Scorecard:
-    probability = cache(lambda: _held_out_probability(sample.study))
+    probability = cache(lambda: held_out_probabilities(sample.study))
     return Scorecard(sample, positive, spec.tuning.beta, probability, catches)
-
-
-def _held_out_probability(study: Study) -> Floats:
-    """Each fold's scores, through a calibrator that was fitted without it."""
-    pools, every = Pools.of(study, study.timeline.source), set(range(study.folds.count))
-    probability = study.timeline.column("score")
-    if fit := _FITS.get(choose_calibration(pools).method):
-        for fold in every:
-            inside = study.folds.of_frame == fold
-            probability[inside] = probabilities(pools.fit(fit, every - {fold}), probability[inside])
-    return probability

@@ -15,7 +15,7 @@ from decision_node.replay.audit import Audit, audit
 from decision_node.replay.frames import replay, with_verdicts
 from decision_node.stats.certificate import recall_lower_bound
 from decision_node.stats.counts import Counts, count
-from decision_node.stats.events import Outcomes, find_events
+from decision_node.stats.events import EventOutcomes, find_events
 from decision_node.stats.rates import judge_stops
 from decision_node.stats.timeline import Timeline
 
@@ -29,7 +29,7 @@ class JudgedStop:
 
 
 @dataclass(frozen=True)
-class Event:
+class NamedEvent:
     recording: str
     start_s: float
     end_s: float
@@ -40,8 +40,8 @@ class ReplayFigures:
     """How the predictions met the labels."""
 
     counts: Counts[float]
-    outcomes: Outcomes
-    caught: Mapping[Event, bool]
+    outcomes: EventOutcomes
+    caught: Mapping[NamedEvent, bool]
     """Every event, also those that are no fair sample."""
     recall_lower_bound: float | None
     """On the share of events caught, at 95%. It holds only for data that the policy never saw."""
@@ -76,8 +76,8 @@ class PolicyChange:
     after: DatasetReplay
     removed: tuple[JudgedStop, ...]
     added: tuple[JudgedStop, ...]
-    lost: tuple[Event, ...]
-    gained: tuple[Event, ...]
+    lost: tuple[NamedEvent, ...]
+    gained: tuple[NamedEvent, ...]
 
 
 def run(
@@ -147,7 +147,7 @@ def _figures(
     events = find_events(timeline)
     outcomes = events.delayed(wait_ns).outcomes(positive, deadline_s, policy.hold_s, held)
     named = (
-        Event(names[r], timeline.seconds(r, start_ns), timeline.seconds(r, end_ns))
+        NamedEvent(names[r], timeline.seconds(r, start_ns), timeline.seconds(r, end_ns))
         for r, start_ns, end_ns in zip(
             events.recording, events.start_ns, events.end_ns, strict=True
         )

@@ -40,8 +40,8 @@ class Replay:
 def replay(recording: Recording, policy: Policy) -> Replay:
     sources = {name: recording.frames[name] for name in policy.sources}
     if recording.duration_ns is not None:
-        return _Player(policy, sources).play(recording.duration_ns)
-    rows = _Player(*_row_by_row(policy, sources)).play(0)
+        return _Replayer(policy, sources).run(recording.duration_ns)
+    rows = _Replayer(*_row_by_row(policy, sources)).run(0)
     return replace(rows, decided_ns=None, stops=())
 
 
@@ -71,7 +71,7 @@ def _row_by_row(policy: Policy, sources: dict[str, Frames]) -> tuple[Policy, dic
     return replace(policy, trigger=Trigger(), hold_s=0.0), timed
 
 
-class _Player:
+class _Replayer:
     """Feeds one machine the frames, and the ticks and verdicts that fall between them."""
 
     def __init__(self, policy: Policy, sources: dict[str, Frames]) -> None:
@@ -88,7 +88,7 @@ class _Player:
         self._stopped = np.zeros(count, bool)
         self._decided_ns = np.zeros(count, np.int64)
 
-    def play(self, end_ns: int) -> Replay:
+    def run(self, end_ns: int) -> Replay:
         for index, frame in self._arrivals():
             self._pass_time(frame.ros_ns)
             frames = self._sources[frame.source]

@@ -8,20 +8,19 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from decision_node.evaluation.bars import Bar, Check, Metric
 from decision_node.evaluation.lock import Lock
-from decision_node.evaluation.outcome import Lead, Outcome, tie_figure
-from decision_node.evaluation.specification import Specification, TieWinner
+from decision_node.evaluation.outcome import Outcome, RankingGap, tie_figure
+from decision_node.evaluation.specification import Bar, Check, Metric, Specification, TieWinner
 from decision_node.evaluation.trial import Trial
 from decision_node.reports.terminal import figure, say, table
-from decision_node.tuning.folds import Split
-from decision_node.tuning.summary import summarise_figures
+from decision_node.reports.tuning import figures_json
+from decision_node.tuning.study import Split
 
 _UNITS = {Split.RECORDING: "recording", Split.TIME: "block of time", Split.ROW: "row"}
 
 
 def print_outcome(outcome: Outcome, policy: Path | None) -> None:
-    spec = outcome.field.spec
+    spec = outcome.candidates.spec
     headline, *reasons = verdict(outcome)
     say(headline, "bold" if outcome.succeeded else "bold red")
     for sentence in reasons:
@@ -51,13 +50,13 @@ def verdict(outcome: Outcome) -> list[str]:
         headline = f"{winner.name} wins, and the holdout confirms it."
         if confirmation.failures:
             headline = f"{winner.name} wins but fails on the holdout, so no policy was written."
-    uncertified = outcome.field.spec.tuning.confidence_level is None
+    uncertified = outcome.candidates.spec.tuning.confidence_level is None
     caveat = ["It is uncertified: tuning.confidence_level is none."] * uncertified
     return [headline, *holdout, *_reasons(outcome, winner), *caveat]
 
 
 def standing(outcome: Outcome, trial: Trial) -> str:
-    if trial.name not in outcome.field.entries:
+    if trial.name not in outcome.candidates.entries:
         return "disqualified"
     if trial.name in (each.name for each in outcome.tied):
         return "wins" if trial is outcome.winner else "ties"
@@ -78,15 +77,15 @@ def shown(value: float) -> str:
     return figure(float(value), 3 if abs(value) < 10 else 1)
 
 
-def interval(lead: Lead) -> str:
-    low, high = lead.difference.low, lead.difference.high
+def interval(gap: RankingGap) -> str:
+    low, high = gap.difference.low, gap.difference.high
     return "unknown" if math.isnan(low) else f"{low:+.3f} to {high:+.3f}"
 
 
-def spread(lead: Lead) -> str:
-    if lead.splits < 2:
+def spread(gap: RankingGap) -> str:
+    if gap.splits < 2:
         return "only one split"
-    return f"{lead.least:+.3f} to {lead.most:+.3f} over {lead.splits} splits"
+    return f"{gap.least:+.3f} to {gap.most:+.3f} over {gap.splits} splits"
 
 
 def speed_sentences(outcome: Outcome) -> Iterator[str]:
@@ -131,8 +130,8 @@ def lock_json(lock: Lock | None) -> dict[str, Any]:
 
 
 def outcome_json(outcome: Outcome) -> dict[str, Any]:
-    spec, confirmation, study = outcome.field.spec, outcome.confirmation, outcome.study
-    agreement = outcome.field.agreement
+    spec, confirmation, study = outcome.candidates.spec, outcome.confirmation, outcome.study
+    agreement = outcome.candidates.agreement
     return {
         "winner": outcome.winner.name if outcome.winner else None,
         "tied": [trial.name for trial in outcome.tied] if len(outcome.tied) > 1 else [],
@@ -150,16 +149,16 @@ def outcome_json(outcome: Outcome) -> dict[str, Any]:
             "passed": not confirmation.failures,
             "failures": confirmation.failures,
             "checks": [_check_json(check) for check in confirmation.checks],
-            "figures": summarise_figures(confirmation.figures, spec.tuning.beta),
+            "figures": figures_json(confirmation.figures, spec.tuning.beta),
         },
         "notes": outcome.notes,
     }
 
 
 def _reasons(outcome: Outcome, winner: Trial) -> Iterator[str]:
-    spec, name = outcome.field.spec, ranking_name(outcome.field.spec)
-    rivals = [trial for trial in outcome.trials[1:] if trial.passed]
-    if not rivals:
+    spec, name = outcome.candidates.spec, ranking_name(outcome.candidates.spec)
+    others = [trial for trial in outcome.trials[1:] if trial.passed]
+    if not others:
         yield "It is the only candidate that passes."
         return
     if len(outcome.tied) > 1:
@@ -168,21 +167,21 @@ def _reasons(outcome: Outcome, winner: Trial) -> Iterator[str]:
             f"It ties with {tied}, within {spec.rule.tie_margin:g} of the best {name}, "
             f"and {_tie_reason(outcome, winner)}."
         )
-    rival, lead = rivals[0], outcome.leads[rivals[0].name]
-    gap = lead.difference.estimate
+    second, gap = others[0], outcome.gaps[others[0].name]
+    lead = gap.difference.estimate
     yield (
-        f"Against {rival.name}, its {name} is {abs(gap):.3f} {'worse' if gap < 0 else 'better'} "
-        f"(95% interval {interval(lead)}, resampled by {resampled_by(outcome)}; {spread(lead)})."
+        f"Against {second.name}, its {name} is {abs(lead):.3f} {'worse' if lead < 0 else 'better'} "
+        f"(95% interval {interval(gap)}, resampled by {resampled_by(outcome)}; {spread(gap)})."
     )
-    if lead.within_noise:
+    if gap.within_noise:
         yield "That is within the noise: other data could put them in the other order."
     disagreement = outcome.labellers_disagreement
-    if disagreement and abs(gap) < disagreement:
+    if disagreement and abs(lead) < disagreement:
         yield f"That is smaller than the labellers' own disagreement, {disagreement:.3f}."
 
 
 def _tie_reason(outcome: Outcome, winner: Trial) -> str:
-    rule = outcome.field.spec.rule
+    rule = outcome.candidates.spec.rule
     if rule.tie_winner is TieWinner.FIRST_LISTED:
         return "is listed first"
     ours, theirs = (tie_figure(trial, rule) for trial in (winner, outcome.tied[1]))
@@ -199,7 +198,7 @@ def _cell(trial: Trial, bar: Bar) -> str | None:
 
 
 def _trial_json(outcome: Outcome, trial: Trial) -> dict[str, Any]:
-    measures, lead = trial.measures, outcome.leads.get(trial.name)
+    measures, gap = trial.measures, outcome.gaps.get(trial.name)
     sources = trial.policy.sources if trial.policy else {}
     checks = [
         {**_check_json(check), "strata": measures.strata.get(bar, {}) if measures else {}}
@@ -212,18 +211,18 @@ def _trial_json(outcome: Outcome, trial: Trial) -> dict[str, Any]:
         "cost": trial.candidate.cost,
         "speed": trial.speed and asdict(trial.speed),
         "thresholds": {name: source.threshold for name, source in sources.items()},
-        "held_out": summarise_figures(
-            measures.figures if measures else None, outcome.field.spec.tuning.beta
+        "held_out": figures_json(
+            measures.figures if measures else None, outcome.candidates.spec.tuning.beta
         ),
         "escalated_share": measures and measures.escalated_share,
         "checks": checks,
         "ranking": trial.ranking,
         "ranking_by_split": measures.ranking_by_split if measures else [],
-        "behind_first": lead
+        "behind_first": gap
         and {
-            **asdict(lead.difference),
-            "over_splits": [lead.least, lead.most],
-            "within_noise": lead.within_noise,
+            **asdict(gap.difference),
+            "over_splits": [gap.least, gap.most],
+            "within_noise": gap.within_noise,
         },
     }
 

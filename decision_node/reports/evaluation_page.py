@@ -25,12 +25,12 @@ class Point(NamedTuple):
 
 
 def evaluation_page(outcome: Outcome) -> str:
-    first = next(iter(outcome.field.entries.values()), None)
+    first = next(iter(outcome.candidates.entries.values()), None)
     measured = [trial for trial in outcome.trials if not math.isnan(trial.ranking)]
     return render(
         "evaluation.html",
         outcome=outcome,
-        spec=outcome.field.spec,
+        spec=outcome.candidates.spec,
         words=words,
         strata=first.test.strata if first else (),
         measured=measured,
@@ -59,7 +59,7 @@ def _frontiers(outcome: Outcome, trials: Sequence[Trial]) -> Markup:
         by_cost, by_latency = drawing.subplots(1, 2, sharey=True)
         _plot(by_cost, outcome, costs, "cost")
         _plot(by_latency, outcome, latencies, "p95 latency, ms")
-        by_cost.set_ylabel(f"held-out {words.ranking_name(outcome.field.spec)}")
+        by_cost.set_ylabel(f"held-out {words.ranking_name(outcome.candidates.spec)}")
         return svg(drawing)
 
 
@@ -69,7 +69,7 @@ def _plot(axes: Axes, outcome: Outcome, points: Mapping[str, Point], price: str)
         axes.set_xticks([])
         axes.text(0.5, 0.5, "not known", color=MUTED, ha="center", transform=axes.transAxes)
         return
-    best = frontier(list(points.values()), outcome.field.spec.rule.rank_by.sign)
+    best = frontier(list(points.values()), outcome.candidates.spec.rule.rank_by.sign)
     prices, qualities, _ = zip(*best, strict=True)
     axes.step(prices, qualities, where="post", color=MUTED, linestyle="--", linewidth=1)
     for trial in outcome.trials:

@@ -9,7 +9,7 @@ from typing import Any
 from decision_node.core.units import NS_PER_S
 from decision_node.policy_file import policy_id
 from decision_node.recording import Label
-from decision_node.replay.dataset import DatasetReplay, Event, JudgedStop, PolicyChange
+from decision_node.replay.dataset import DatasetReplay, JudgedStop, NamedEvent, PolicyChange
 from decision_node.reports.terminal import figure, say, table
 
 TERMINAL_ROWS = 30
@@ -106,7 +106,7 @@ def _stop_json(each: JudgedStop) -> dict[str, Any]:
     }
 
 
-def _event_json(event: Event) -> dict[str, Any]:
+def _event_json(event: NamedEvent) -> dict[str, Any]:
     return {"recording": event.recording, "start": event.start_s, "end": event.end_s}
 
 

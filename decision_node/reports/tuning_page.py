@@ -6,20 +6,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from markupsafe import Markup
 
 from decision_node.core.policy import DEFAULT_THRESHOLD
 from decision_node.core.units import NS_PER_S
-from decision_node.recording import Flags, Ints
-from decision_node.reports import tuning_charts
-from decision_node.reports.band import BandSection
-from decision_node.reports.page import render
-from decision_node.reports.tuning_text import comparison, policy_settings
+from decision_node.recording import Flags, Ints, Label
+from decision_node.reports import band
+from decision_node.reports.page import ACCENT, CLEAR, GOOD, HAZARD, MUTED, chart, render, svg
+from decision_node.reports.tuning import comparison, findings, policy_settings, verdict
+from decision_node.tuning.calibration import Calibration
 from decision_node.tuning.sweep import Curve
 from decision_node.tuning.tune import Tuning
-from decision_node.tuning.wording import findings, verdict
 
 STRIP_COLUMNS = 1000
 MOST_STRIPS = 60
+HISTOGRAM_LEFT, HISTOGRAM_WIDTH = 0.07, 0.91
+"""Shares of the chart's width, by which the page lays its slider under the score axis."""
 
 Runs = list[tuple[int, int]]
 """The first column and the width of each filled stretch of a strip."""
@@ -45,9 +47,7 @@ class Strip:
     stops: Runs
 
 
-def tuning_page(
-    tuning: Tuning, commands: Sequence[str], notes: Sequence[str], band: BandSection | None = None
-) -> str:
+def tuning_page(tuning: Tuning, commands: Sequence[str], notes: Sequence[str]) -> str:
     """``commands`` ask for a refusal's alternatives; ``notes`` came from reading the data."""
     shown = tuning.level or DEFAULT_THRESHOLD
     curve = tuning.sweep.at(np.union1d(np.arange(1, 201) / 200, [shown]))
@@ -67,8 +67,11 @@ def tuning_page(
         comparison=comparison(tuning),
         commands=commands,
         notes=[*notes, *tuning.notes],
-        charts=tuning_charts,
-        trade_off=tuning_charts.trade_off(tuning, curve, usable),
+        histograms=_histograms(tuning),
+        axis_left=HISTOGRAM_LEFT,
+        axis_width=HISTOGRAM_WIDTH,
+        reliability=_reliability,
+        trade_off=_trade_off(tuning, curve, usable),
         slider=_slider_rows(curve, usable, tuning.requirements.beta),
         slider_start=int(np.searchsorted(curve.threshold, shown)),
         timed=timed,
@@ -88,8 +91,8 @@ def _slider_rows(curve: Curve, usable: Flags, beta: float) -> list[dict[str, flo
 
 def _misses(tuning: Tuning) -> Iterator[Miss]:
     """Without a policy, the events that no threshold catches."""
-    asked, timeline, events = tuning.requirements, tuning.study.timeline, tuning.study.events
-    critical = events.critical_scores(tuning.sweep.effective.positive, asked.deadline_s, asked.held)
+    timeline, events = tuning.study.timeline, tuning.study.events
+    critical = tuning.study.critical_scores(tuning.sweep.effective.positive, tuning.requirements)
     missed = {"every threshold": critical <= 0}
     if tuning.fit:
         missed["the policy"] = ~tuning.fit.events.caught
@@ -134,3 +137,63 @@ def _runs(start_ns: Ints, end_ns: Ints, origin_ns: int, duration_ns: int) -> Run
     return [
         (first, after - first) for first, after in zip(changes[::2], changes[1::2], strict=True)
     ]
+
+
+def _histograms(tuning: Tuning) -> Markup:
+    timeline, score = tuning.study.timeline, np.minimum(tuning.sweep.effective.positive, 1)
+    edges = np.linspace(0, 1, 51)
+    with chart(height_in=2.6) as drawing:
+        drawing.set_layout_engine("none")
+        axes = drawing.add_axes((HISTOGRAM_LEFT, 0.1, HISTOGRAM_WIDTH, 0.86))
+        for label, colour in ((Label.CLEAR, CLEAR), (Label.HAZARD, HAZARD)):
+            inside = timeline.label == label
+            weight = None if timeline.weight is None else timeline.weight[inside]
+            frames, _ = np.histogram(score[inside], edges, weights=weight)
+            axes.stairs(
+                frames, edges, fill=True, alpha=0.55, color=colour, label=label.name.lower()
+            )
+        axes.set(xlim=(0, 1), ylabel="frames")
+        axes.set_yscale("symlog", linthresh=1, linscale=0.3)
+        axes.yaxis.set_major_formatter("{x:.0e}" if len(score) > 1e5 else "{x:.0f}")
+        axes.legend(loc="upper center", ncols=2)
+        return svg(drawing)
+
+
+def _trade_off(tuning: Tuning, curve: Curve, usable: Flags) -> Markup:
+    asked, counts, certificate = tuning.requirements, curve.counts, tuning.certificate
+    with chart() as drawing:
+        axes = drawing.subplots()
+        if usable.any():
+            axes.fill_between(
+                curve.threshold, 0, 1, usable.tolist(), color=GOOD, alpha=0.15, lw=0, label="usable"
+            )
+        axes.plot(curve.threshold, counts.recall, color=HAZARD, label="recall")
+        axes.plot(curve.threshold, counts.precision, color=CLEAR, label="precision")
+        axes.plot(curve.threshold, counts.f_beta(asked.beta), color=MUTED, label=f"F{asked.beta:g}")
+        axes.axhline(asked.min_recall, color=HAZARD, ls=":", lw=1, label="recall floor")
+        if certificate and certificate.granted:
+            axes.axvline(
+                min(certificate.cap, 1), color=GOOD, ls="--", lw=1, label="certified up to"
+            )
+        if tuning.level:
+            axes.axvline(tuning.level, color=ACCENT, label="chosen")
+        axes.set(xlim=(0, 1), ylim=(0, 1.02), xlabel="threshold")
+        drawing.legend(loc="outside right upper")
+        return svg(drawing)
+
+
+def _reliability(calibration: Calibration) -> Markup:
+    panels = {"before": calibration.raw, f"after ({calibration.method})": calibration.calibrated}
+    with chart(height_in=3.2) as drawing:
+        for axes, (name, found) in zip(drawing.subplots(1, 2), panels.items(), strict=True):
+            seen = found.frames > 0
+            x, y = found.predicted[seen], found.observed[seen]
+            axes.plot([0, 1], [0, 1], color=MUTED, ls=":", lw=1)
+            axes.plot(x, y, color=CLEAR, lw=1)
+            axes.scatter(x, y, 10 + 150 * np.sqrt(found.frames[seen] / found.frames.sum()), CLEAR)
+            axes.set(
+                title=f"{name}: Brier {found.brier:.4f}, ECE {found.ece:.4f}",
+                xlabel="stated probability",
+                ylabel="share that were hazards",
+            )
+        return svg(drawing)

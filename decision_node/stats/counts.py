@@ -38,6 +38,10 @@ class Counts(Generic[Amount]):
         hits = (1 + beta**2) * self.tp
         return share(hits, hits + beta**2 * self.fn + self.fp)
 
+    def cost(self, miss: float, false_stop: float) -> Amount:
+        """Of the average frame."""
+        return share(miss * self.fn + false_stop * self.fp, self.tp + self.fp + self.fn + self.tn)
+
     def take(self: Counts[Floats], index: Ints) -> Counts[Floats]:
         return Counts(self.tp[index], self.fp[index], self.fn[index], self.tn[index])
 

@@ -21,7 +21,7 @@ LABEL_SLACK_NS = 150 * NS_PER_MS
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class EventOutcomes:
     """What happened in each event."""
 
     counted: Flags
@@ -33,7 +33,7 @@ class Outcomes:
     hold_needed_s: float | None
     """A hold long enough to prevent every early release, if there was one."""
 
-    def among(self, kept: Flags) -> Outcomes:
+    def among(self, kept: Flags) -> EventOutcomes:
         return replace(self, counted=self.counted & kept)
 
     def summary(self) -> dict[str, Any]:
@@ -94,7 +94,7 @@ class Events:
 
     def outcomes(
         self, positive: Flags, deadline_s: float, hold_s: float, held: bool = False
-    ) -> Outcomes:
+    ) -> EventOutcomes:
         """Judge one prediction for each of the timeline's frames, made with this hold."""
         stops = positive[self.frame]
         first_ns = self._reduce(np.minimum, np.where(stops, self.delay_ns, np.inf), empty=np.inf)
@@ -107,7 +107,7 @@ class Events:
             hold_needed_s = (math.floor((to_ns(hold_s) + lapse_ns.max()) / 1e7) + 1) / 100
         delay_s = np.where(first_ns < np.inf, np.maximum(first_ns, 0) / NS_PER_S, np.nan)
         caught = caught & ~released if held else caught
-        return Outcomes(self.counted, caught, released, delay_s, hold_needed_s)
+        return EventOutcomes(self.counted, caught, released, delay_s, hold_needed_s)
 
     def _reduce(self, ufunc: np.ufunc, values: Floats, empty: float) -> Floats:
         """One value for each event, from one for each of its frames."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,12 @@ from decision_node.core.decision import EPISODE_GAP_NS
 from decision_node.core.units import NS_PER_HOUR, NS_PER_S
 from decision_node.errors import InputError
 from decision_node.recording import Flags, Floats, Frames, Ints, Label, Labels, Recording
-from decision_node.stats.rates import join_spans, judge_spans
+from decision_node.stats.rates import clear_stretch, join_spans, judge_spans
 
 _SPACING_NS = 2 * EPISODE_GAP_NS
 """Between recordings, so that no event and no episode runs from one into the next."""
+
+Values = TypeVar("Values", bound=NDArray[Any])
 
 
 @dataclass(frozen=True)
@@ -142,11 +144,6 @@ def _weights(parts: Sequence[Frames]) -> Floats | None:
     return np.concatenate([np.ones(len(p.score)) if p.weight is None else p.weight for p in parts])
 
 
-_CHUNK_VALUES = 1 << 20
-
-Values = TypeVar("Values", bound=NDArray[Any])
-
-
 def last_flagged(flags: Flags) -> Ints:
     """The index of the last flag at or before each position, or -1."""
     index = np.where(flags, np.arange(len(flags)), -1)
@@ -166,52 +163,46 @@ def trailing_max(values: Values, first: Ints) -> Values:
     return result
 
 
-def trailing_rank(values: Floats, filled: Ints, rank: int, size: int, missing: float) -> Floats:
-    """The ``rank``-th largest of the last ``size`` values.
+class ThresholdRanges(NamedTuple):
+    """Each adds one to a count at the thresholds in ``(low, high]``."""
 
-    Only the last ``filled[i]`` are there at i; ``missing`` stands for the others.
+    frame: Ints
+    low: Floats
+    high: Floats
+
+
+def false_stop_ranges(
+    timeline: Timeline, effective: Floats
+) -> tuple[ThresholdRanges, ThresholdRanges]:
+    """The episodes that start in clear time, and those of them that outlast it.
+
+    The difference equals ``Timeline.false_stops``, at every threshold at once. An episode starts
+    at a frame for the thresholds that it reaches and that no frame of the 5 s before it does.
     """
-    if size == 1 or not len(values):
-        return values
-    padded = np.concatenate([np.zeros(size - 1), values])
-    windows = np.lib.stride_tricks.sliding_window_view(padded, size)
-    age = np.arange(size)[::-1]
-    result = np.empty(len(values))
-    step = _CHUNK_VALUES // size
-    for start in range(0, len(values), step):
-        rows = slice(start, start + step)
-        present = np.where(age < filled[rows, None], windows[rows], missing)
-        result[rows] = np.sort(present, axis=1)[:, size - rank]
-    return result
+    arrival_ns = timeline.arrival_ns
+    assert arrival_ns is not None
+    index = np.arange(len(effective))
+    until_ns = timeline.until_ns(index)
+    joins_from = np.searchsorted(until_ns, arrival_ns - EPISODE_GAP_NS, side="right")
+    before = trailing_max(np.append(0, effective[:-1]), np.minimum(joins_from + 1, index))
+    before[joins_from >= index] = 0
+
+    stretch = clear_stretch(np.minimum(arrival_ns, until_ns - 1), until_ns, timeline.labels)
+    frame = np.flatnonzero((stretch >= 0) & (effective > before))
+    starts = ThresholdRanges(frame, before[frame], effective[frame])
+
+    first = np.flatnonzero(np.diff(stretch[frame], prepend=-1))
+    ends = np.flatnonzero((stretch >= 0) & (stretch != np.append(stretch[1:], -1)))
+    last = ends[np.searchsorted(ends, frame[first])]
+    low = np.minimum.reduceat(starts.low, first)
+    high = np.array([_crossing(effective, joins_from, end) for end in last])
+    return starts, ThresholdRanges(last, low, np.maximum(low, high))
 
 
-def running_min(values: Floats, group: Ints) -> Floats:
-    """The minimum so far, which starts afresh wherever ``group`` rises."""
-    pairs = np.empty(len(values), complex)  # NumPy orders these by their real part first.
-    pairs.real, pairs.imag = -group, values
-    return np.minimum.accumulate(pairs).imag
-
-
-def covering_max(values: Floats, start: Ints, end: Ints, length: int) -> Floats:
-    """For each position, the largest of the values whose ``[start, end)`` covers it, or 0."""
-    # Two spans of a power of two cover an interval; each pass splits the spans in halves.
-    power = np.frexp(end - start)[1] - 1
-    result = np.zeros(length)
-    for k in range(power.max(initial=-1), -1, -1):
-        rows, span = np.flatnonzero(power == k), 1 << k
-        np.maximum.at(result, start[rows], values[rows])
-        np.maximum.at(result, end[rows] - span, values[rows])
-        if half := span // 2:
-            result[half:] = np.maximum(result[half:], result[:-half])
-    return result
-
-
-def kth_largest(arrays: Iterable[NDArray[Any]], k: int) -> NDArray[Any]:
-    """Position by position, the ``k``-th largest value of at least ``k`` arrays."""
-    best: list[NDArray[Any]] = []
-    for array in arrays:
-        rest = array
-        for place, kept in enumerate(best):
-            best[place], rest = np.maximum(kept, rest), np.minimum(kept, rest)
-        best = [*best, rest][:k]
-    return best[-1]
+def _crossing(effective: Floats, joins_from: Ints, last: int) -> float:
+    """The highest threshold at which an episode runs on past the frame ``last``."""
+    later = np.arange(last + 1, np.searchsorted(joins_from, last, side="right"))
+    if not len(later):
+        return 0.0
+    best_back = np.maximum.accumulate(effective[joins_from[last + 1] : last + 1][::-1])
+    return float(np.minimum(effective[later], best_back[last - joins_from[later]]).max())

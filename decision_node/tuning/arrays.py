@@ -14,8 +14,7 @@ from decision_node.core.policy import Policy
 from decision_node.errors import InputError
 from decision_node.recording import Dataset, Floats, Frames, Ints, Label, Recording
 from decision_node.tables.scores import MAX_TIME_S, label_stretches
-from decision_node.tables.sources import DEFAULT_COLUMN
-from decision_node.tables.sources import _default_policy as default_policy
+from decision_node.tables.sources import DEFAULT_COLUMN, default_policy
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.tune import Tuning, tune
 

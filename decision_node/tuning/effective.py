@@ -8,6 +8,7 @@ of ``core/machine.py`` on arrays, and a property test holds the two together.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -16,19 +17,25 @@ from decision_node.core.machine import FUTURE_TOLERANCE_NS, OTHER_TIME_BASE_NS
 from decision_node.core.policy import Policy
 from decision_node.core.units import to_ns
 from decision_node.recording import Flags, Floats, Frames, Ints, Recording
-from decision_node.stats.timeline import last_flagged, times, trailing_max, trailing_rank
+from decision_node.stats.timeline import last_flagged, times, trailing_max
 
 ALWAYS = np.inf
+_CHUNK_VALUES = 1 << 20
 
 
-class Prediction(NamedTuple):
-    """One policy's answer for each of the first source's frames."""
+@dataclass(frozen=True)
+class Prediction:
+    """One policy's answer for each of the first source's frames. Only a band has the last three."""
 
     positive: Flags
     stopped: Flags
+    wait_ns: Ints | None = None
+    """For a frame that is positive only by its verdict, how long that took."""
+    escalated: Flags | None = None
+    unsure: Flags | None = None
 
 
-class Effective(NamedTuple):
+class EffectiveScores(NamedTuple):
     """For each frame, the highest threshold at which it is positive, and stopped for any cause."""
 
     positive: Floats
@@ -38,12 +45,14 @@ class Effective(NamedTuple):
         return Prediction(self.positive >= threshold, self.stopped >= threshold)
 
 
-def effective_scores(recordings: Sequence[Recording], policy: Policy, source: str) -> Effective:
+def effective_scores(
+    recordings: Sequence[Recording], policy: Policy, source: str
+) -> EffectiveScores:
     """What one source says at each frame of the policy's first source. Bands are ignored."""
     parts = [_in_recording(recording, policy, source) for recording in recordings]
     if len(parts) == 1:
         return parts[0]
-    return Effective(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    return EffectiveScores(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
 def classify(frames: Frames, budget_ns: int) -> tuple[Flags, Flags]:
@@ -75,11 +84,13 @@ def _newer(stamp_ns: Ints, among: Flags) -> Flags:
     return newer
 
 
-def _in_recording(recording: Recording, policy: Policy, source: str) -> Effective:
+def _in_recording(recording: Recording, policy: Policy, source: str) -> EffectiveScores:
     frames = recording.frames[source]
     if frames.arrival_ns is None:
         valid = _valid(frames.score)
-        return Effective(np.where(valid, frames.score, 0), np.where(valid, frames.score, ALWAYS))
+        return EffectiveScores(
+            np.where(valid, frames.score, 0), np.where(valid, frames.score, ALWAYS)
+        )
 
     arrival_ns, timeout_ns = frames.arrival_ns, to_ns(policy.sources[source].timeout_s)
     first = next(iter(policy.sources))
@@ -93,7 +104,9 @@ def _in_recording(recording: Recording, policy: Policy, source: str) -> Effectiv
 
     if source != first:
         heard = np.searchsorted(arrival_ns, asked_ns, side="right")
-        own = Effective(np.append(0, own.positive)[heard], np.append(ALWAYS, own.stopped)[heard])
+        own = EffectiveScores(
+            np.append(0, own.positive)[heard], np.append(ALWAYS, own.stopped)[heard]
+        )
         stale_ns = np.append(-1, stale_ns)[heard]
     own.stopped[asked_ns > stale_ns] = ALWAYS
     return own
@@ -101,7 +114,7 @@ def _in_recording(recording: Recording, policy: Policy, source: str) -> Effectiv
 
 def _after_each_frame(
     frames: Frames, good: Flags, failed: Flags, latest: Ints, policy: Policy
-) -> Effective:
+) -> EffectiveScores:
     arrival_ns = times(frames)[0]
     rank, size = policy.trigger.frames, policy.trigger.of
     # A frame that is not good skips the debounce.
@@ -109,10 +122,10 @@ def _after_each_frame(
     unproven = None
     if size > 1:
         score, filled = frames.score[good], _window_lengths(good, failed)
-        meets[good] = trailing_rank(score, filled, rank, size, missing=0)
+        meets[good] = _trailing_rank(score, filled, rank, size, missing=0)
         # Start-up lasts while the frames still to come could complete the trigger.
         unproven = np.zeros(len(good))
-        unproven[good] = trailing_rank(score, filled, rank, size, missing=ALWAYS)
+        unproven[good] = _trailing_rank(score, filled, rank, size, missing=ALWAYS)
 
     # Only a good frame releases, and only what came at least a hold before it.
     held_from = np.searchsorted(arrival_ns, arrival_ns[latest] - policy.hold_ns, side="right")
@@ -121,7 +134,7 @@ def _after_each_frame(
     np.minimum(held_from, np.maximum(latest, 0), out=held_from)
     positive = trailing_max(meets, held_from)
     stopped = positive if unproven is None else np.maximum(positive, unproven[latest])
-    return Effective(positive, np.where(faulty, ALWAYS, stopped))
+    return EffectiveScores(positive, np.where(faulty, ALWAYS, stopped))
 
 
 def _window_lengths(good: Flags, failed: Flags) -> Ints:
@@ -133,3 +146,22 @@ def _window_lengths(good: Flags, failed: Flags) -> Ints:
 
 def _valid(score: Floats) -> Flags:
     return (score >= 0) & (score <= 1)
+
+
+def _trailing_rank(values: Floats, filled: Ints, rank: int, size: int, missing: float) -> Floats:
+    """The ``rank``-th largest of the last ``size`` values.
+
+    Only the last ``filled[i]`` are there at i; ``missing`` stands for the others.
+    """
+    if size == 1 or not len(values):
+        return values
+    padded = np.concatenate([np.zeros(size - 1), values])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, size)
+    age = np.arange(size)[::-1]
+    result = np.empty(len(values))
+    step = _CHUNK_VALUES // size
+    for start in range(0, len(values), step):
+        rows = slice(start, start + step)
+        present = np.where(age < filled[rows, None], windows[rows], missing)
+        result[rows] = np.sort(present, axis=1)[:, size - rank]
+    return result

@@ -3,113 +3,119 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
 
-import numpy as np
-
-from decision_node.recording import Floats
 from decision_node.stats.certificate import Certificate
-from decision_node.tuning.effective import classify
 from decision_node.tuning.requirements import Requirements
-from decision_node.tuning.sweep import Curve
-from decision_node.tuning.tuner import Pick, Tuner
 
-SUSPECT_CUTOFF = 0.05
-"""A detector whose lowest score is above this has been told to drop the weaker ones."""
-SUSPECT_UNUSABLE = 0.1
-"""From this share of frames that are not good, a refusal names them as a likely cause."""
+
+class Obstacle(Enum):
+    NO_SCORES = auto()
+    RECALL = auto()
+    OTHER_LIMITS = auto()
+    NO_EVENTS = auto()
+    TOO_FEW_EVENTS = auto()
+    CAP = auto()
+    TOO_FEW_FOR_A_BAND = auto()
+    ESCALATION = auto()
 
 
 @dataclass(frozen=True)
 class Refusal:
-    reasons: tuple[str, ...]
-    best_recall: float
+    """A figure that does not bear on the ``obstacles``, or that the search lacks, may be empty."""
+
+    obstacles: tuple[Obstacle, ...]
+    asked: Requirements
+    certificate: Certificate | None
+    best_recall: float = math.nan
     """At any threshold."""
-    best_precision: float | None
-    """Where the recall floor is met; None if it is met nowhere."""
-    more_needed: int | None
-    """The events, recordings or rows that the certificate lacks, if all are caught."""
-    cutoffs: dict[str, float]
+    precision_there: float = math.nan
+    best_precision: float | None = None
+    """Where the recall floor is met, like the next two; None if it is met nowhere."""
+    least_clear_stopped: float | None = None
+    least_false_stops_per_hour: float | None = None
+    unusable: dict[str, float] = field(default_factory=dict)
+    """The share of frames that are not good, for each source of which that is a likely cause."""
+    latency_budget_ms: float | None = None
+    cutoffs: dict[str, float] = field(default_factory=dict)
     """The lowest score of each source whose own cut-off stands in the way."""
-    alternatives: tuple[Requirements, ...]
+    max_escalation: float = math.nan
+    alternatives: tuple[Requirements, ...] = ()
     """The nearest requirements that this data does meet: certified first, if there are any."""
 
+    @property
+    def more_needed(self) -> int | None:
+        """The events, recordings or rows that the certificate lacks, if all are caught."""
+        if not self.certificate or Obstacle.TOO_FEW_EVENTS not in self.obstacles:
+            return None
+        return self.certificate.needed and self.certificate.needed - self.certificate.units
 
-def explain(tuner: Tuner, pick: Pick, requirements: Requirements) -> Refusal:
-    curve, certificate = pick.sweep.curve(), pick.choice.certificate
-    recall = curve.counts.recall
-    best_recall = float(recall.max(initial=0))
-    precision = curve.counts.precision[recall >= requirements.min_recall]
-    reasons = [*_frame_reasons(curve, requirements)]
-    if reasons:
-        reasons += _unusable_frames(tuner)
-    more_needed = None
-    if certificate and tuner.study.timeline.arrival_ns is None and not len(tuner.study.events):
-        reasons.append(
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """The fields in sentences, as an exception has its message."""
+        return (*_frame_reasons(self), *_event_reasons(self), *_other_reasons(self))
+
+    def summary(self) -> dict[str, Any]:
+        """What ``--json`` and a notebook show."""
+        shown = "reasons", "best_recall", "best_precision", "more_needed", "cutoffs", "alternatives"
+        return {name: getattr(self, name) for name in shown}
+
+    def __repr__(self) -> str:
+        return f"Refusal({', '.join(f'{k}={v!r}' for k, v in self.summary().items())})"
+
+
+def _frame_reasons(refusal: Refusal) -> Iterator[str]:
+    asked, stops = refusal.asked, refusal.least_false_stops_per_hour
+    if Obstacle.NO_SCORES in refusal.obstacles:
+        yield "No hazard frame has a score above 0; check the source's classes and zone."
+    if Obstacle.RECALL in refusal.obstacles:
+        yield (
+            f"No threshold reaches a recall of {asked.min_recall:g}: recall ends at "
+            f"{refusal.best_recall:.3f}, with a precision of {refusal.precision_there:.3f}."
+        )
+    if Obstacle.OTHER_LIMITS in refusal.obstacles:
+        yield (
+            f"A recall of {asked.min_recall:g} conflicts with the other limits. With it, precision "
+            f"is at best {refusal.best_precision:.3f} (floor {asked.min_precision:g}), and "
+            f"the robot stands for at least {refusal.least_clear_stopped:.1%} of clear "
+            f"frames, faults included (limit {asked.max_clear_stopped:.0%})"
+            + ("." if stops is None else f", with {stops:.1f} false stops an hour.")
+        )
+    for source, share in refusal.unusable.items():
+        yield (
+            f"{share:.0%} of the frames of {source} cannot release the robot: they are over the "
+            f"latency budget of {refusal.latency_budget_ms:g} ms, invalid, or stamped ahead or "
+            "out of order. `decision-node inspect` shows their latency."
+        )
+
+
+def _event_reasons(refusal: Refusal) -> Iterator[str]:
+    if not (certificate := refusal.certificate):
+        return
+    if Obstacle.NO_EVENTS in refusal.obstacles:
+        yield (
             "A table with no times has no events to certify. Name its --time-column or, only if "
             "no row resembles its neighbours, pass --independent rows."
         )
-    elif certificate and not certificate.granted:
-        more_needed = certificate.needed and certificate.needed - certificate.units
-        reasons.append(_certificate_reason(certificate, requirements))
-    elif certificate and not reasons:
-        reasons.append(
+    if Obstacle.TOO_FEW_EVENTS in refusal.obstacles:
+        yield _too_few(certificate, refusal.asked)
+    if Obstacle.CAP in refusal.obstacles:
+        yield (
             f"The certificate allows no threshold above {certificate.cap:.4g}, and none that low "
             "meets the other requirements."
         )
-
-    unseen = bool(certificate and certificate.uncatchable)
-    cutoffs = _cutoffs(tuner) if unseen or best_recall < requirements.min_recall else {}
-    reasons += [
-        f"The source {name} reports no score under {lowest:.2f}, so its own cut-off may hide the "
-        "hazards that no threshold reaches. Lower it in the detector and record again."
-        for name, lowest in cutoffs.items()
-    ]
-    best_precision = float(np.nanmax(precision)) if len(precision) else None
-    alternatives = tuple(_alternatives(tuner, requirements))
-    return Refusal(tuple(reasons), best_recall, best_precision, more_needed, cutoffs, alternatives)
-
-
-def _frame_reasons(curve: Curve, asked: Requirements) -> Iterator[str]:
-    recall, precision = curve.counts.recall, curve.counts.precision
-    if not len(recall):
-        yield "No hazard frame has a score above 0; check the source's classes and zone."
-        return
-    enough = recall >= asked.min_recall
-    if not enough.any():
+    if Obstacle.TOO_FEW_FOR_A_BAND in refusal.obstacles:
         yield (
-            f"No threshold reaches a recall of {asked.min_recall:g}: recall ends at "
-            f"{recall[0]:.3f}, with a precision of {precision[0]:.3f}."
-        )
-    elif not curve.meets(asked).any():
-        stops = curve.false_stops_per_hour
-        yield (
-            f"A recall of {asked.min_recall:g} conflicts with the other limits. With it, precision "
-            f"is at best {np.nanmax(precision[enough]):.3f} (floor {asked.min_precision:g}), and "
-            f"the robot stands for at least {curve.clear_stopped[enough].min():.1%} of clear "
-            f"frames, faults included (limit {asked.max_clear_stopped:.0%})"
-            + ("." if stops is None else f", with {stops[enough].min():.1f} false stops an hour.")
+            f"A band is chosen among {certificate.options} options, so its certificate needs "
+            f"{certificate.needed:,} {refusal.asked.independent}, and the data has "
+            f"{certificate.units:,}."
         )
 
 
-def _unusable_frames(tuner: Tuner) -> Iterator[str]:
-    timeline, policy = tuner.study.timeline, tuner.start
-    for source in policy.sources if timeline.arrival_ns is not None else ():
-        parts = [
-            classify(r.frames[source], policy.latency_budget_ns)[0] for r in timeline.recordings
-        ]
-        good = np.concatenate(parts)
-        if len(good) and (unusable := 1 - good.mean()) >= SUSPECT_UNUSABLE:
-            yield (
-                f"{unusable:.0%} of the frames of {source} cannot release the robot: they are over "
-                f"the latency budget of {policy.latency_budget_ms:g} ms, invalid, or stamped ahead "
-                "or out of order. `decision-node inspect` shows their latency."
-            )
-
-
-def _certificate_reason(certificate: Certificate, asked: Requirements) -> str:
+def _too_few(certificate: Certificate, asked: Requirements) -> str:
     unit = asked.independent
     if certificate.needed is None:
         return f"No number of {unit} can certify a recall of {asked.min_recall:g}."
@@ -125,27 +131,14 @@ def _certificate_reason(certificate: Certificate, asked: Requirements) -> str:
     )
 
 
-def _cutoffs(tuner: Tuner) -> dict[str, float]:
-    def lowest(score: Floats) -> float:
-        return float(score.min(initial=1, where=score > 0))
-
-    recordings = tuner.study.timeline.recordings
-    found = {s: min(lowest(r.frames[s].score) for r in recordings) for s in tuner.start.sources}
-    return {source: score for source, score in found.items() if SUSPECT_CUTOFF <= score < 1}
-
-
-def _alternatives(tuner: Tuner, asked: Requirements) -> Iterator[Requirements]:
-    """Each has been tuned, so it is known to succeed. Other limits yield only if they must."""
-    unlimited = replace(asked, min_precision=0.0, max_false_stops_per_hour=None)
-    for limits in dict.fromkeys([asked, unlimited, replace(unlimited, max_clear_stopped=1.0)]):
-        kinds = dict.fromkeys([limits, replace(limits, confidence_level=None)])
-        if found := [nearest for kind in kinds if (nearest := _highest_floor(tuner, kind))]:
-            yield from found
-            return
-
-
-def _highest_floor(tuner: Tuner, asked: Requirements) -> Requirements | None:
-    floors = [asked.min_recall, *(n / 100 for n in range(99, 0, -1) if n / 100 < asked.min_recall)]
-    options = [replace(asked, min_recall=floor) for floor in floors]
-    first = bisect_left(options, True, key=lambda option: tuner.pick(option).policy is not None)
-    return options[first] if first < len(options) else None
+def _other_reasons(refusal: Refusal) -> Iterator[str]:
+    for source, lowest in refusal.cutoffs.items():
+        yield (
+            f"The source {source} reports no score under {lowest:.2f}, so its own cut-off may hide "
+            "the hazards that no threshold reaches. Lower it in the detector and record again."
+        )
+    if Obstacle.ESCALATION in refusal.obstacles:
+        yield (
+            f"No band that escalates at most {refusal.max_escalation * 100:g}% of frames meets the "
+            "requirements."
+        )

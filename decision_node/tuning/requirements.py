@@ -1,68 +1,104 @@
-"""What a tuned policy must achieve, and how that is judged."""
+"""What a tuned policy must achieve, and how that is judged.
+
+The command line's options and a specification's ``tuning`` keys are made from this declaration.
+``--help`` reads it, so it imports no NumPy.
+"""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from numbers import Integral
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from decision_node.errors import InputError
-from decision_node.stats.counts import Amount, Counts, share
+
+if TYPE_CHECKING:
+    from decision_node.stats.counts import Amount, Counts
 
 Independent = Literal["events", "recordings", "rows"]
 Catch = Literal["first", "held"]
 
 MAX_FOLDS = 100
+_COSTS = (1e-12, 10**12)
 
-_RANGES = {
-    "min_recall": (0, 1),
-    "min_precision": (0, 1),
-    "max_clear_stopped": (0, 1),
-    "max_false_stops_per_hour": (0, math.inf),
-    "beta": (1e-3, 1e3),
-    "cost_miss": (1e-12, 1e12),
-    "cost_false_stop": (1e-12, 1e12),
-    "confidence_level": (0.5, 0.999999),
-    "deadline_s": (0, 3600),
-    "folds": (2, MAX_FOLDS),
-    "seed": (0, math.inf),
-}
+
+@dataclass(frozen=True)
+class Requirement:
+    """One field of ``Requirements``. The default's type tells a flag and a whole number."""
+
+    default: Any
+    help: str
+    bounds: tuple[float, float] | None = None
+    """Inclusive."""
+    words: tuple[str, ...] = ()
+    takes_none: bool = False
+    """It is on by default, and the word ``none`` turns it off."""
+
+    @property
+    def is_flag(self) -> bool:
+        return isinstance(self.default, bool)
+
+    @property
+    def is_whole(self) -> bool:
+        return type(self.default) is int
+
+    def check(self, name: str, value: Any) -> None:
+        if self.bounds and value is not None:
+            least, most = self.bounds
+            if isinstance(value, str) or not least <= value <= most:
+                raise InputError(f"{name} is {value!r}; use a value from {least:g} to {most:g}")
+        if self.is_whole and not isinstance(value, Integral):
+            raise InputError(f"{name} is {value!r}; use a whole number")
+        if self.words and value not in self.words:
+            raise InputError(f"{name} is {value!r}; use {' or '.join(self.words)}")
+
+
+def _field(default: Any, *terms: Any, **named: Any) -> Any:
+    return field(default=default, metadata={"requirement": Requirement(default, *terms, **named)})
 
 
 @dataclass(frozen=True)
 class Requirements:
-    """The options of ``calibrate``, by the same names."""
+    """The options of ``calibrate``, by the same names. With one cost given, the other is 1."""
 
-    min_recall: float = 0.95
-    min_precision: float = 0.0
-    max_clear_stopped: float = 0.5
-    max_false_stops_per_hour: float | None = None
-    beta: float = 2.0
-    cost_miss: float | None = None
-    """Of one hazard frame missed. With either cost given, the other is 1 unless given too."""
-    cost_false_stop: float | None = None
-    """Of one clear frame stopped for."""
-    confidence_level: float | None = 0.95
-    """None asks for no certificate."""
-    deadline_s: float = 0.5
-    independent: Independent = "events"
-    catch: Catch = "first"
-    search_trigger: bool = False
-    folds: int = 5
-    seed: int = 0
+    min_recall: float = _field(0.95, "The floor for hazard frames and events.", (0, 1))
+    min_precision: float = _field(0.0, "The floor for precision.", (0, 1))
+    max_clear_stopped: float = _field(
+        0.5, "The largest share of clear frames at which the robot may stand.", (0, 1)
+    )
+    max_false_stops_per_hour: float | None = _field(
+        None, "A ceiling on false stops.", (0, math.inf)
+    )
+    beta: float = _field(2.0, "How many times more recall matters than precision.", (0.001, 1000))
+    cost_miss: float | None = _field(None, "Choose by cost: that of a missed hazard frame.", _COSTS)
+    cost_false_stop: float | None = _field(
+        None, "Choose by cost: that of a stop at a clear frame.", _COSTS
+    )
+    confidence_level: float | None = _field(
+        0.95,
+        "Of the certificate, or `none` for an uncertified policy.",
+        (0.5, 0.999999),
+        takes_none=True,
+    )
+    deadline_s: float = _field(
+        0.5, "An event is caught by a stop this soon after its start.", (0, 3600)
+    )
+    independent: Independent = _field(  # noqa: RUF009
+        "events", "What the certificate may treat as independent.", words=get_args(Independent)
+    )
+    catch: Catch = _field(  # noqa: RUF009
+        "first",
+        "With `held`, an event during which the robot is released is a miss.",
+        words=get_args(Catch),
+    )
+    search_trigger: bool = _field(False, "Also choose the trigger's k of n.")
+    folds: int = _field(5, "Of the cross-validation.", (2, MAX_FOLDS))
+    seed: int = _field(0, "For folds and intervals.", (0, math.inf))
 
     def __post_init__(self) -> None:
-        for name, (least, most) in _RANGES.items():
-            value = getattr(self, name)
-            if value is not None and (isinstance(value, str) or not least <= value <= most):
-                raise InputError(f"{name} is {value!r}; use a value from {least:g} to {most:g}")
-        for name in ("folds", "seed"):
-            if not isinstance(getattr(self, name), Integral):
-                raise InputError(f"{name} is {getattr(self, name)!r}; use a whole number")
-        for name, words in (("independent", get_args(Independent)), ("catch", get_args(Catch))):
-            if getattr(self, name) not in words:
-                raise InputError(f"{name} is {getattr(self, name)!r}; use {' or '.join(words)}")
+        for name, requirement in REQUIREMENTS.items():
+            requirement.check(name, getattr(self, name))
 
     @property
     def by_cost(self) -> bool:
@@ -76,5 +112,9 @@ class Requirements:
         """What tuning maximises: F-beta, or minus the expected cost of a frame."""
         if not self.by_cost:
             return counts.f_beta(self.beta)
-        cost = (self.cost_miss or 1) * counts.fn + (self.cost_false_stop or 1) * counts.fp
-        return share(-cost, counts.tp + counts.fp + counts.fn + counts.tn)
+        return -counts.cost(self.cost_miss or 1, self.cost_false_stop or 1)
+
+
+REQUIREMENTS: dict[str, Requirement] = {
+    each.name: each.metadata["requirement"] for each in fields(Requirements)
+}

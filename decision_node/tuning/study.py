@@ -1,22 +1,125 @@
-"""The labelled frames, events and folds on which candidates are tuned and measured."""
+"""The labelled frames, events and folds on which policies are tuned and measured."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from enum import Enum
 
 import numpy as np
+from numpy.typing import NDArray
 
 from decision_node.errors import InputError
-from decision_node.recording import Floats, Ints, Label, Recording
+from decision_node.recording import Dataset, Flags, Floats, Ints, Label
 from decision_node.stats.certificate import Certificate, certify
-from decision_node.stats.counts import Counts, count, share
-from decision_node.stats.events import Events, Outcomes, find_events
+from decision_node.stats.counts import (
+    Counts,
+    Difference,
+    count,
+    paired_interval,
+    share,
+    unit_counts,
+)
+from decision_node.stats.events import EventOutcomes, Events, find_events
 from decision_node.stats.rates import Rate, poisson_rate
 from decision_node.stats.timeline import Timeline
 from decision_node.tuning.effective import Prediction
-from decision_node.tuning.folds import Folds, make_folds, outside
 from decision_node.tuning.requirements import Requirements
+
+_BLOCK_UNITS = 20
+_MOST_UNITS = 1000
+
+
+class Split(str, Enum):
+    RECORDING = "recording"
+    TIME = "time"
+    ROW = "row"
+
+
+@dataclass(frozen=True)
+class Folds:
+    """One split of the data, which every search shares."""
+
+    by: Split
+    count: int
+    """Fewer than were asked for when the data cannot be cut so often; 1 holds nothing out."""
+    of_frame: NDArray[np.int8]
+    of_event: NDArray[np.int8]
+    unit: NDArray[np.int16]
+    """For each frame, the part of the data that it is resampled with."""
+
+    @property
+    def held_out(self) -> range:
+        return range(self.count if self.count > 1 else 0)
+
+
+def outside(fold: NDArray[np.int8], without: Collection[int]) -> Flags:
+    """Which of some frames or events are in none of the folds ``without``."""
+    kept = np.ones(len(fold), bool)
+    for index in without:
+        kept &= fold != index
+    return kept
+
+
+def make_folds(timeline: Timeline, events: Events, count: int, seed: int) -> Folds:
+    """By recording when there are enough, else by time; by row only with no groups or times."""
+    random = np.random.default_rng(seed)
+    labelled = _per_recording(timeline, timeline.label != Label.UNLABELLED) > 0
+    hazardous = _per_recording(timeline, timeline.label == Label.HAZARD) > 0
+    if timeline.arrival_ns is not None:
+        if labelled.sum() < count or hazardous.sum() < 2:
+            return _by_time(timeline, events, count)
+    elif labelled.sum() < 2:
+        return _by_row(timeline, events, count, random)
+
+    count = min(count, int(labelled.sum()))
+    turn = _deal(labelled.astype(np.int8) + hazardous, random)
+    fold, lengths = (turn % count).astype(np.int8), np.diff(timeline.bounds)
+    unit = np.repeat((turn % _MOST_UNITS).astype(np.int16), lengths)
+    return Folds(Split.RECORDING, count, np.repeat(fold, lengths), fold[events.recording], unit)
+
+
+def _by_row(timeline: Timeline, events: Events, count: int, random: np.random.Generator) -> Folds:
+    count = min(count, int(np.count_nonzero(timeline.label != Label.UNLABELLED)))
+    turn = _deal(timeline.label, random)
+    fold = (turn % count).astype(np.int8)
+    return Folds(Split.ROW, count, fold, fold[events.frame], (turn % _MOST_UNITS).astype(np.int16))
+
+
+def _by_time(timeline: Timeline, events: Events, count: int) -> Folds:
+    assert timeline.arrival_ns is not None
+    fold = _blocks(timeline, events, count).astype(np.int8)
+    anchor = np.minimum(np.searchsorted(timeline.arrival_ns, events.start_ns), len(fold) - 1)
+    anchor[events.owner] = events.frame
+    unit = _blocks(timeline, events, _BLOCK_UNITS)
+    return Folds(Split.TIME, int(fold[-1]) + 1, fold, fold[anchor], unit)
+
+
+def _blocks(timeline: Timeline, events: Events, count: int) -> NDArray[np.int16]:
+    """Number blocks of about equally many labelled frames. A cut in an event moves to its end."""
+    labelled = np.flatnonzero(timeline.label != Label.UNLABELLED)
+    cuts = labelled[np.arange(1, count) * len(labelled) // count]
+    first = events.frame[np.diff(events.owner, prepend=-1) != 0]
+    last = events.frame[np.diff(events.owner, append=-1) != 0]
+    for index, cut in enumerate(cuts):
+        cuts[index] = last[(first < cut) & (cut <= last)].max(initial=cut - 1) + 1
+    cuts = np.unique(cuts[(cuts > labelled[0]) & (cuts <= labelled[-1])])
+    lengths = np.diff([0, *cuts, len(timeline.label)])
+    return np.repeat(np.arange(len(lengths), dtype=np.int16), lengths)
+
+
+def _deal(kind: NDArray[np.int8], random: np.random.Generator) -> Ints:
+    """Each item's turn, when the kinds are shuffled apart and dealt from the highest down."""
+    turn, dealt = np.empty(len(kind), np.int64), 0
+    for value in range(int(kind.max()), int(kind.min()) - 1, -1):
+        members = np.flatnonzero(kind == value)
+        turn[members] = dealt + random.permutation(len(members))
+        dealt += len(members)
+    return turn
+
+
+def _per_recording(timeline: Timeline, flags: Flags) -> Ints:
+    return np.diff(np.searchsorted(np.flatnonzero(flags), timeline.bounds))
 
 
 @dataclass(frozen=True)
@@ -27,7 +130,7 @@ class Figures:
     counts: Counts[float]
     clear_stopped: float
     """The share of clear frames at which the robot stood, faults and start-up included."""
-    events: Outcomes
+    events: EventOutcomes
     false_stops: int | None
     """None with no times."""
     false_stops_per_hour: Rate | None
@@ -41,22 +144,30 @@ class Study:
     folds: Folds
 
     @classmethod
-    def of(cls, recordings: Sequence[Recording], source: str, requirements: Requirements) -> Study:
-        """Count on the frames of ``source``. Refuses data that cannot answer the requirements."""
-        timeline = Timeline.of(recordings, source)
+    def of(cls, dataset: Dataset, requirements: Requirements) -> Study:
+        """Count on the first source's frames. Refuses data that cannot answer the requirements."""
+        timeline = Timeline.of(dataset.recordings, next(iter(dataset.policy.sources)))
         _check_labels(timeline)
         _check_times(timeline, requirements)
         events = find_events(timeline, rows=requirements.independent == "rows")
         folds = make_folds(timeline, events, requirements.folds, requirements.seed)
         return cls(timeline, events, folds)
 
-    def delayed(self, wait_ns: Ints) -> Study:
+    def delayed(self, wait_ns: Ints | None) -> Study:
         """The same study when each frame waits this long for its verdict."""
-        return replace(self, events=self.events.delayed(wait_ns))
+        return self if wait_ns is None else replace(self, events=self.events.delayed(wait_ns))
+
+    def certifying(self, without: Collection[int] = ()) -> Flags:
+        """The events outside the folds ``without`` that a certificate may use."""
+        return self.events.counted & outside(self.folds.of_event, without)
+
+    def critical_scores(self, effective: Floats, requirements: Requirements) -> Floats:
+        """The highest threshold that catches each event as the requirements ask, or 0."""
+        return self.events.critical_scores(effective, requirements.deadline_s, requirements.held)
 
     def units(self, requirements: Requirements, without: Collection[int] = ()) -> int:
         """How many independent units a certificate has outside the folds ``without``."""
-        used = self.events.counted & outside(self.folds.of_event, without)
+        used = self.certifying(without)
         if requirements.independent == "recordings":
             return len(np.unique(self.events.recording[used]))
         return int(np.count_nonzero(used))
@@ -71,13 +182,11 @@ class Study:
         """What the events outside the folds ``without`` allow; None if none is asked for."""
         if requirements.confidence_level is None:
             return None
-        events = self.events
-        used = events.counted & outside(self.folds.of_event, without)
-        critical = events.critical_scores(effective, requirements.deadline_s, requirements.held)
-        critical = critical[used]
+        used = self.certifying(without)
+        critical = self.critical_scores(effective, requirements)[used]
         if requirements.independent == "recordings":
             # A recording is as good as its worst event, however alike its events are.
-            first = np.flatnonzero(np.diff(events.recording[used], prepend=-1))
+            first = np.flatnonzero(np.diff(self.events.recording[used], prepend=-1))
             critical = np.minimum.reduceat(critical, first)
         return certify(critical, requirements.min_recall, requirements.confidence_level, options)
 
@@ -89,14 +198,15 @@ class Study:
         without: Collection[int] = (),
     ) -> Figures:
         """Judge a prediction, on all but the folds ``without``."""
-        timeline, label = self.timeline, self.timeline.label
+        timeline, label = self.timeline, self._label(without)
+        positive, stopped = prediction.positive, prediction.stopped
         if without:
             inside = outside(self.folds.of_frame, without)
-            prediction = Prediction(prediction.positive & inside, prediction.stopped & inside)
-            label = np.where(inside, label, Label.UNLABELLED).astype(np.int8)
-        positive = prediction.positive
-        stood = count(prediction.stopped, label, timeline.weight)
-        outcomes = self.events.outcomes(
+            positive, stopped = positive & inside, stopped & inside
+            prediction = replace(prediction, positive=positive, stopped=stopped)
+        stood = count(stopped, label, timeline.weight)
+        events = self.delayed(prediction.wait_ns).events
+        outcomes = events.outcomes(
             positive, requirements.deadline_s, hold_s, requirements.held
         ).among(outside(self.folds.of_event, without))
         false_stops = rate = None
@@ -107,10 +217,35 @@ class Study:
         clear_stopped = share(stood.fp, stood.fp + stood.tn)
         return Figures(prediction, counts, clear_stopped, outcomes, false_stops, rate)
 
+    def count(self, positive: Flags, frames: Flags) -> Counts[float]:
+        """The counts among some of the frames."""
+        label, weight = self.timeline.label, self.timeline.weight
+        return count(positive[frames], label[frames], None if weight is None else weight[frames])
+
+    def gain(
+        self,
+        ours: Prediction,
+        theirs: Prediction,
+        figure: Callable[[Counts[Floats]], Floats],
+        seed: int,
+        without: Collection[int] = (),
+    ) -> Difference:
+        """Our ``figure`` minus theirs, on all but the folds ``without``."""
+        label, weight = self._label(without), self.timeline.weight
+        a, b = (unit_counts(p.positive, label, weight, self.folds.unit) for p in (ours, theirs))
+        return paired_interval(a, b, figure, seed)
+
     def hours(self, without: Collection[int] = ()) -> float:
         """The labelled time outside some folds, by their share of the labelled frames."""
         fold = self.folds.of_frame[self.timeline.label != Label.UNLABELLED]
         return self.timeline.labelled_hours * float(outside(fold, without).mean())
+
+    def _label(self, without: Collection[int]) -> NDArray[np.int8]:
+        """The labels, with the frames of some folds unlabelled."""
+        if not without:
+            return self.timeline.label
+        inside = outside(self.folds.of_frame, without)
+        return np.where(inside, self.timeline.label, np.int8(Label.UNLABELLED))
 
 
 def _check_labels(timeline: Timeline) -> None:

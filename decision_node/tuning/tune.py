@@ -1,21 +1,32 @@
-"""Tuning from end to end, and its result."""
+"""Tuning from end to end: cross-validate a search, fit it on all the data, finish the policy."""
 
 from __future__ import annotations
 
+import hashlib
+import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any
 
+from decision_node import __version__
 from decision_node.core.policy import Policy
+from decision_node.health.drift import PROVENANCE_KEY, drift_reference
 from decision_node.recording import Dataset
 from decision_node.stats.certificate import Certificate
-from decision_node.tuning.calibration import Calibration, choose_calibration
-from decision_node.tuning.held_out import HeldOut, cross_validate
-from decision_node.tuning.provenance import provenance
-from decision_node.tuning.refusal import Refusal, explain
+from decision_node.stats.timeline import Timeline
+from decision_node.tuning.band import BandSearch, check_bandable, verdict_notes
+from decision_node.tuning.band_comparison import BandComparison, compare_approaches
+from decision_node.tuning.calibration import Calibration, ScoreBins, choose_calibration
+from decision_node.tuning.refusal import Refusal
 from decision_node.tuning.requirements import Requirements
+from decision_node.tuning.search import Fitted, HeldOut, Search, cross_validate
 from decision_node.tuning.study import Figures, Study
 from decision_node.tuning.sweep import Sweep
-from decision_node.tuning.tuner import Pick, Tuner
+from decision_node.tuning.threshold import ThresholdSearch
+
+UNCERTIFIED = "uncertified"
+LISTED_RECORDINGS = 50
+"""A policy travels in every rollout, so a fleet's data is named by one hash."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +34,7 @@ class Tuning:
     """With a ``refusal``, there is no ``policy`` and no ``fit``."""
 
     policy: Policy | None = field(repr=False)
-    """Ready to save, with its calibration and provenance."""
+    """Ready to save, with its calibration, provenance and reference for drift."""
     fit: Figures | None = field(repr=False)
     """On the data that it was tuned on, which flatters it."""
     held_out: HeldOut = field(repr=False)
@@ -43,6 +54,8 @@ class Tuning:
     """The folds that set several sources' scales, and so stay out of the certificate."""
     least_bottom: float | None = None
     """With a band, the lowest bottom that the budget for escalation allows."""
+    band: BandAdvice | None = field(default=None, repr=False)
+    """Where a band and a plain threshold were both tuned, how this one was chosen."""
 
     @property
     def qualified(self) -> bool:
@@ -52,66 +65,135 @@ class Tuning:
     def thresholds(self) -> dict[str, float]:
         return {n: s.threshold for n, s in self.policy.sources.items()} if self.policy else {}
 
+    @property
+    def escalated_share(self) -> float | None:
+        """Of all the frames, labelled or not; None with no policy."""
+        if not self.fit:
+            return None
+        escalated = self.fit.prediction.escalated
+        return 0.0 if escalated is None else float(escalated.mean())
 
-def tune(
-    dataset: Dataset, requirements: Requirements, study: Study | None = None, n_searches: int = 1
-) -> Tuning:
-    """Tune the dataset's policy. Candidates that are given one ``study`` share its folds.
 
-    ``n_searches`` is the number of searches, this one included, among which the caller chooses.
-    """
-    start = dataset.policy
-    banded = [name for name, source in start.sources.items() if source.band]
-    for name in banded:
-        start = start.with_source(name, band=None)
-    study = study or Study.of(dataset.recordings, next(iter(start.sources)), requirements)
-    tuner = Tuner(study, start, n_searches)
-    held_out = cross_validate(tuner, requirements)
-    pick = tuner.pick(requirements)
-    calibrations = {name: choose_calibration(tuner.pools(name)) for name in start.sources}
+@dataclass(frozen=True)
+class BandAdvice:
+    recommended: bool
+    best: Tuning
+    """The band's own result, recommended or not."""
+    plain_qualifies: bool
+    comparison: BandComparison | None
+    """None when nothing could be held out."""
 
-    policy, certificate, fit, refusal = pick.policy, pick.choice.certificate, None, None
-    if policy:
-        fit = study.measure(tuner.predict(policy), requirements, policy.hold_s)
-        for name, calibration in calibrations.items():
-            detector_id = tuned_detector_id(dataset, name)
-            policy = policy.with_source(
-                name, calibration=calibration.calibrator, detector_id=detector_id
-            )
-        record = provenance(study, requirements, held_out, certificate, pick.spent)
-        policy = replace(policy, provenance=record)
-    else:
-        refusal = explain(tuner, pick, requirements)
-    notes = (
-        *(f"{name} loses its band: plain tuning asks no second opinion" for name in banded),
-        *_notes(study, pick, requirements),
-    )
-    return Tuning(
+
+def tune(dataset: Dataset, requirements: Requirements, search: Search | None = None) -> Tuning:
+    """Tune the dataset's policy by a search of its frames; by default, for the thresholds."""
+    search = search or ThresholdSearch(Study.of(dataset, requirements), dataset.policy)
+    study, held_out = search.study, cross_validate(search, requirements)
+    fitted = search.fit(requirements)
+    policy = fitted.policy
+    tuning = Tuning(
         policy=policy,
-        fit=fit,
+        fit=study.measure(search.predict(policy), requirements, policy.hold_s) if policy else None,
         held_out=held_out,
-        certificate=certificate,
-        refusal=refusal,
-        calibrations=calibrations,
+        certificate=fitted.choice.certificate,
+        refusal=None if policy else search.explain(fitted, requirements),
+        calibrations={n: choose_calibration(ScoreBins.of(study, n)) for n in search.start.sources},
         requirements=requirements,
-        start=start,
+        start=search.start,
         study=study,
-        sweep=pick.sweep,
-        level=pick.choice.threshold,
-        notes=notes,
-        spent=pick.spent,
+        sweep=fitted.sweep(),
+        level=fitted.choice.threshold,
+        notes=tuple(_notes(dataset, search, fitted, requirements)),
+        spent=fitted.spent,
+        least_bottom=fitted.least_level,
     )
+    return replace(tuning, policy=policy and _finish(policy, tuning, dataset, fitted.limits))
 
 
-def tuned_detector_id(dataset: Dataset, source: str) -> str | None:
+def tune_band(dataset: Dataset, requirements: Requirements, max_escalation: float) -> Tuning:
+    """A band if it helps, else a plain threshold. The frames must carry their verifier's scores."""
+    check_bandable(dataset, requirements)
+    # The data chooses between the two, so each gets half of the risk.
+    search = BandSearch(Study.of(dataset, requirements), dataset.policy, max_escalation, 2)
+    plain, band = tune(dataset, requirements, search.plain), tune(dataset, requirements, search)
+    comparison = compare_approaches(search, requirements, band.held_out, plain.held_out)
+    # A second model is worth running only for a gain that is more than noise.
+    helps = bool(comparison and (gain := comparison.band_gain) and gain.low > 0)
+    recommended = band.qualified and (helps or not plain.qualified)
+    advice = BandAdvice(recommended, band, plain.qualified, comparison)
+    notes = (*band.notes, *verdict_notes(search))
+    return replace(band if recommended else plain, notes=notes, band=advice)
+
+
+def _finish(policy: Policy, tuning: Tuning, data: Dataset, limits: Mapping[str, float]) -> Policy:
+    """Add what the node needs beside the settings, and where they came from."""
+    for name, chosen in tuning.calibrations.items():
+        detector_id = _detector_id(data, name)
+        policy = policy.with_source(name, calibration=chosen.calibrator, detector_id=detector_id)
+    provenance = {
+        "tuner": f"decision-node {__version__}",
+        "data": _data_record(tuning.study.timeline),
+        "requirements": {**asdict(tuning.requirements), **limits},
+        "held_out": _held_out_record(tuning.held_out, tuning.requirements.beta),
+        "certificate": _certificate_record(tuning),
+    }
+    if reference := drift_reference(data.recordings):
+        provenance[PROVENANCE_KEY] = reference
+    return replace(policy, provenance=provenance)
+
+
+def _detector_id(dataset: Dataset, source: str) -> str | None:
     """A policy that names its detector must name the one that it was tuned on."""
     named = dataset.policy.sources[source].detector_id
     recorded = {recording.detector_ids.get(source) for recording in dataset.recordings} - {None}
     return recorded.pop() if named and len(recorded) == 1 else named
 
 
-def _notes(study: Study, pick: Pick, requirements: Requirements) -> Iterator[str]:
-    events, folds = study.events, study.folds
+def _data_record(timeline: Timeline) -> dict[str, Any]:
+    digests = [recording.digest for recording in timeline.recordings]
+    labels = hashlib.sha256(timeline.label.tobytes())
+    for column in fields(timeline.labels):
+        labels.update(getattr(timeline.labels, column.name).tobytes())
+    record: dict[str, Any] = {
+        "recordings": len(digests),
+        "frames": len(timeline.label),
+        "sha256": hashlib.sha256(" ".join(sorted(digests)).encode()).hexdigest(),
+        "labels_sha256": labels.hexdigest(),
+    }
+    if len(digests) <= LISTED_RECORDINGS:
+        record["digests"] = {recording.name: recording.digest for recording in timeline.recordings}
+    return record
+
+
+def _held_out_record(held_out: HeldOut, beta: float) -> dict[str, Any]:
+    summary = held_out.figures.counts.summary(beta) if held_out.figures else {}
+    rounded = {key: None if math.isnan(n) else round(n, 4) for key, n in summary.items()}
+    return {"folds": len(held_out.folds), "failed_folds": len(held_out.failed), **rounded}
+
+
+def _certificate_record(tuning: Tuning) -> dict[str, Any] | str:
+    if not (certificate := tuning.certificate):
+        return UNCERTIFIED
+    asked, used = tuning.requirements, tuning.study.certifying(tuning.spent)
+    return {
+        "min_recall": asked.min_recall,
+        "recall_lower_bound": certificate.recall_lower_bound,
+        "confidence_level": asked.confidence_level,
+        "deadline_s": asked.deadline_s,
+        "independent": asked.independent,
+        "units": certificate.units,
+        "events": int(used.sum()),
+        "staged": int((used & tuning.study.events.staged).sum()),
+        "left_out": int((~used).sum()),
+        "allowed_misses": certificate.allowed_misses,
+        "options": certificate.options,
+    }
+
+
+def _notes(dataset: Dataset, search: Search, fitted: Fitted, asked: Requirements) -> Iterator[str]:
+    for name, source in dataset.policy.sources.items():
+        if source.band and not search.start.sources[name].band:
+            yield f"{name} loses its band: plain tuning asks no second opinion"
+    events, folds = search.study.events, search.study.folds
     if biased := int((~events.unbiased).sum()):
         yield (
             f"{biased:,} events are left out of the event figures and the certificate, because "
@@ -123,10 +205,10 @@ def _notes(study: Study, pick: Pick, requirements: Requirements) -> Iterator[str
             "their start is not labelled; label the clear time just before each, unless it "
             "opens a rotated rollout"
         )
-    for fold in pick.spent:
+    for fold in fitted.spent:
         spent = int((events.counted & (folds.of_event == fold)).sum())
         yield f"{spent:,} events put the sources on one scale, so the certificate cannot use them"
-    if study.timeline.weight is not None:
+    if search.study.timeline.weight is not None:
         yield "frames are weighted by their chance of being labelled, so counts are estimates"
-    if folds.count < requirements.folds:
-        yield f"the data splits into only {folds.count} of the {requirements.folds} folds asked for"
+    if folds.count < asked.folds:
+        yield f"the data splits into only {folds.count} of the {asked.folds} folds asked for"

@@ -3,7 +3,6 @@ import shlex
 import numpy as np
 import pytest
 
-from bench.certificate import walk_ins
 from decision_node.cli.calibrate import command
 from decision_node.cli.requirements import requirements_from
 from decision_node.policy_file import load_policy
@@ -11,6 +10,7 @@ from decision_node.tuning.requirements import Requirements
 from test.support.bags import scene, write_bag
 from test.support.cli import refusal, run
 from test.support.scenes import write_table
+from test.support.walk_ins import walk_ins
 
 PLAIN = ("--confidence-level", "none")
 COUNTS = {"tp", "fp", "fn", "tn", "precision", "recall", "f_beta"}

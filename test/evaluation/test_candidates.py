@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from decision_node.core.policy import Band, Policy, Reading
+from decision_node.core.policy import Band, Model, Policy, Reading
 from decision_node.core.units import NS_PER_MS
 from decision_node.policy_file import load_policy, save_policy
 from test.support import messages
@@ -197,3 +197,14 @@ def test_labellers_must_agree_and_a_lead_under_their_disagreement_is_named(folde
     result = judge(folder, data={"min_kappa": 0.6})
     assert result["labellers_disagreement"] == pytest.approx(1 / 3)
     assert "smaller than the labellers' own disagreement" in " ".join(result["verdict"])
+
+
+def test_a_command_to_copy_keeps_its_options(tmp_path):
+    record(tmp_path)
+    model = Model("big.onnx", "/image", (32, 32), "classifier", 0, sha256="0" * 64)
+    start = load_policy(tmp_path / "start.yaml").with_source("camera", verifier=model)
+    save_policy(start, tmp_path / "start.yaml")
+    candidates = {"cascade": {"source": "camera", "max_escalation": 0.2}}
+    message = refusal("evaluate", write_spec(tmp_path, data=BAGS, candidates=candidates))
+    assert "candidates.cascade: " in message
+    assert message.endswith("--policy POLICY")

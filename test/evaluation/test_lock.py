@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from decision_node.evaluation import confirmation
+from decision_node.evaluation import outcome
 from decision_node.evaluation.lock import read_lock
 from decision_node.policy_file import load_policy
 from decision_node.rollouts.folder import MARKS_FILE
@@ -134,7 +134,7 @@ def test_an_interrupted_opening_still_counts(folder, monkeypatch):
         raise KeyboardInterrupt
 
     spec = frozen(folder)
-    monkeypatch.setattr(confirmation, "replay", interrupt)
+    monkeypatch.setattr(outcome, "replay", interrupt)
     assert run("evaluate", spec, "--confirm").code == 130
     assert "already opened" in refusal("evaluate", spec, "--confirm")
 

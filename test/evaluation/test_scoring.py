@@ -7,9 +7,9 @@ import pytest
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from decision_node.evaluation.bars import Bar, Metric, Over
 from decision_node.evaluation.candidates import prepare
 from decision_node.evaluation.scoring import Catches, Scorecard
+from decision_node.evaluation.specification import Aggregation, Bar, Metric
 from decision_node.evaluation.specification_file import load_specification
 from test.support.cli import refusal, run
 from test.support.specifications import drives, judge, write_spec
@@ -40,8 +40,10 @@ def test_overall_weighted_macro_and_worst_agree_with_scikit_learn(folder, metric
     assert card.check(bar).value == pytest.approx(oracle(None))
     weighted = oracle(np.where(SOUTH, 0.8 / 0.25, 0.2 / 0.75))
     assert card.check(replace(bar, weighted=True)).value == pytest.approx(weighted)
-    assert card.check(replace(bar, over=Over.MACRO)).value == pytest.approx((north + south) / 2)
-    worst = card.check(replace(bar, over=Over.WORST))
+    assert card.check(replace(bar, over=Aggregation.MACRO)).value == pytest.approx(
+        (north + south) / 2
+    )
+    worst = card.check(replace(bar, over=Aggregation.WORST))
     assert (worst.value, worst.stratum) == (pytest.approx(south), "site=south")
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from decision_node.evaluation.bars import Metric
+from decision_node.evaluation.specification import Metric
 from decision_node.evaluation.specification_file import load_specification
 from test.support.cli import refusal, run
 from test.support.scenes import write_table
@@ -55,10 +55,16 @@ def test_a_mistake_is_refused_by_name(tmp_path, sections, words):
     assert words in message
 
 
-@pytest.mark.parametrize("bars", ["bars: {recall: >= 0.8}", "bars:\n  recall: >= 0.8"])
+@pytest.mark.parametrize("bars", ["bars: {recall: >= 0.8}", "bars:\n  recall: >= 0.8", "a: >10"])
 def test_a_limit_without_quotes_is_explained(tmp_path, bars):
     (tmp_path / "spec.yaml").write_text(bars)
     assert "put a limit in quotes" in refusal("evaluate", tmp_path / "spec.yaml")
+
+
+@pytest.mark.parametrize("text", ["decision: @chomping", "chomping: 1\nchomping: 2", "a: [b"])
+def test_other_mistakes_in_the_yaml_get_no_advice_on_limits(tmp_path, text):
+    (tmp_path / "spec.yaml").write_text(text)
+    assert "put a limit in quotes" not in refusal("evaluate", tmp_path / "spec.yaml")
 
 
 def test_a_candidate_listed_twice_is_refused(tmp_path):

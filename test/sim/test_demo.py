@@ -1,5 +1,6 @@
 import pytest
 
+from decision_node.policy_file import load_policy
 from test.support.cli import refusal, run
 
 pytest.importorskip("rclpy", reason='needs ROS 2: pip install ".[ros]"')
@@ -14,6 +15,8 @@ def test_tuned_policy_misses_fewer_hazards_on_a_new_scene(tmp_path):
     assert default["hazards"] == tuned["hazards"] == 120
     assert tuned["missed"] <= 0.05 * tuned["hazards"] < default["missed"]
     assert default["matches_recorded"] is tuned["matches_recorded"] is True
+    run("calibrate", tmp_path / "rollouts", "--label-topic", "/hazard", "-o", tmp_path / "own.yaml")
+    assert load_policy(tmp_path / "tuned.yaml") == load_policy(tmp_path / "own.yaml")
 
 
 def test_a_folder_of_other_files_is_left_alone(tmp_path):

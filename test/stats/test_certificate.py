@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import binom, binomtest
 
-from bench.certificate import FAILURE_LIMIT, failure_rates
 from decision_node.stats.certificate import certify, units_needed
+from test.support.walk_ins import FAILURE_LIMIT, failure_rates
 
 
 @pytest.mark.parametrize(("floor", "needed"), [(0.95, 59), (0.99, 299), (0.0, 1), (1.0, None)])

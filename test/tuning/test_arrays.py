@@ -8,6 +8,13 @@ import pytest
 
 import decision_node
 from decision_node import InputError, Requirements, calibrate
+from decision_node.core.units import NS_PER_S
+from decision_node.health.drift import DriftWatcher
+from decision_node.tuning.refusal import Obstacle
+from test.support.cli import run
+from test.support.scenes import write_table
+from test.support.specifications import drives, write_drives, write_spec
+from test.support.walk_ins import walk_ins
 
 
 def test_the_documented_example_runs(tmp_path, monkeypatch):
@@ -61,3 +68,39 @@ def test_bad_arrays_are_refused_by_name(arguments, message):
 def test_bad_requirements_are_refused_by_name(asked):
     with pytest.raises(InputError, match=next(iter(asked))):
         Requirements(**asked)
+
+
+@pytest.mark.parametrize(("factor", "drifting"), [(1, False), (0.5, True)])
+def test_the_nodes_watcher_reports_drift_under_a_policy_from_arrays(tmp_path, factor, drifting):
+    scores, labels, _ = walk_ins(np.random.default_rng(0), 300)
+    policy = calibrate(scores, labels, times_s=np.arange(len(labels)) / 10).policy
+    decision_node.save_policy(policy, tmp_path / "p.yaml")
+    watcher = DriftWatcher(decision_node.load_policy(tmp_path / "p.yaml").provenance, "score")
+    for frame, score in enumerate(walk_ins(np.random.default_rng(1), 300)[0]):
+        watcher.add(factor * score)
+        drift = watcher.drift(frame * NS_PER_S // 10)
+    assert drift.drifting is drifting
+
+
+def test_arrays_the_command_and_an_evaluation_store_one_reference_for_drift(tmp_path):
+    columns = drives(count=3, events=40)
+    write_table(tmp_path / "scores.csv", **columns)
+    write_drives(tmp_path / "holdout.csv", seed=1)
+    spec = write_spec(tmp_path, data={"holdout": ["holdout.csv"]})
+    run("evaluate", spec, "--freeze")
+    run("evaluate", spec, "--confirm", "-o", tmp_path / "a.yaml")
+    run("calibrate", tmp_path / "scores.csv", "--score-column", "lidar", "-o", tmp_path / "b.yaml")
+    timed = {"times_s": columns["time"], "recordings": columns["recording"]}
+    ours = calibrate({"lidar": columns["lidar"]}, columns["label"], **timed).policy.provenance
+
+    for name in ("a.yaml", "b.yaml"):
+        theirs = decision_node.load_policy(tmp_path / name).provenance
+        assert theirs["drift_reference"] == ours["drift_reference"]
+
+
+def test_a_refusal_has_its_figures_as_fields_and_in_words():
+    scores, labels, _ = walk_ins(np.random.default_rng(0), 20)
+    refusal = calibrate(scores, labels, times_s=np.arange(len(labels)) / 10).refusal
+    assert (refusal.obstacles, refusal.more_needed) == ((Obstacle.TOO_FEW_EVENTS,), 39)
+    assert "collect 39 more" in refusal.reasons[0]
+    assert "collect 39 more" in repr(refusal)

@@ -7,8 +7,13 @@ from sklearn.metrics import brier_score_loss
 
 from decision_node.core.calibrators import Isotonic, Platt
 from decision_node.tuning.arrays import as_dataset
-from decision_node.tuning.calibration import Pools, choose_calibration
-from decision_node.tuning.fitting import fit_isotonic, fit_platt, probabilities
+from decision_node.tuning.calibration import (
+    ScoreBins,
+    choose_calibration,
+    fit_isotonic,
+    fit_platt,
+    probabilities,
+)
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Study
 
@@ -26,17 +31,17 @@ def sample(size, truth=overconfident, seed=0):
 
 
 def study_of(score, label):
-    return Study.of(as_dataset(score, label).recordings, "score", Requirements())
+    return Study.of(as_dataset(score, label), Requirements())
 
 
-def pools_of(score, label):
-    return Pools.of(study_of(score, label), "score")
+def bins_of(score, label):
+    return ScoreBins.of(study_of(score, label), "score")
 
 
 def test_platt_equals_scikit_learns():
     score, label = sample(3000)
     a, b = _sigmoid_calibration(logit(score), label)
-    fitted = pools_of(score, label).fit(fit_platt, ALL)
+    fitted = bins_of(score, label).fit(fit_platt, ALL)
     assert (fitted.a, fitted.b) == pytest.approx((-a, -b), abs=1e-4)
 
 
@@ -44,7 +49,7 @@ def test_isotonic_equals_scikit_learns():
     score, label = sample(3000)
     grid = np.linspace(0.0001, 1, 777)
     expected = IsotonicRegression(out_of_bounds="clip").fit(score, label).predict(grid)
-    fitted = pools_of(score, label).fit(fit_isotonic, ALL)
+    fitted = bins_of(score, label).fit(fit_isotonic, ALL)
     assert probabilities(fitted, grid) == pytest.approx(expected, abs=1e-6)
 
 
@@ -56,7 +61,7 @@ def test_brier_scores_are_out_of_fold():
         fitted = IsotonicRegression(out_of_bounds="clip").fit(score[~out], label[~out])
         predicted[out] = fitted.predict(score[out])
 
-    tried = choose_calibration(Pools.of(study, "score")).tried
+    tried = choose_calibration(ScoreBins.of(study, "score")).tried
 
     assert tried["none"].brier == pytest.approx(brier_score_loss(label, score))
     assert tried["isotonic"].brier == pytest.approx(brier_score_loss(label, predicted))
@@ -66,7 +71,7 @@ def test_brier_scores_are_out_of_fold():
 def test_frames_with_no_detection_get_their_own_rate_and_leave_the_curve_alone():
     score, label = sample(1000)
     with_empty = np.append(score, np.zeros(5000)), np.append(label, np.arange(5000) < 50)
-    plain, padded = (pools_of(*d).fit(fit_platt, ALL) for d in ((score, label), with_empty))
+    plain, padded = (bins_of(*d).fit(fit_platt, ALL) for d in ((score, label), with_empty))
     assert (padded.a, padded.b, padded.empty) == pytest.approx((plain.a, plain.b, 0.01))
 
 
@@ -83,13 +88,13 @@ def two_steps(score):
     ],
 )
 def test_the_method_is_the_best_that_there_are_labels_enough_for(size, truth, method):
-    calibration = choose_calibration(pools_of(*sample(size, truth)))
+    calibration = choose_calibration(bins_of(*sample(size, truth)))
     assert calibration.method == method
 
 
 def test_scores_that_are_probabilities_already_are_left_alone():
     score = np.repeat([0.2, 0.5, 0.8], 100)
-    calibration = choose_calibration(pools_of(score, np.tile(np.arange(100), 3) < score * 100))
+    calibration = choose_calibration(bins_of(score, np.tile(np.arange(100), 3) < score * 100))
     assert (calibration.method, calibration.calibrator) == ("none", None)
 
 

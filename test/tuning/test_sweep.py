@@ -5,11 +5,10 @@ import pytest
 from sklearn.metrics import confusion_matrix, fbeta_score
 
 from decision_node.tuning.arrays import as_dataset
-from decision_node.tuning.choice import choose
 from decision_node.tuning.effective import effective_scores
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Study
-from decision_node.tuning.sweep import Sweep
+from decision_node.tuning.sweep import Sweep, choose
 from test.support.policies import make_policy
 
 PLAIN = Requirements(confidence_level=None)
@@ -17,7 +16,7 @@ PLAIN = Requirements(confidence_level=None)
 
 def sweep_of(data, weight=None, false_stops=False):
     source = next(iter(data.policy.sources))
-    study = Study.of(data.recordings, source, PLAIN)
+    study = Study.of(data, PLAIN)
     study = replace(study, timeline=replace(study.timeline, weight=weight))
     return Sweep(study, effective_scores(data.recordings, data.policy, source), false_stops)
 

@@ -3,17 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bench.certificate import walk_ins
 from decision_node.core.policy import Band, Policy, Trigger
 from decision_node.replay.frames import replay
+from decision_node.reports.tuning import findings, tuning_json
 from decision_node.stats.counts import count
 from decision_node.tuning.arrays import as_dataset
 from decision_node.tuning.requirements import Requirements
-from decision_node.tuning.summary import summarise
 from decision_node.tuning.tune import tune
-from decision_node.tuning.wording import findings
 from test.support.policies import make_source
 from test.support.scenes import dataset
+from test.support.walk_ins import walk_ins
 
 PLAIN = Requirements(confidence_level=None)
 
@@ -48,7 +47,7 @@ def test_the_certificate_caps_the_threshold():
 
 def test_the_bound_comes_from_the_misses_allowed_and_not_from_the_catches():
     label = np.tile([0] * 20 + [1] * 10, 100)
-    easy = summarise(tune(dataset(0.1 + 0.8 * label, label), Requirements()))
+    easy = tuning_json(tune(dataset(0.1 + 0.8 * label, label), Requirements()))
     assert easy["events"]["caught"] == 100
     assert easy["events"]["recall_lower_bound"] == pytest.approx(0.9534, abs=1e-4)
 

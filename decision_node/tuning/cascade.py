@@ -12,29 +12,24 @@ does not clear counts as ``hazard``, which predicts the same as ``unsure`` with 
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from decision_node.core.policy import Policy
 from decision_node.core.units import to_ns
 from decision_node.recording import Flags, Floats, Ints
-from decision_node.stats.timeline import (
-    Timeline,
-    covering_max,
-    kth_largest,
-    last_flagged,
-    running_min,
-    times,
-)
-from decision_node.tuning.effective import ALWAYS, Effective, classify, effective_scores
+from decision_node.stats.timeline import Timeline, last_flagged, times
+from decision_node.tuning.effective import ALWAYS, EffectiveScores, classify, effective_scores
 
 
-class Bottoms(NamedTuple):
+class BandScores(NamedTuple):
     """For each frame, the highest bottom at which it is positive, or stopped."""
 
-    effective: Effective
+    effective: EffectiveScores
     on_arrival: Floats
     """Positive without waiting for its own verdict."""
 
@@ -60,23 +55,25 @@ class Cascade:
         self._steps = _Steps(timeline, policy, self.answered, self.delay_ns)
         self.good, self.answered = self._steps.good, self._steps.answered
 
-    def bottoms(self, top: float, clear_below: float, least: float = 0.0) -> Bottoms:
+    def scores(self, top: float, clear_below: float, least: float = 0.0) -> BandScores:
         """A frame at the ``top`` is positive at every bottom. None under ``least`` is asked for."""
         level = np.minimum(self.score, top)
         level[level < least] = 0
         above = level == top
         confirmed = self.answered & (self.verifier_score >= clear_below) & ~above
-        frames = _Frames(level, np.where(above, top, 0), np.where(confirmed, level, 0))
+        frames = _HighestBottoms(level, np.where(above, top, 0), np.where(confirmed, level, 0))
         if self._steps:
-            on_arrival, on_verdict, stopped = self._steps.play(frames)
+            on_arrival, on_verdict, stopped = self._steps.predict(frames)
         else:
             on_arrival, on_verdict, stopped = frames.above, frames.confirmed, level
         positive = np.maximum(on_arrival, on_verdict)
-        return Bottoms(Effective(positive, np.where(self._faulty, ALWAYS, stopped)), on_arrival)
+        return BandScores(
+            EffectiveScores(positive, np.where(self._faulty, ALWAYS, stopped)), on_arrival
+        )
 
 
 @dataclass(frozen=True)
-class _Frames:
+class _HighestBottoms:
     """The highest bottom at which each frame is..."""
 
     level: Floats
@@ -153,7 +150,7 @@ class _Steps:
         )
         """Whether each frame is still in the window when its verdict comes."""
 
-    def play(self, frames: _Frames) -> tuple[Floats, Floats, Floats]:
+    def predict(self, frames: _HighestBottoms) -> tuple[Floats, Floats, Floats]:
         """Positive on arrival, positive after its own verdict, and stopped, faults aside."""
         by_frame, by_verdict = frames.above, frames.confirmed
         if self._windowed and self._trigger.of > 1:
@@ -178,7 +175,7 @@ class _Steps:
             stopped = np.maximum(stopped, self._starting(frames))
         return on_arrival, on_verdict, stopped
 
-    def _debounced(self, frames: _Frames) -> tuple[Floats, Floats]:
+    def _debounced(self, frames: _HighestBottoms) -> tuple[Floats, Floats]:
         """The highest bottom at which each frame, and each verdict, meets the trigger."""
         sighted = np.maximum(frames.above, frames.confirmed)
         by_frame, by_verdict = frames.above.copy(), frames.confirmed.copy()
@@ -189,7 +186,7 @@ class _Steps:
         by_verdict[told] = np.minimum(by_verdict[told], met)
         return by_frame, by_verdict
 
-    def _starting(self, frames: _Frames) -> Floats:
+    def _starting(self, frames: _HighestBottoms) -> Floats:
         """The highest bottom at which no window since the last fault has shown a clear scene."""
         good, sighted = self._good, np.maximum(frames.above, frames.confirmed)
         step = self._frame_step[good]
@@ -198,7 +195,7 @@ class _Steps:
         later = np.flatnonzero(self._window_start < np.arange(len(good)))
         before = self._ranked(good[later - 1], step[later], frames.level, sighted, ALWAYS)
         unproven[later] = np.minimum(unproven[later], before)
-        return running_min(unproven, self._window_start).take(self._place)
+        return _running_min(unproven, self._window_start).take(self._place)
 
     def _ranked(
         self, last: Ints, step: Ints, pending: Floats, decided: Floats, missing: float
@@ -223,3 +220,35 @@ def _classified(timeline: Timeline, policy: Policy) -> tuple[Flags, Flags, Ints]
         parts.append((*classify(frames, policy.latency_budget_ns), due_ns))
     good, failed, due_ns = map(np.concatenate, zip(*parts, strict=True))
     return good, failed, due_ns
+
+
+def _running_min(values: Floats, group: Ints) -> Floats:
+    """The minimum so far, which starts afresh wherever ``group`` rises."""
+    pairs = np.empty(len(values), complex)  # NumPy orders these by their real part first.
+    pairs.real, pairs.imag = -group, values
+    return np.minimum.accumulate(pairs).imag
+
+
+def covering_max(values: Floats, start: Ints, end: Ints, length: int) -> Floats:
+    """For each position, the largest of the values whose ``[start, end)`` covers it, or 0."""
+    # Two spans of a power of two cover an interval; each pass splits the spans in halves.
+    power = np.frexp(end - start)[1] - 1
+    result = np.zeros(length)
+    for k in range(power.max(initial=-1), -1, -1):
+        rows, span = np.flatnonzero(power == k), 1 << k
+        np.maximum.at(result, start[rows], values[rows])
+        np.maximum.at(result, end[rows] - span, values[rows])
+        if half := span // 2:
+            result[half:] = np.maximum(result[half:], result[:-half])
+    return result
+
+
+def kth_largest(arrays: Iterable[NDArray[Any]], k: int) -> NDArray[Any]:
+    """Position by position, the ``k``-th largest value of at least ``k`` arrays."""
+    best: list[NDArray[Any]] = []
+    for array in arrays:
+        rest = array
+        for place, kept in enumerate(best):
+            best[place], rest = np.maximum(kept, rest), np.minimum(kept, rest)
+        best = [*best, rest][:k]
+    return best[-1]

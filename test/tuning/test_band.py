@@ -4,15 +4,15 @@ from itertools import product
 import numpy as np
 import pytest
 
-from bench.band import PROMISED, true_recalls, two_models
 from decision_node.core.policy import Band, Pending, Trigger
 from decision_node.core.units import NS_PER_MS
 from decision_node.replay.frames import replay
 from decision_node.stats.counts import count
-from decision_node.tuning.band.grid import CERTIFIED_OPTIONS
-from decision_node.tuning.band.search import BandTuner, search_band
+from decision_node.tuning.band import CERTIFIED_OPTIONS, BandSearch
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Study
+from decision_node.tuning.tune import tune
+from test.support.two_models import PROMISED, true_recalls, two_models
 
 UNCERTIFIED = Requirements(confidence_level=None)
 
@@ -25,6 +25,11 @@ def drive(runs=200, run=30, **policy):
     random = np.random.default_rng(1)
     data = two_models(random, np.repeat(random.random(runs) < 0.2, run), timed=True)
     return replace(data, policy=replace(data.policy, **policy))
+
+
+def search_band(data, asked, max_escalation, n_searches=1):
+    search = BandSearch(Study.of(data, asked), data.policy, max_escalation, n_searches)
+    return tune(data, asked, search)
 
 
 def frames_of(data):
@@ -58,7 +63,7 @@ def test_the_fit_and_each_fold_are_what_the_state_machine_does(trigger, hold_s):
     delay_ns = np.random.default_rng(0).integers(10, 280, 1800) * NS_PER_MS
     data = with_frames(data, verdict_delay_ns=delay_ns)
     asked = replace(UNCERTIFIED, min_recall=0.85, folds=2)
-    found, study = search_band(data, asked, 0.2), Study.of(data.recordings, "score", asked)
+    found, study = search_band(data, asked, 0.2), Study.of(data, asked)
 
     machine = replay(data.recordings[0], found.policy)
     assert machine.positive.tolist() == found.fit.prediction.positive.tolist()
@@ -76,7 +81,7 @@ def test_a_certified_band_keeps_its_promise_where_the_floors_alone_do_not():
     assert (certified < 0.95).mean() <= 0.05 < 0.25 <= (plain < 0.95).mean()
 
 
-def test_the_certificate_pays_for_every_option_and_rival():
+def test_the_certificate_pays_for_every_option_of_every_search():
     found = search_band(rows(), PROMISED, 0.5, n_searches=3)
     assert found.certificate.options == 3 * CERTIFIED_OPTIONS
     assert found.fit.counts.fn <= found.certificate.allowed_misses
@@ -86,7 +91,7 @@ def test_the_certificate_pays_for_every_option_and_rival():
 def test_too_few_events_for_the_search_are_refused_with_the_number_needed():
     found = search_band(rows(hazards=100), PROMISED, 0.5, n_searches=2)
     assert found.policy is None
-    assert "needs 166 rows, and the data has 100" in found.reason
+    assert "needs 166 rows, and the data has 100" in found.refusal.reasons[0]
 
 
 def test_a_verdict_after_the_deadline_catches_no_event():
@@ -102,10 +107,10 @@ def test_a_verdict_after_the_deadline_catches_no_event():
 
 def test_a_held_out_folds_labels_cannot_move_its_band():
     data = rows()
-    study = Study.of(data.recordings, "score", UNCERTIFIED)
+    study = Study.of(data, UNCERTIFIED)
     label = np.where(study.folds.of_frame == 0, 1 - study.timeline.label, study.timeline.label)
     flipped = replace(study, timeline=replace(study.timeline, label=label.astype(np.int8)))
-    picks = [BandTuner(s, data.policy, UNCERTIFIED, 0.2).pick(0)[0] for s in (study, flipped)]
+    picks = [BandSearch(s, data.policy, 0.2).fit(UNCERTIFIED, 0).policy for s in (study, flipped)]
     assert picks[0] == picks[1] is not None
 
 

@@ -1,16 +1,15 @@
 import numpy as np
 import pytest
 
-from bench.certificate import walk_ins
 from decision_node.tuning.arrays import as_dataset
-from decision_node.tuning.folds import Split
 from decision_node.tuning.requirements import Requirements
-from decision_node.tuning.study import Study
+from decision_node.tuning.study import Split, Study
 from test.support.scenes import dataset
+from test.support.walk_ins import walk_ins
 
 
 def study_of(data, **asked):
-    return Study.of(data.recordings, next(iter(data.policy.sources)), Requirements(**asked))
+    return Study.of(data, Requirements(**asked))
 
 
 def test_enough_recordings_are_held_out_whole_as_the_seed_says():

@@ -10,8 +10,8 @@ from decision_node.core.policy import Band, Pending, Trigger
 from decision_node.core.units import NS_PER_MS
 from decision_node.recording import Frames, Recording
 from decision_node.replay.frames import replay
-from decision_node.stats.timeline import Timeline, covering_max, kth_largest
-from decision_node.tuning.band.cascade import Cascade
+from decision_node.stats.timeline import Timeline
+from decision_node.tuning.cascade import Cascade, covering_max, kth_largest
 from test.support.policies import make_policy, make_source
 
 SCORES = [0.0, 0.0, 0.0, 0.1, 0.2, 0.2, 0.4, 0.4, 0.6, 0.8, 1.0] * 3 + [np.nan, 1.5]
@@ -53,7 +53,7 @@ def without_times(recording):
 def assert_like_the_machine(recordings, policy, unsure_band):
     cascade = Cascade(Timeline.of(recordings, "front"), policy)
     for top, clear_below in ((0.6, 0.5), (1.0, 0.3)):
-        bottoms = cascade.bottoms(top, clear_below)
+        bottoms = cascade.scores(top, clear_below)
         for bottom, pending in ((0.1, Pending.STOP), (0.2, Pending.WAIT), (0.3, Pending.STOP)):
             band = Band(bottom, clear_below, 1.0 if unsure_band else clear_below, pending)
             banded = policy.with_source("front", threshold=top, band=band)
@@ -101,7 +101,7 @@ def test_slow_verdicts_at_start_up_can_only_overstate_the_time_stopped():
     recording = Recording("r", Path("r"), "", {"front": frames}, duration_ns=0)
     source = make_source(threshold=0.6, band=Band(0.3, 0.5, 0.5))
     policy = make_policy(source, trigger=Trigger(1, 3), latency_budget_ms=400)
-    ours = Cascade(Timeline.of([recording], "front"), policy).bottoms(0.6, 0.5).effective.at(0.3)
+    ours = Cascade(Timeline.of([recording], "front"), policy).scores(0.6, 0.5).effective.at(0.3)
     machine = replay(recording, policy)
     assert not ours.positive.any() and not machine.positive.any()
     assert (ours.stopped >= machine.stopped).all() and not ours.stopped[-1]

@@ -1,0 +1,272 @@
+"""A tuning result as sentences and a table, for the terminal and the page, and as JSON."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from decision_node.core.policy import DEFAULT_THRESHOLD, Policy, Source
+from decision_node.recording import Label
+from decision_node.reports.terminal import figure, say, table
+from decision_node.stats.counts import Difference
+from decision_node.tuning.calibration import Calibration
+from decision_node.tuning.refusal import Refusal
+from decision_node.tuning.requirements import Requirements
+from decision_node.tuning.search import Fold
+from decision_node.tuning.study import Figures, outside
+from decision_node.tuning.tune import Tuning
+
+_ROW_NAMES = {"default": "0.5, held out", "start": "start, held out"}
+_BASELINE_NAMES = {"default": "the default 0.5", "start": "the starting policy"}
+_ASSUMPTIONS = {
+    "events": "treats events as independent. If those of one recording are alike, use "
+    "--independent recordings",
+    "recordings": "treats recordings as independent, and counts one as missed if any of its "
+    "events is",
+    "rows": "treats rows as independent, which the frames of a video are not",
+}
+_COUNTS = ("tp", "fp", "fn", "tn", "precision", "recall", "f_beta")
+
+
+def print_tuning(tuning: Tuning, output: Path, commands: Sequence[str]) -> None:
+    """``commands`` ask for the refusal's alternatives, in their order."""
+    say(verdict(tuning), "bold" if tuning.qualified else "bold red")
+    if tuning.policy:
+        say(f"Wrote {output}: {policy_settings(tuning.policy)}.")
+        table(*comparison(tuning))
+    for sentence in findings(tuning):
+        say(sentence)
+    if tuning.refusal:
+        for alternative, command in zip(tuning.refusal.alternatives, commands, strict=True):
+            kind = "certified" if alternative.confidence_level else "uncertified"
+            say()
+            say(f"The best {kind} policy that this data supports:")
+            say(f"  {command}")
+        return
+    for name, found in tuning.calibrations.items():
+        raw, calibrated = found.raw, found.calibrated
+        say(
+            f"Calibration of {name}: {found.method}. Out of fold, Brier {raw.brier:.4f} to "
+            f"{calibrated.brier:.4f}, ECE {raw.ece:.4f} to {calibrated.ece:.4f}."
+        )
+
+
+def policy_settings(policy: Policy) -> str:
+    thresholds = ", ".join(f"{name} {describe_source(s)}" for name, s in policy.sources.items())
+    trigger = policy.trigger
+    return f"{thresholds}, trigger {trigger.frames} of {trigger.of}, hold {policy.hold_s:g} s"
+
+
+def comparison(tuning: Tuning) -> tuple[Sequence[str], list[Sequence[object]]]:
+    """The header and rows that set the tuned policy beside the untuned ones."""
+    held_out, beta = tuning.held_out, tuning.requirements.beta
+    rows = {"tuned, fit": tuning.fit, "tuned, held out": held_out.figures}
+    rows |= {_ROW_NAMES[n]: held_out.baselines[n].figures for n in _baselines_shown(tuning)}
+    header = ("", "recall", "precision", f"F{beta:g}", "events caught", "false stops/h (95%)")
+    return header, [(name, *_cells(figures, beta)) for name, figures in rows.items() if figures]
+
+
+def _cells(figures: Figures, beta: float) -> tuple[object, ...]:
+    counts, events, rate = figures.counts, figures.events.summary(), figures.false_stops_per_hour
+    caught = f"{events['caught']:,} of {events['count']:,}" if events["count"] else None
+    stops = rate and f"{figure(rate.rate, 1)} ({figure(rate.low, 1)}-{figure(rate.high, 1)})"
+    return counts.recall, counts.precision, counts.f_beta(beta), caught, stops
+
+
+def verdict(tuning: Tuning) -> str:
+    asked, certificate = tuning.requirements, tuning.certificate
+    if not tuning.qualified:
+        return "Nothing meets the requirements, so no policy was written."
+    if certificate is None or certificate.recall_lower_bound is None:
+        return "Uncertified: the floors hold on this data, which promises nothing about new data."
+    bound = math.floor(certificate.recall_lower_bound * 1000) / 1000
+    opening = f"Certified: with confidence {asked.confidence_level:g}"
+    if asked.independent == "rows":
+        return f"{opening}, at least {bound:.1%} of hazard rows are caught."
+    caught = f"caught within {asked.deadline_s:g} s{' and held' if asked.held else ''}"
+    if asked.independent == "recordings":
+        return f"{opening}, in at least {bound:.1%} of recordings every event is {caught}."
+    return f"{opening}, at least {bound:.1%} of events are {caught}."
+
+
+def findings(tuning: Tuning) -> list[str]:
+    """What the figures mean, most important first."""
+    if tuning.refusal:
+        return list(tuning.refusal.reasons)
+    return [*_gains(tuning), *_folds(tuning), *_events(tuning), *_assumptions(tuning)]
+
+
+def describe_source(source: Source) -> str:
+    plain, band = f">= {source.threshold:.6g}", source.band
+    if band is None:
+        return plain
+    return (
+        f"{plain}, or >= {band.bottom:.6g} unless the verifier is under {band.clear_below:g} "
+        f"(hazard from {band.hazard_from:g})"
+    )
+
+
+def merit_name(requirements: Requirements) -> str:
+    return "cost saved per frame" if requirements.by_cost else f"F{requirements.beta:g}"
+
+
+def _baselines_shown(tuning: Tuning) -> list[str]:
+    """The starting policy is left out when it is the default."""
+    same = all(source.threshold == DEFAULT_THRESHOLD for source in tuning.start.sources.values())
+    return [name for name in tuning.held_out.baselines if name == "default" or not same]
+
+
+def _gains(tuning: Tuning) -> Iterator[str]:
+    floor = tuning.requirements.min_recall
+    for name in _baselines_shown(tuning):
+        baseline = tuning.held_out.baselines[name]
+        gain, recall = baseline.gain, baseline.figures.counts.recall
+        if math.isnan(gain.estimate):
+            continue
+        word = "better" if gain.low > 0 else "worse" if gain.high < 0 else "no better"
+        yield (
+            f"Held out, tuning is {word} than {_BASELINE_NAMES[name]}: "
+            f"{merit_name(tuning.requirements)} {interval(gain)}"
+            + (", though that policy misses the recall floor." if recall < floor else ".")
+        )
+
+
+def interval(gain: Difference) -> str:
+    if math.isnan(gain.low):
+        return f"{gain.estimate:+.3f}, with too little data for an interval"
+    return f"{gain.estimate:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f})"
+
+
+def _folds(tuning: Tuning) -> Iterator[str]:
+    held_out, floor = tuning.held_out, tuning.requirements.min_recall
+    total = len(held_out.folds)
+    if held_out.figures and (recall := held_out.figures.counts.recall) < floor:
+        yield f"Held-out recall is {recall:.3f}, under the floor of {floor:g}."
+    if not total:
+        yield "The data cannot be split without cutting an event, so nothing was held out."
+    if held_out.failed:
+        yield (
+            f"Nothing qualified in {len(held_out.failed)} of {total} folds. The held-out figures "
+            f"leave those out, and with them {_share_left_out(tuning):.0%} of the hazard frames."
+        )
+    plain = sum(1 for fold in held_out.folds if fold.policy and not fold.choice.certified)
+    if plain and tuning.certificate:
+        yield f"{plain} of {total} folds had too few events to certify and used only the floors."
+
+
+def _share_left_out(tuning: Tuning) -> float:
+    fold = tuning.study.folds.of_frame[tuning.study.timeline.label == Label.HAZARD]
+    return 1 - float(outside(fold, tuning.held_out.failed).mean())
+
+
+def _events(tuning: Tuning) -> Iterator[str]:
+    if not tuning.fit or tuning.study.timeline.arrival_ns is None:
+        return
+    events = tuning.fit.events.summary()
+    if (delay_s := events["time_to_stop_s"])["worst"] is not None:
+        never = f"; {events['never_stopped']:,} never stopped" if events["never_stopped"] else ""
+        yield (
+            f"From an event's start to the stop: median {delay_s['median']:.2f} s, "
+            f"p95 {delay_s['p95']:.2f} s, worst {delay_s['worst']:.2f} s{never}."
+        )
+    if events["released_early"]:
+        yield (
+            f"In {events['released_early']:,} of {events['count']:,} events the robot is released "
+            f"while the hazard lasts; --hold-s {events['hold_needed_s']:g} would prevent that."
+        )
+
+
+def _assumptions(tuning: Tuning) -> Iterator[str]:
+    if not tuning.policy or not tuning.certificate:
+        return
+    record = tuning.policy.provenance["certificate"]
+    yield (
+        f"The certificate rests on {record['events']:,} events ({record['staged']:,} staged, "
+        f"{record['left_out']:,} others left out). It covers events like these, not frame recall, "
+        f"and {_ASSUMPTIONS[tuning.requirements.independent]}. Retrying on growing data until it "
+        "passes spends confidence too."
+    )
+
+
+def tuning_json(tuning: Tuning) -> dict[str, Any]:
+    """The keys are the same after a refusal; figures that do not exist are None."""
+    study, held_out, beta = tuning.study, tuning.held_out, tuning.requirements.beta
+    calibrations = {name: _calibration_json(found) for name, found in tuning.calibrations.items()}
+    return {
+        "qualified": tuning.qualified,
+        "certified": tuning.qualified and tuning.certificate is not None,
+        "frames": len(study.timeline.label),
+        "thresholds": tuning.thresholds,
+        "trigger": asdict(tuning.policy.trigger) if tuning.policy else None,
+        "fit": figures_json(tuning.fit, beta),
+        "held_out": {
+            **figures_json(held_out.figures, beta),
+            "split_by": study.folds.by.value,
+            "folds": [_fold_json(fold, beta) for fold in held_out.folds],
+        },
+        "baselines": {
+            name: {**figures_json(baseline.figures, beta), "gain": asdict(baseline.gain)}
+            for name, baseline in held_out.baselines.items()
+        },
+        "events": _events_json(tuning),
+        "certificate": asdict(tuning.certificate) if tuning.certificate else None,
+        "calibration": {**calibrations[study.timeline.source], "sources": calibrations},
+        "refusal": _refusal_json(tuning.refusal) if tuning.refusal else None,
+        "requirements": asdict(tuning.requirements),
+        "notes": list(tuning.notes),
+    }
+
+
+def figures_json(figures: Figures | None, beta: float) -> dict[str, Any]:
+    if figures is None:
+        return dict.fromkeys(
+            (*_COUNTS, "clear_stopped", "false_stops", "false_stops_per_hour", "events")
+        )
+    rate = figures.false_stops_per_hour
+    return {
+        **figures.counts.summary(beta),
+        "clear_stopped": figures.clear_stopped,
+        "false_stops": figures.false_stops,
+        "false_stops_per_hour": asdict(rate) if rate else None,
+        "events": figures.events.summary(),
+    }
+
+
+def _events_json(tuning: Tuning) -> dict[str, Any]:
+    events, certificate = tuning.study.events, tuning.certificate
+    unjudged = {"count": int(events.counted.sum()), "caught": None, "released_early": None}
+    bound = certificate.recall_lower_bound if certificate and tuning.qualified else None
+    return {
+        **(tuning.fit.events.summary() if tuning.fit else unjudged),
+        "recall_lower_bound": bound,
+        "staged": int((events.counted & events.staged).sum()),
+        "left_out": int((~events.counted).sum()),
+    }
+
+
+def _refusal_json(refusal: Refusal) -> dict[str, Any]:
+    return {**refusal.summary(), "alternatives": [asdict(each) for each in refusal.alternatives]}
+
+
+def _fold_json(fold: Fold, beta: float) -> dict[str, Any]:
+    sources = fold.policy.sources if fold.policy else {}
+    return {
+        "qualified": fold.policy is not None,
+        "certified": fold.choice.certified,
+        "thresholds": {name: source.threshold for name, source in sources.items()},
+        **(fold.counts.summary(beta) if fold.counts else dict.fromkeys(_COUNTS)),
+    }
+
+
+def _calibration_json(calibration: Calibration) -> dict[str, Any]:
+    return {
+        "method": calibration.method,
+        "brier_raw": calibration.raw.brier,
+        "brier_calibrated": calibration.calibrated.brier,
+        "ece_raw": calibration.raw.ece,
+        "ece_calibrated": calibration.calibrated.ece,
+        "brier_by_method": {name: tried.brier for name, tried in calibration.tried.items()},
+    }

@@ -1,1 +1,0 @@
-"""Tuning the band of scores that gets a second opinion."""

@@ -1,0 +1,128 @@
+"""What a search is, and the one cross-validation, which works for any search."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from decision_node.core.policy import DEFAULT_THRESHOLD, Policy
+from decision_node.stats.counts import Counts, Difference
+from decision_node.tuning.effective import Prediction
+from decision_node.tuning.refusal import Refusal
+from decision_node.tuning.requirements import Requirements
+from decision_node.tuning.study import Figures, Folds, Study
+from decision_node.tuning.sweep import Choice, Sweep
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What a search chose. It ends in one swept level: a threshold, or the bottom of a band."""
+
+    policy: Policy | None
+    """None when nothing qualifies."""
+    choice: Choice
+    sweep: Callable[[], Sweep]
+    """The figures at every level, with all else as chosen. They may take time to work out."""
+    spent: tuple[int, ...] = ()
+    """The folds on which something was fitted that the certificate does not pay for."""
+    least_level: float | None = None
+    """Where the search's own limits cut the sweep off."""
+    limits: Mapping[str, float] = field(default_factory=dict)
+    """Those limits, for the policy's provenance."""
+
+
+class Search(Protocol):
+    """Chooses some of a starting policy's settings, and pays for that in the certificate."""
+
+    study: Study
+    start: Policy
+
+    def fit(self, requirements: Requirements, without: int | None = None) -> Fitted:
+        """The best policy on all the data, or on all but one fold."""
+
+    def predict(self, policy: Policy) -> Prediction:
+        """What a fitted policy does at each frame, or the starting one at any thresholds."""
+
+    def explain(self, fitted: Fitted, requirements: Requirements) -> Refusal:
+        """Why a fit on all the data has no policy."""
+
+    def on(self, folds: Folds) -> Search:
+        """This search on another split of the same frames."""
+
+
+@dataclass(frozen=True)
+class Fold:
+    policy: Policy | None
+    """Tuned on the other folds; None when nothing qualified there."""
+    choice: Choice
+    counts: Counts[float] | None
+    """Of that policy on this fold."""
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """An untuned policy, on the frames that have a held-out prediction."""
+
+    figures: Figures
+    gain: Difference
+    """The tuned merit minus this one's."""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    folds: tuple[Fold, ...]
+    figures: Figures | None
+    """Pooled over the folds that have a policy; None when none has."""
+    baselines: Mapping[str, Baseline]
+    """``default`` has every threshold at 0.5; ``start`` is the starting policy."""
+
+    @property
+    def failed(self) -> list[int]:
+        """The folds for which nothing qualified."""
+        return [index for index, fold in enumerate(self.folds) if fold.policy is None]
+
+
+def cross_validate(search: Search, requirements: Requirements) -> HeldOut:
+    """Judge each fold by the policy that the search fits without it."""
+    study, policies, choices = search.study, [], []
+    for index in study.folds.held_out:
+        fitted = search.fit(requirements, index)  # Not kept: its sweep is as large as the data.
+        policies.append(fitted.policy)
+        choices.append(fitted.choice)
+    pooled = predict_out_of_fold(search, policies)
+    counts = [
+        study.count(pooled.positive, study.folds.of_frame == index) if policy else None
+        for index, policy in enumerate(policies)
+    ]
+    folds = tuple(map(Fold, policies, choices, counts))
+    if not any(policies):
+        return HeldOut(folds, None, {})
+
+    failed = [index for index, policy in enumerate(policies) if not policy]
+    baselines = {}
+    start = with_every_source(search.start, band=None)
+    default = with_every_source(start, threshold=DEFAULT_THRESHOLD)
+    for name, untuned in (("default", search.predict(default)), ("start", search.predict(start))):
+        gain = study.gain(pooled, untuned, requirements.merit, requirements.seed, failed)
+        baselines[name] = Baseline(study.measure(untuned, requirements, start.hold_s, failed), gain)
+    return HeldOut(folds, study.measure(pooled, requirements, start.hold_s, failed), baselines)
+
+
+def predict_out_of_fold(search: Search, policies: Sequence[Policy | None]) -> Prediction:
+    """Each frame's prediction by its own fold's policy; all false in a fold that has none."""
+    of_frame = search.study.folds.of_frame
+    pooled: dict[str, Any] = dict.fromkeys(("positive", "stopped"), np.zeros(len(of_frame), bool))
+    for index, policy in enumerate(policies):
+        if policy:
+            inside = of_frame == index
+            for name, column in vars(search.predict(policy)).items():
+                if column is not None:
+                    pooled[name] = pooled.get(name, False) + column * inside
+    return Prediction(**pooled)
+
+
+def with_every_source(policy: Policy, **changes: Any) -> Policy:
+    return replace(policy, sources={n: replace(s, **changes) for n, s in policy.sources.items()})
