@@ -117,7 +117,7 @@ class _Auditor:
         alive, layout = reading.liveness, self.bag.layout(topic)
         if alive and topic == self.header.topics.get(alive.topic, alive.topic):
             return compile_liveness(alive, layout)
-        return compile_reader(reading, layout).read
+        return compile_reader(reading, layout, whole=False).read
 
     def _finding(self, number: int, ros_ns: int, words: str) -> Finding:
         return Finding(number, (ros_ns - self.header.start_ns) / NS_PER_S, words)

@@ -81,9 +81,6 @@ def default_policy(recordings: Sequence[Recording]) -> Policy:
     )
 
 
-_default_policy = default_policy
-
-
 def _timeout_s(recordings: Sequence[Recording]) -> float:
     """Long enough for the slowest recording's ordinary rows, but not for a pause in one."""
     timeout_s = Source.timeout_s
