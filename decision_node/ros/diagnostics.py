@@ -28,8 +28,6 @@ from decision_node.ros.feeds import Feed
 from decision_node.ros.settings import Settings
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
-HEAD_START_NS = NS_PER_MS
-"""A change is explained this much later, which leaves the processor to whoever must brake."""
 FIRST_ESTIMATE_NS = 10 * NS_PER_S
 ESTIMATE_PERIOD_NS = 600 * NS_PER_S
 
@@ -67,11 +65,6 @@ class Explainer:
         )
         self._frame: Frame | None = None
         self._changes: deque[tuple[Entry, Frame | None]] = deque()
-
-    @property
-    def due_ns(self) -> int | None:
-        """The steady time at which to call ``publish_changes``."""
-        return self._changes[0][0].input.steady_ns + HEAD_START_NS if self._changes else None
 
     def follow(self, entry: Entry, changed: bool) -> None:
         if isinstance(entry.input, Frame):

@@ -20,7 +20,7 @@ from decision_node.core.machine import Machine
 from decision_node.core.output import Output, OutputStage
 from decision_node.core.policy import Policy
 from decision_node.core.sim_time import SimTime
-from decision_node.core.units import NS_PER_HOUR, NS_PER_S, to_ns
+from decision_node.core.units import NS_PER_HOUR, NS_PER_MS, NS_PER_S, to_ns
 from decision_node.errors import InputError
 from decision_node.policy_file import load_policy
 from decision_node.rollouts.journal import Entry
@@ -39,6 +39,8 @@ from decision_node.ros.subscriptions import Inbox, Topic
 
 UPKEEP_NS = NS_PER_S // 5
 LONGEST_BACKLOG_NS = NS_PER_S
+HEAD_START_NS = NS_PER_MS
+"""A change is recorded and explained later, which leaves the processor to whoever must brake."""
 
 
 def run_node(arguments: Sequence[str]) -> None:
@@ -100,7 +102,7 @@ class DecisionNode:
         self._explainer = Explainer(node, settings, self._machine, self._connections)
         started = Tick(self._ros_now(), time.monotonic_ns())
         self._last = Entry(-1, started, self._machine.decision, Output(True))
-        self._unrecorded: list[Entry] = []
+        self._catch_up_ns = 0
         self._stall: tuple[int, int] = (0, 0)
         self._heartbeat = _Every(round(NS_PER_S / settings.heartbeat_hz))
         self._upkeep, self._report = _Every(UPKEEP_NS), _Every(NS_PER_S)
@@ -130,26 +132,25 @@ class DecisionNode:
     # The path of a message
 
     def _on_message(self, topic: Topic, data: bytes) -> None:
-        """Whatever ``~/stop`` does not depend on comes after ``_decide``, which sends it."""
+        """``_decide`` sends ``~/stop``. What that does not need follows, up to ``_catch_up``."""
         if self._sim.is_coarse:
             self._witness_stamps(topic, data)
         ros_ns, steady_ns = self._now()
+        if self._rollouts:
+            self._rollouts.add_message(topic.name, ros_ns, self._loop.sent_ns, data)
         sequence, publishers = self._loop.sequence, topic.subscription.publisher_count
-        try:
-            for listener in topic.listeners:
-                if not isinstance(listener, FrameListener):
-                    listener.hear(data)
-                    continue
-                feed = listener.feed
-                if seen := feed.observe(listener, data, steady_ns, sequence, publishers):
-                    score = feed.scene.score(seen.rows)
-                    running_id = self._ids.running.get(feed.name)
-                    frame = feed.frame(ros_ns, steady_ns, seen, score, listener.counted, running_id)
-                    for item in self._inputs(feed, frame):
-                        self._decide(item)
-                    self._follow_up(feed, frame, data)
-        finally:
-            self._record(topic, ros_ns, data)
+        for listener in topic.listeners:
+            if not isinstance(listener, FrameListener):
+                listener.hear(data)
+                continue
+            feed = listener.feed
+            if seen := feed.observe(listener, data, steady_ns, sequence, publishers):
+                score = feed.scene.score(seen.rows)
+                running_id = self._ids.running.get(feed.name)
+                frame = feed.frame(ros_ns, steady_ns, seen, score, listener.counted, running_id)
+                for item in self._inputs(feed, frame):
+                    self._decide(item)
+                self._follow_up(feed, frame, data)
 
     def _inputs(self, feed: Feed, frame: Frame) -> list[Input]:
         """A frame, after the holds that must start before it."""
@@ -176,7 +177,10 @@ class DecisionNode:
             self._outputs.stop(output.stop)
         self._note_stall(item.steady_ns)
         self._last = Entry(previous.number + 1, item, decision, output)
-        self._unrecorded.append(self._last)
+        if self._rollouts:
+            self._rollouts.add_entry(self._last)
+        if changed and not self._catch_up_ns:
+            self._catch_up_ns = time.monotonic_ns() + HEAD_START_NS
         self._explainer.follow(self._last, changed)
         self._diagnostics.follow(self._last)
 
@@ -187,24 +191,18 @@ class DecisionNode:
             feed.second_opinion.ask(stamp_ns, data)
         feed.note(frame)
 
-    def _record(self, topic: Topic | None = None, ros_ns: int = 0, data: bytes = b"") -> None:
-        """The message in hand, if any, and then the entries. Without it they are left a gap."""
-        entries, self._unrecorded = self._unrecorded, []
-        if not self._rollouts:
-            return
-        if topic and topic.keep:
-            self._rollouts.message(topic, ros_ns, self._loop.sent_ns, data)
-        for entry in entries:
-            is_frame = isinstance(entry.input, Frame)
-            self._rollouts.entry(entry, topic.name if topic and is_frame else None)
+    def _catch_up(self) -> None:
+        self._catch_up_ns = 0
+        if self._rollouts:
+            self._rollouts.record()
+        self._explainer.publish_changes()
 
     # The other inputs
 
     def _step(self, item: Input, heartbeat: bool = False) -> None:
-        try:
-            self._decide(item, heartbeat)
-        finally:
-            self._record()
+        self._decide(item, heartbeat)
+        if self._rollouts:
+            self._rollouts.record()
 
     def _on_overflow(self, topic: Topic) -> None:
         for listener in topic.listeners:
@@ -268,6 +266,8 @@ class DecisionNode:
         steady_ns = time.monotonic_ns()
         if self._sim_time:
             self._ros_now()  # Sees each tick of /clock, and so learns its step.
+        if steady_ns >= self._catch_up_ns:
+            self._catch_up()
         if self._heartbeat.due(steady_ns):
             self._step(Tick(*self._now()), heartbeat=True)
         if self._upkeep.due(steady_ns):
@@ -276,11 +276,8 @@ class DecisionNode:
             ros_ns, why = self._ros_now(), self._explainer.publish(self._last)
             self._diagnostics.report(ros_ns, steady_ns, self._last, why, self._note.notice)
         wait_ns = min(self._heartbeat.next_ns, self._upkeep.next_ns) - time.monotonic_ns()
-        if (explain_ns := self._explainer.due_ns) is not None:
-            if explain_ns > steady_ns:
-                wait_ns = min(wait_ns, explain_ns - steady_ns)
-            else:
-                self._explainer.publish_changes()
+        if steady_ns < self._catch_up_ns:
+            wait_ns = min(wait_ns, self._catch_up_ns - steady_ns)
         if (deadline_ns := self._machine.deadline_ns()) is not None:
             if (left_ns := deadline_ns - self._ros_now()) <= 0:
                 self._step(Tick(*self._now()))

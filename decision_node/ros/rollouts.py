@@ -14,6 +14,7 @@ from typing import Any
 
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 
+from decision_node.core.inputs import Frame
 from decision_node.core.machine import Machine
 from decision_node.core.output import OutputStage
 from decision_node.core.policy import Policy
@@ -52,7 +53,10 @@ class _Kept:
 
 
 class Rollouts:
-    """A rollout begins only before a message or input, never between a message and its entries."""
+    """Adding a message or an entry costs next to nothing: ``record`` does the work, later.
+
+    A rollout begins only before a message or input, never between a message and its entries.
+    """
 
     def __init__(self, node: Any, settings: Settings) -> None:
         require("mcap", "recording", 'pip install "mcap>=1.5", or set rollout_dir to ""')
@@ -72,6 +76,8 @@ class Rollouts:
         self._kept: dict[str, _Kept] = {}
         self._latched, self._marks = Latched(), MarkSharing()
         self._header: Header | None = None
+        self._message: tuple[str, int, int, bytes] | None = None
+        self._entries: list[Entry] = []
         self._due, self._latched_dropped = True, False
         self._ros_ns = self._jump_ns = self._begun_steady_ns = 0
         self._first_steady_ns = time.monotonic_ns()
@@ -85,6 +91,8 @@ class Rollouts:
 
     def advance(self, ros_ns: int) -> bool:
         """Call before each message or input. True when ``begin`` must be called first."""
+        if self._message or self._entries:
+            self.record()
         step_ns = ros_ns - self._ros_ns
         if step_ns and not (self._ros_ns and 0 < step_ns <= JUMP_NS):
             self._latched.jump(ros_ns, reset=self._sim_time and step_ns < 0)
@@ -132,34 +140,30 @@ class Rollouts:
         self._due = self._latched_dropped = False
         self._jump_ns, self._begun_steady_ns = 0, time.monotonic_ns()
 
-    def message(self, topic: Topic, ros_ns: int, sent_ns: int, data: bytes) -> None:
-        # Ground truth has no stamp. Dated on arrival, it would miss the frame sent with it.
-        if self._header and topic.type == LABEL_TYPE and 0 <= ros_ns - sent_ns <= TRANSIT_NS:
-            ros_ns = max(sent_ns, self._header.start_ns)
-        kept, held = self._kept[topic.name], False
-        if not kept.heard:
-            kept.heard = True
-            self._look(kept)
-        if topic.keep is Keep.ALL:
-            message = Message(topic.name, ros_ns, data)
-            if self._latched.is_news(message, topic.type, kept.publishers):
-                self._look(kept)
-            held = self._latched.hear(message, topic.type, kept.publishers)
-        if self._header:
-            queued = self._recorder.message(topic.name, ros_ns, data, topic.keep is Keep.FRAMES)
-            self._latched_dropped |= held and not queued
+    def add_message(self, topic: str, ros_ns: int, sent_ns: int, data: bytes) -> None:
+        self._message = topic, ros_ns, sent_ns, data
 
-    def overflow(self, topic: Topic) -> None:
-        self._overflowed |= {each.topic for each in topic.listeners if each.only_recorded}
+    def add_entry(self, entry: Entry) -> None:
+        """A frame's entry names the message that was added since ``advance``."""
+        self._entries.append(entry)
 
-    def entry(self, entry: Entry, topic: str | None) -> None:
-        if self._header:
+    def record(self) -> None:
+        """Hand over what was added. Should the message fail, its entries are left as a gap."""
+        message, entries, self._message, self._entries = self._message, self._entries, None, []
+        if message and (kept := self._kept.get(message[0])):
+            self._record_message(kept, *message[1:])
+        for entry in entries if self._header else ():
+            topic = message[0] if message and isinstance(entry.input, Frame) else None
             self._recorder.entry(entry, topic)
             for share in self._marks.entry(entry, not self._recorder.failing):
                 self._recorder.order(share)
 
+    def overflow(self, topic: Topic) -> None:
+        self._overflowed |= {each.topic for each in topic.listeners if each.only_recorded}
+
     def maintain(self, policy: Policy, running_ids: Mapping[str, str]) -> None:
         """Ask for a new rollout when this one is full, old, failed or of another detector."""
+        self.record()
         for kept in self._kept.values():
             if kept.keep is not Keep.FRAMES or not kept.heard:
                 self._look(kept)
@@ -200,6 +204,7 @@ class Rollouts:
 
     def declare_topics(self, topics: Mapping[str, Topic]) -> None:
         """Call whenever the node's topics have changed."""
+        self.record()
         before, self._kept = self._kept, {}
         for name, topic in topics.items():
             old = before.get(name)
@@ -230,6 +235,23 @@ class Rollouts:
 
     def close(self) -> None:
         self._recorder.close()
+
+    def _record_message(self, kept: _Kept, ros_ns: int, sent_ns: int, data: bytes) -> None:
+        name, type_name, held = kept.declared.topic, kept.declared.type, False
+        # Ground truth has no stamp. Dated on arrival, it would miss the frame sent with it.
+        if self._header and type_name == LABEL_TYPE and 0 <= ros_ns - sent_ns <= TRANSIT_NS:
+            ros_ns = max(sent_ns, self._header.start_ns)
+        if not kept.heard:
+            kept.heard = True
+            self._look(kept)
+        if kept.keep is Keep.ALL:
+            message = Message(name, ros_ns, data)
+            if self._latched.is_news(message, type_name, kept.publishers):
+                self._look(kept)
+            held = self._latched.hear(message, type_name, kept.publishers)
+        if self._header:
+            queued = self._recorder.message(name, ros_ns, data, kept.keep is Keep.FRAMES)
+            self._latched_dropped |= held and not queued
 
     def _missing(self, dropped: Mapping[str, int]) -> Iterator[str]:
         for topic in self._extras:
