@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from decision_node.core.decision import Cause
@@ -44,12 +43,6 @@ METRICS = {
 _Sample = tuple[str, dict[str, str], float]
 
 
-@dataclass(frozen=True)
-class _Report:
-    health: Health
-    steady_s: float
-
-
 class MetricsEndpoint:
     """Serves ``/metrics`` from construction until ``close``."""
 
@@ -58,7 +51,7 @@ class MetricsEndpoint:
             "prometheus_client", "metrics_port", "sudo apt install python3-prometheus-client"
         )
         self._metric = client.Metric
-        self._report: _Report | None = None
+        self._latest: tuple[Health, float] | None = None
         registry = client.CollectorRegistry()
         registry.register(self)
         try:
@@ -71,7 +64,7 @@ class MetricsEndpoint:
             ) from error
 
     def publish(self, health: Health) -> None:
-        self._report = _Report(health, time.monotonic())
+        self._latest = health, time.monotonic()
 
     def close(self) -> None:
         # Before 0.20 the library returns no handle, and its thread ends with the process.
@@ -82,11 +75,12 @@ class MetricsEndpoint:
 
     def collect(self) -> list[Any]:
         """Called by the library for each scrape."""
-        if (report := self._report) is None:
+        if self._latest is None:
             return []
+        health, steady_s = self._latest
         families: dict[str, Any] = {}
-        age: _Sample = ("health_age_seconds", {}, time.monotonic() - report.steady_s)
-        for name, labels, value in (age, *_samples(report.health)):
+        age: _Sample = ("health_age_seconds", {}, time.monotonic() - steady_s)
+        for name, labels, value in (age, *_samples(health)):
             if name not in families:
                 kind = "counter" if name.endswith("_total") else "gauge"
                 family = f"decision_node_{name.removesuffix('_total')}"

@@ -1,1 +1,1 @@
-"""The nodes. Nothing outside this package imports rclpy."""
+"""The robot's nodes. Only this package and the simulator's nodes import ROS."""

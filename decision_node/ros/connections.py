@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from typing import Any
 
 from decision_node.core.policy import Policy
 from decision_node.errors import InputError
@@ -27,6 +28,7 @@ class Connections:
 
     def __init__(
         self,
+        node: Any,
         inbox: Inbox,
         outputs: Outputs,
         ids: DetectorIds,
@@ -34,7 +36,7 @@ class Connections:
         wake: Callable[[], None],
     ) -> None:
         self.inbox, self.ids, self.rollouts = inbox, ids, rollouts
-        self._outputs, self._wake = outputs, wake
+        self._log, self._outputs, self._wake = node.get_logger(), outputs, wake
         self.feeds: Feeds = {}
 
     def check(self, policy: Policy) -> None:
@@ -81,6 +83,7 @@ class Connections:
         self.ids.adopt(policy)
         if self.rollouts:
             self.rollouts.declare_topics(self.inbox.topics)
+        self._log.info(f"policy {self.policy_id} is in force")
 
     def follow_publishers(self) -> None:
         for topic in self.inbox.topics.values():

@@ -21,20 +21,20 @@ ID_WAIT_NS = 4 * NS_PER_S
 LEASE_NS = 30 * NS_PER_S
 """A killed publisher stays in the graph for less than this."""
 
-Publishers = frozenset[bytes]
+_Gids = frozenset[bytes]
 
 
 @dataclass
-class _Detector:
+class _DetectorState:
     """What is known about one topic's detector. A message does not say who sent it."""
 
     topics: tuple[str, ...] = ()
     """The frames' topic as the policy gives it, and then those that may carry the id."""
-    publishers: Publishers = frozenset()
-    announcers: Publishers = frozenset()
+    publishers: _Gids = frozenset()
+    announcers: _Gids = frozenset()
     heard: frozenset[str] = frozenset()
-    said_by: Publishers = frozenset()
-    said_of: Publishers | None = None
+    said_by: _Gids = frozenset()
+    said_of: _Gids | None = None
     """The frames' publishers, with which an id stays when its own has left; None until seen."""
     ask_again: bool = False
     announcer_seen_ns: int = 0
@@ -73,8 +73,8 @@ class DetectorIds:
         self._node, self._stated, self._policy = node, stated, launched
         self._stated_topics = {name: self._topic(launched, name) for name in stated}
         self._text = compile_fields(installed_layout(STRING), ["data"])
-        self._by_topic: dict[str, _Detector] = {}
-        self._by_source: dict[str, _Detector] = {}
+        self._by_topic: dict[str, _DetectorState] = {}
+        self._by_source: dict[str, _DetectorState] = {}
         self._fallback: dict[str, str] = {}
         self.running: dict[str, str] = {}
         """The id of each source's detector, where one is known."""
@@ -92,7 +92,7 @@ class DetectorIds:
         listeners = []
         for source in policy.sources.values():
             topic = resolve(self._node, given := source.reading.topic)
-            detector = self._by_topic.setdefault(topic, _Detector())
+            detector = self._by_topic.setdefault(topic, _DetectorState())
             # A remapping of the frames' topic does not take the id's along, so listen to both.
             beside = dict.fromkeys(f"{name}/detector_id" for name in (given, topic))
             detector.topics = (given, *beside)
@@ -144,7 +144,7 @@ class DetectorIds:
                 )
         return None
 
-    def _hear(self, detector: _Detector, data: bytes) -> None:
+    def _hear(self, detector: _DetectorState, data: bytes) -> None:
         steady_ns = time.monotonic_ns()
         self._look(detector, steady_ns)
         # Among several announcers, the latest id may not take back another's.
@@ -156,7 +156,7 @@ class DetectorIds:
         detector.wait_until_ns = min(detector.wait_until_ns, steady_ns + wait_ns)
         self._update()
 
-    def _look(self, detector: _Detector, steady_ns: int) -> None:
+    def _look(self, detector: _DetectorState, steady_ns: int) -> None:
         publishers, announcers = map(self._publishers, (detector.topics[:1], detector.topics[1:]))
         if announcers - detector.announcers or (
             publishers - detector.publishers and detector.heard
@@ -175,7 +175,7 @@ class DetectorIds:
             if ids := detector.ids:
                 self.running[name] = min(ids - {self._policy.sources[name].detector_id} or ids)
 
-    def _publishers(self, topics: Iterable[str]) -> Publishers:
+    def _publishers(self, topics: Iterable[str]) -> _Gids:
         find = self._node.get_publishers_info_by_topic
         return frozenset(bytes(end.endpoint_gid) for topic in topics for end in find(topic))
 

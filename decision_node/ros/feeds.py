@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 from decision_node.core.inputs import Frame
 from decision_node.core.policy import Liveness, Policy, Reading
@@ -21,11 +20,9 @@ from decision_node.messages.reader import (
     count_of,
 )
 from decision_node.messages.sharing import POOL_NS, SHARED, SHARED_NS, SHARED_WARNING, Pool, Senders
+from decision_node.ros.second_opinion import SecondOpinion
 from decision_node.ros.subscriptions import Keep, Listener, installed_layout
 from decision_node.scene.detections import Observation
-
-if TYPE_CHECKING:
-    from decision_node.ros.second_opinion import SecondOpinion
 
 Observe = Callable[[bytes], Observation | None]
 _UNREADABLE = Observation(None)
@@ -69,7 +66,10 @@ class Feed:
         self._listen(reading.topic, reading.type, reader.observe)
         if reading.liveness:
             self._listen_to_liveness(reading.liveness)
-        self.second_opinion = self._second_opinion(policy, wake) if self.source.band else None
+        self.second_opinion: SecondOpinion | None = None
+        if self.source.band:
+            self.second_opinion = SecondOpinion(name, self.source, policy.latency_budget_ns, wake)
+            self.listeners += self.second_opinion.listeners
         self.checks: list[SourceCheck] = []
         self._unchecked: dict[SourceCheck, bytes] = {}
         self._check(reading)
@@ -176,16 +176,6 @@ class Feed:
             return Observation(empty[0]) if (empty := read(data)) else None
 
         self._listen(alive.topic, alive.type, observe, bool(count_of(alive, layout)))
-
-    def _second_opinion(self, policy: Policy, wake: Callable[[], None]) -> SecondOpinion:
-        from decision_node.ros.second_opinion import SecondOpinion
-
-        opinion = SecondOpinion(self.name, self.source, policy.latency_budget_ns, wake)
-        keep = Keep.ALL if isinstance(self.source.verifier, Reading) else Keep.NOTHING
-        for topic, type_name in opinion.topics.items():
-            hear = partial(opinion.on_message, topic)
-            self.listeners.append(Listener(topic, type_name, keep, hear))
-        return opinion
 
     def _check(self, reading: Reading) -> None:
         check = SourceCheck(reading, installed_layout(reading.type))

@@ -18,7 +18,6 @@ from decision_node.core.decision import Cause
 from decision_node.core.inputs import Action, Command, Fault, Frame, Input, Swap, Tick
 from decision_node.core.machine import Machine
 from decision_node.core.output import Output, OutputStage
-from decision_node.core.policy import Policy
 from decision_node.core.sim_time import SimTime
 from decision_node.core.units import NS_PER_HOUR, NS_PER_MS, NS_PER_S, to_ns
 from decision_node.errors import InputError
@@ -88,8 +87,10 @@ class DecisionNode:
         if self._rollouts:
             cleanup.callback(self._rollouts.close)
         inbox = Inbox(node, loop, self._on_message, self._on_overflow)
-        wake = node.create_guard_condition(self._on_wake).trigger
-        self._connections = Connections(inbox, self._outputs, self._ids, self._rollouts, wake)
+        verdict = node.create_guard_condition(lambda: self._take_verdicts(self._connections.feeds))
+        self._connections: Connections = Connections(
+            node, inbox, self._outputs, self._ids, self._rollouts, verdict.trigger
+        )
         self._diagnostics = Diagnostics(node, settings, self._connections)
         cleanup.callback(self._diagnostics.close)
         cleanup.callback(self._connections.close)
@@ -107,7 +108,7 @@ class DecisionNode:
         self._heartbeat = _Every(round(NS_PER_S / settings.heartbeat_hz))
         self._upkeep, self._report = _Every(UPKEEP_NS), _Every(NS_PER_S)
 
-        self._adopt(policy, self._connections.connect(policy))
+        self._connections.adopt(policy, self._connections.connect(policy))
         Services(node, settings, self._note.path, self._on_command, self._on_swap, self._rollouts)
         self._note.start()
         # A restart must not do the work of ~/reset.
@@ -211,9 +212,6 @@ class DecisionNode:
         if self._rollouts:
             self._rollouts.overflow(topic)
 
-    def _on_wake(self) -> None:
-        self._take_verdicts(self._connections.feeds)
-
     def _take_verdicts(self, feeds: Feeds) -> None:
         for feed in feeds.values():
             for verdict in feed.second_opinion.verdicts(self._now) if feed.second_opinion else ():
@@ -228,14 +226,10 @@ class DecisionNode:
         earlier = self._connections.feeds
         policy, feeds = self._connections.connect_file(path)
         self._step(Swap(*self._now(), policy))
-        self._adopt(policy, feeds)
+        self._connections.adopt(policy, feeds)
         self._explainer.publish(self._last)
         self._note.adopt(path, policy, self._hold_left_ns())
         self._take_verdicts(earlier)  # They no longer count, but the journal shows that they came.
-
-    def _adopt(self, policy: Policy, feeds: Feeds) -> None:
-        self._connections.adopt(policy, feeds)
-        self._node.get_logger().info(f"policy {self._connections.policy_id} is in force")
 
     # Time
 

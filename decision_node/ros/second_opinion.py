@@ -17,7 +17,7 @@ from decision_node.messages.walk import compile_fields
 from decision_node.models.client import Verifier
 from decision_node.models.crops import WHOLE, Crops, compile_crops
 from decision_node.models.pairing import Pairing
-from decision_node.ros.subscriptions import installed_layout
+from decision_node.ros.subscriptions import Keep, Listener, installed_layout
 
 
 class SecondOpinion:
@@ -33,9 +33,7 @@ class SecondOpinion:
         self._verifier: Verifier | None = None
         self._trouble: str | None = None
         self._crops: Callable[[bytes], Crops] = lambda _: WHOLE
-        self._listeners: dict[str, Callable[[bytes], None]] = {}
-        self.topics: dict[str, str] = {}
-        """The type of each topic whose raw messages ``on_message`` needs."""
+        self.listeners: list[Listener] = []
         try:
             if source.verifier is None:
                 raise InputError("it has a band but no verifier; add one, or remove the band")
@@ -55,27 +53,16 @@ class SecondOpinion:
         return self._verifier is None or self._verifier.ready
 
     @property
-    def p95_ns(self) -> int | None:
-        """One run of the model, as measured when it was loaded."""
-        return self._verifier.p95_ns if self._verifier else None
-
-    @property
     def problem(self) -> str | None:
         """Whatever keeps verdicts from coming, or from coming in time."""
         problems = [self._verifier.problem if self._verifier else None, self._trouble]
-        if self.p95_ns is not None and self.p95_ns > self._budget_ns:
+        if self._verifier and (p95_ns := self._verifier.p95_ns or 0) > self._budget_ns:
             problems.append(
-                f"the model's p95 of {self.p95_ns / NS_PER_MS:.0f} ms cannot fit the budget of"
+                f"the model's p95 of {p95_ns / NS_PER_MS:.0f} ms cannot fit the budget of"
                 f" {self._budget_ns / NS_PER_MS:g} ms, so verdicts will be late; lower size_px,"
                 " add threads, or raise latency_budget_ms"
             )
         return "; ".join(filter(None, problems)) or None
-
-    def on_message(self, topic: str, data: bytes) -> None:
-        try:
-            self._listeners[topic](data)
-        except InvalidMessage as error:
-            self._trouble = f"{topic}: {error}"
 
     def ask(self, stamp_ns: int, frame: bytes) -> None:
         """Ask about the source's message with this stamp."""
@@ -110,8 +97,7 @@ class SecondOpinion:
             images.offer(stamp_of(data)[0], data, len(data))
 
         images = Pairing(self._budget_ns, paired, self._missing("image", model.image_topic))
-        self.topics = {model.image_topic: model.image_type}
-        self._listeners = {model.image_topic: on_image}
+        self._listen(model.image_topic, model.image_type, Keep.NOTHING, on_image)
         return images.ask
 
     def _use_detector(self, reading: Reading) -> Callable[[int, Crops], None]:
@@ -124,10 +110,9 @@ class SecondOpinion:
                 if (frame := read(data)) and frame[0] is not None:
                     scores.offer(frame[0], frame[1])
 
-            self._listeners[topic] = on_frame
+            self._listen(topic, reading.topics[topic], Keep.ALL, on_frame)
 
         scores = Pairing(self._budget_ns, paired, self._missing("frame", reading.topic))
-        self.topics = reading.topics
         listen(reading.topic, compile_reader(reading, _stamped_layout(reading), whole=False).read)
         if alive := reading.liveness:
             layout = installed_layout(alive.type)
@@ -136,6 +121,15 @@ class SecondOpinion:
                 raise InputError(f"{alive.topic} cannot prove a scene empty; give liveness.count")
             listen(alive.topic, compile_liveness(alive, layout))
         return scores.ask
+
+    def _listen(self, topic: str, kind: str, keep: Keep, hear: Callable[[bytes], None]) -> None:
+        def hear_or_note(data: bytes) -> None:
+            try:
+                hear(data)
+            except InvalidMessage as error:
+                self._trouble = f"{topic}: {error}"
+
+        self.listeners.append(Listener(topic, kind, keep, hear_or_note))
 
     def _missing(self, what: str, topic: str) -> Callable[[int], None]:
         def fail(stamp_ns: int) -> None:

@@ -26,19 +26,19 @@ def survey_graph(duration_s: float, progress: Callable[[int, int], None]) -> Sur
     """Listen to every published topic for this long, or until the user interrupts."""
     name, duration_ns = f"decision_node_inspect_{os.getpid()}", to_ns(duration_s)
     with ros_node(name) as (node, ending), closing(make_loop(node)) as loop:
-        listener = _Listener(node, loop)
+        graph = _GraphSurvey(node, loop)
         start_ns, discover_ns = time.monotonic_ns() + _WARM_UP_NS, -_WARM_UP_NS
         while (passed_ns := time.monotonic_ns() - start_ns) < duration_ns and not ending.is_set():
             if passed_ns >= discover_ns:
-                listener.discover()
+                graph.discover()
                 progress(max(passed_ns, 0), duration_ns)
                 discover_ns = passed_ns + _DISCOVER_EVERY_NS
-            listener.is_warm = passed_ns >= 0
+            graph.is_warm = passed_ns >= 0
             loop.run_once(min(discover_ns, duration_ns) - passed_ns)
-        return listener.finish()
+        return graph.finish()
 
 
-class _Listener:
+class _GraphSurvey:
     def __init__(self, node: Any, loop: Loop) -> None:
         self.is_warm = False
         self._node, self._loop = node, loop
