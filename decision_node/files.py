@@ -11,13 +11,13 @@ from pathlib import Path
 from decision_node.errors import InputError
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, *content: str | bytes | memoryview) -> None:
     """Replace ``path`` in one step, so that a failure or a power cut leaves the old file."""
     target = path.resolve()  # Write through a symbolic link, not over it.
     scratch = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:
         with scratch.open("xb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            file.writelines(part.encode() if isinstance(part, str) else part for part in content)
             file.flush()
             os.fsync(file.fileno())
         if target.exists():

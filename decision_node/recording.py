@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from decision_node.core.decision import Cause, Decision
 from decision_node.core.inputs import Action
 from decision_node.core.policy import Policy, Reading
+from decision_node.messages.reader import without_zone
 from decision_node.scene.arrays import Detections
 
 Floats = NDArray[np.float64]
@@ -188,6 +189,9 @@ class Recording:
     detections: Mapping[Reading, Detections] = field(default_factory=dict)
     """By ``without_zone`` of each reading, those of a rollout's own policies included."""
 
+    def detections_of(self, reading: Reading) -> Detections | None:
+        return self.detections.get(without_zone(reading))
+
     def log_time_ns(self, time_ns: int) -> int:
         """The log time of a moment, for reading a window of the recording's messages."""
         ros_ns = self.start_ns + int(time_ns)
@@ -225,6 +229,8 @@ class DataOptions:
     min_kappa: float | None = None
     merge_labels: bool = True
     """False leaves out label files and marks, for ``review``, which merges them as it goes."""
+    keep_detections: bool = True
+    """False drops them once frames have their scores; they take 30 times the memory of those."""
     mix_detectors: bool = False
     skip_bad: bool = False
     jobs: int | None = None

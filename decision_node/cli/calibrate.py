@@ -67,7 +67,10 @@ def command(
     from decision_node.reports.tuning import print_tuning, tuning_json
     from decision_node.tuning.tune import tune, tune_band
 
-    options, requirements = data_options(arguments), requirements_from(arguments)
+    options, requirements = (
+        data_options({**arguments, "keep_detections": False}),
+        requirements_from(arguments),
+    )
     check_outputs([output, report], [*data, *options.labels])
     dataset = load(data, options)
     if max_escalation is None:

@@ -54,7 +54,7 @@ def command(
     from decision_node.replay.dataset import compare, run
     from decision_node.reports.replay import print_replay, replay_json, replay_notes
 
-    options, held = data_options(arguments), catch == "held"
+    options, held = data_options({**arguments, "keep_detections": False}), catch == "held"
     before = run(load(data, options), options, deadline_s, held)
     comparison = None
     if new_policy:

@@ -20,7 +20,8 @@ from decision_node.data import cache_entry
 from decision_node.data.bags.files import contents_of, name_of
 from decision_node.data.bags.sqlite_file import side_files
 from decision_node.data.extraction import Extraction, Request, SourceRequest, own_policy
-from decision_node.files import sha256_of
+from decision_node.errors import InputError
+from decision_node.files import sha256_of, write_atomically
 from decision_node.messages.definitions import definition_files
 
 MAX_BYTES = 20 << 30
@@ -107,21 +108,24 @@ class Cache:
         return None
 
     def load(self, key: str, recording: Path) -> Extraction | None:
-        with suppress(OSError, ValueError), (self.folder / key).open("rb") as file:
-            found = cache_entry.decode(file)
+        with suppress(OSError), (self.folder / key).open("rb") as file:
+            try:
+                found = cache_entry.decode(file)
+            except ValueError:
+                (self.folder / key).unlink()  # Or ``store`` would leave it as it is.
+                return None
             here = replace(found.recording, name=name_of(recording), path=recording)
             return replace(found, recording=here)
         return None
 
     def store(self, key: str, found: Extraction, fingerprint: str | None, room: Room) -> None:
-        """A file that is cut short, or read while it is written, fails its checksums."""
-        pieces = cache_entry.encode(found)
-        with suppress(OSError):
+        with suppress(OSError, InputError):
             self.folder.mkdir(parents=True, exist_ok=True)
-            if not room.take(sum(piece.nbytes for piece in pieces)):
-                return
-            with (self.folder / key).open("wb") as file:
-                file.writelines(pieces)
+            if not (self.folder / key).exists():
+                pieces = cache_entry.encode(found)
+                if not room.take(sum(piece.nbytes for piece in pieces)):
+                    return
+                write_atomically(self.folder / key, *pieces)
             if fingerprint:
                 self._link(fingerprint).write_text(key)
             if fingerprint and found.as_if_asked:

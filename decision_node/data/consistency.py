@@ -11,7 +11,6 @@ from decision_node.core.policy import Policy, Reading
 from decision_node.data.extraction import readings_of
 from decision_node.errors import InputError
 from decision_node.messages.classes import class_key
-from decision_node.messages.reader import without_zone
 from decision_node.recording import Recording
 
 _OPENING_FRAMES = 1000
@@ -81,7 +80,7 @@ def check_twins(recordings: Sequence[Recording], source: str) -> Iterator[str]:
 
 
 def classes_in(recording: Recording, reading: Reading) -> set[str]:
-    found = recording.detections.get(without_zone(reading))
+    found = recording.detections_of(reading)
     classes = found.classes if found else ()
     return {str(word) for each in classes for word in (each.name, each.number) if word is not None}
 

@@ -63,13 +63,23 @@ def iter_recordings(
     """
     notes = [] if notes is None else notes
     labels = LabelReader(options)
-    found = _read(paths, options, progress, notes)
-    # A model's agreement with people is measured over all the recordings at once.
-    for batch in ([pair] for pair in found) if options.min_kappa is None else [list(found)]:
-        recordings, policies = zip(*batch, strict=True)
-        labelled, label_notes = labels.apply(recordings)
-        notes += [note for note in label_notes if note not in notes]
-        yield from zip(labelled, policies, strict=True)
+
+    def labelled(found: Sequence[tuple[Recording, Policy]]) -> Iterator[tuple[Recording, Policy]]:
+        recordings, policies = zip(*found, strict=True)
+        merged, label_notes = labels.apply(recordings)
+        notes.extend([note for note in label_notes if note not in notes])
+        return zip(merged, policies, strict=True)
+
+    if options.min_kappa is None:
+        for pair in _read(paths, options, progress, notes):
+            yield from labelled([pair])
+    else:
+        # A model's agreement with people is measured over all the recordings at once. Their
+        # detections are too many to hold, so those are read again, one recording at a time.
+        bare = list(_read(paths, replace(options, keep_detections=False), progress, notes))
+        again = _read(paths, options, None, [])
+        for (recording, policy), (whole, _) in zip(labelled(bare), again, strict=False):
+            yield replace(recording, detections=whole.detections), policy
     notes += labels.finish()
 
 
@@ -99,6 +109,8 @@ def _read(
     with closing(found):
         for recording, policy in found:
             repeats.check(recording)
+            if not options.keep_detections:
+                recording = replace(recording, detections={})
             yield (
                 recording,
                 policy if options.hold_s is None else replace(policy, hold_s=options.hold_s),

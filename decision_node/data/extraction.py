@@ -95,7 +95,7 @@ class Extraction:
         return replace(self, recording=recording, warnings=(*warnings, *self.warnings))
 
     def _in_zone(self, frames: Frames, reading: Reading) -> Frames:
-        if (detections := self.recording.detections.get(without_zone(reading))) is None:
+        if (detections := self.recording.detections_of(reading)) is None:
             return source_frames.in_zone(frames, np.empty(0))  # Its topic was silent.
         try:
             check_zone(reading.zone, detections.zone_keys)
@@ -205,9 +205,13 @@ class _Extractor:
                 streams[second] = self._topics.streams(second, self._history is not None)
         for _, policy in self._history.policies if self._history else ():
             for reading in map(without_zone, readings_of(policy).values()):
-                if reading not in streams:
-                    with suppress(InputError):  # A journal serves without its messages.
-                        streams[reading] = self._topics.streams(reading, may_be_silent=True)
+                # A journal serves without its messages, and detections without their liveness.
+                for part in (reading, replace(reading, liveness=None)):
+                    if reading not in streams:
+                        try:
+                            streams[reading] = self._topics.streams(part, may_be_silent=True)
+                        except InputError:
+                            self._unlike_messages = True
         return streams
 
     def _subscribe_labels(self) -> Values | None:
@@ -241,7 +245,7 @@ class _Extractor:
             frames = source_frames.from_journal(
                 self._history.frames[source.name], alignment.start_ns
             )
-            if source.reading in streams and source_frames.alike(frames, read):
+            if source_frames.alike(frames, read):
                 frames = read
             else:
                 self._unlike_messages = True

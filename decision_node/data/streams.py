@@ -13,13 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decision_node.messages.layout import Layout
-from decision_node.messages.places import POSITION_KEYS
+from decision_node.messages.places import POSITION_KEYS, has_boxes
 from decision_node.messages.reader import InvalidMessage, Reader, Scored
 from decision_node.messages.sharing import Senders
 from decision_node.messages.walk import compile_fields
 from decision_node.recording import Floats, Ints
 from decision_node.scene.arrays import Detections
-from decision_node.scene.detections import ObjectClass, Row
+from decision_node.scene.detections import BOX_COLUMNS, POSITION_COLUMNS, ObjectClass, Row
 
 NO_STAMP = -(1 << 63)
 MAX_DISTINCT = 4096
@@ -98,9 +98,8 @@ class DetectionLog(Stream):
         self._valid = self._problems[None]
         self._frame_id, self._problem, self._class = array("H"), array("H"), array("H")
         self._offsets, self._rows = array("q", [0]), list[Row]()
-        has_box = not set(self._zone_keys) <= set(POSITION_KEYS)
-        has_position = not set(self._zone_keys).isdisjoint(POSITION_KEYS)
-        self._box, self._position = range(2, 7)[: 5 * has_box], range(7, 10)[: 3 * has_position]
+        self._box = BOX_COLUMNS if has_boxes(self._zone_keys) else ()
+        self._position = POSITION_COLUMNS if set(self._zone_keys) & set(POSITION_KEYS) else ()
         self._columns = {index: array("d") for index in (0, *self._box, *self._position)}
 
     def detections(self, since_start: Callable[[Ints], Ints], start_ns: int) -> Detections:

@@ -67,7 +67,7 @@ def _plan(path: Path, cache: Cache | None) -> _Job:
 
 
 def _read(path: Path, request: Request, cache: Cache | None) -> tuple[Outcome, str | None]:
-    """A worker's task: the outcome and its cache key. It writes nothing."""
+    """A worker's task: the outcome and its cache key. It stores nothing."""
     try:
         before = state_of(path)
         digest = digest_of(path)

@@ -114,6 +114,7 @@ class SampleReader:
             tag_columns=_tags_to_read(self._spec),
             msg_path=data.msg_path,
             hold_s=self._spec.hold_s,
+            keep_detections=False,
         )
 
 

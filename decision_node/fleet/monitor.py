@@ -24,7 +24,6 @@ from decision_node.fleet.tally import (
     periods,
     thinned,
 )
-from decision_node.messages.reader import without_zone
 from decision_node.policy_file import policy_id
 from decision_node.recording import Label, Odometry, Recording, Stop
 from decision_node.replay.frames import replay, with_verdicts
@@ -269,7 +268,7 @@ def _regions_of(
     regions = {}
     for name in policy.sources.keys() & {stop.source for stop in stops}:
         reading = policy.sources[name].reading
-        if not (found := recording.detections.get(without_zone(reading))):
+        if not (found := recording.detections_of(reading)):
             continue
         order, scene = np.argsort(found.logged_ns, kind="stable"), Scene(reading.zone)
         logged_ns = found.logged_ns[order]

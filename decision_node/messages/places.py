@@ -41,6 +41,10 @@ def zone_keys(field_keys: Collection[str]) -> tuple[str, ...]:
     )
 
 
+def has_boxes(zone_keys: Collection[str]) -> bool:
+    return any(key not in POSITION_KEYS for key in zone_keys)
+
+
 def check_zone(zone: Zone, allowed: Collection[str]) -> None:
     for key, limit in vars(zone).items():
         if limit is not None and key not in allowed:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from decision_node.core.policy import Reading
 from decision_node.errors import InputError
 from decision_node.messages.layout import Layout
-from decision_node.messages.places import POSITION_KEYS, is_normalised
+from decision_node.messages.places import has_boxes, is_normalised
 from decision_node.messages.reader import compile_reader
 from decision_node.scene.detections import Box, Detection
 from decision_node.scene.scene import Scene
@@ -27,8 +27,8 @@ def compile_crops(reading: Reading, layout: Layout, ros1: bool = False) -> Calla
     return lambda data: crops_of(reader.observe(data).detections, reader.scene)
 
 
-def require_boxes(reading: Reading, zone_keys: Iterable[str]) -> None:
-    if set(zone_keys) <= set(POSITION_KEYS):
+def require_boxes(reading: Reading, zone_keys: Collection[str]) -> None:
+    if not has_boxes(zone_keys):
         raise InputError(f"{reading.topic}: {reading.type} has no boxes to crop to; remove crop")
 
 

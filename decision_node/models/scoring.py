@@ -19,7 +19,7 @@ from decision_node.data.bags.bag import open_bag
 from decision_node.errors import InputError, suggest
 from decision_node.files import write_atomically
 from decision_node.labels.label_file import write_model_labels
-from decision_node.messages.reader import InvalidMessage, without_zone
+from decision_node.messages.reader import InvalidMessage
 from decision_node.models.crops import WHOLE, Crops, crops_of, require_boxes
 from decision_node.models.images import ImageReader
 from decision_node.models.model_file import checked_sha256
@@ -108,7 +108,7 @@ class Scorer:
 
     def _crops(self, recording: Recording) -> dict[int, Crops]:
         """By stamp, from the first valid frame that has it."""
-        if (found := recording.detections.get(without_zone(self.reading))) is None:
+        if (found := recording.detections_of(self.reading)) is None:
             return {}
         require_boxes(self.reading, found.zone_keys)
         scene = Scene(self.reading.zone)
@@ -155,8 +155,7 @@ def summarise(
         raise InputError(f"no recording has images on {topic}; record them, or correct image_topic")
     if scorer.used_unchecked:
         notes.append(UNCHECKED)
-    zone = scorer.reading.zone
-    if not scorer.model.crop and (zone.x_m or zone.y_m or zone.z_m):
+    if not scorer.model.crop and Scene(scorer.reading.zone).needs_positions:
         notes.append("an image has no metres, so these scores also count objects outside the zone")
     count = sum(map(len, scored))
     p50_ms, p95_ms = (np.percentile(latencies_ns, (50, 95)) / NS_PER_MS).tolist()

@@ -16,7 +16,7 @@ from decision_node.core.policy import Model, Policy, Reading, Source
 from decision_node.core.units import NS_PER_MS
 from decision_node.data.bags.bag import Bag, open_bag
 from decision_node.errors import InputError, suggest
-from decision_node.messages.reader import InvalidMessage, without_zone
+from decision_node.messages.reader import InvalidMessage
 from decision_node.models.images import COMPRESSED, RAW, ImageReader
 from decision_node.recording import Recording
 from decision_node.scene.detections import Detection
@@ -131,11 +131,13 @@ def _view(
     picture: Picture | None, recording: Recording, reading: Reading, at_ns: int
 ) -> CameraView:
     """With the detections of the message that is stamped closest to a moment."""
-    if not (found := recording.detections.get(without_zone(reading))) or not len(found.stamp_ns):
+    if not (found := recording.detections_of(reading)) or not len(found.stamp_ns):
         return CameraView(picture)
-    index, scene = int(np.abs(found.stamp_ns - at_ns).argmin()), Scene(reading.zone)
+    never_stamped = found.stamp_ns == -recording.start_ns
+    apart_ns = np.abs(np.where(never_stamped, found.logged_ns, found.stamp_ns) - at_ns)
+    index, scene = int(apart_ns.argmin()), Scene(reading.zone)
     # On a picture, an older frame's boxes would show detections that were never made.
-    if abs(found.stamp_ns[index] - at_ns) > SEARCHES_NS[0 if picture else -1]:
+    if apart_ns[index] > SEARCHES_NS[0 if picture else -1]:
         return CameraView(picture)
     judged = [(each, scene.counts(each)) for each in found.of_message(index)]
     judged.sort(key=lambda pair: (pair[1], pair[0].score))

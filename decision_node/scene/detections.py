@@ -60,6 +60,7 @@ class Detection(NamedTuple):
 
 Row = tuple[float, ObjectClass, float, float, float, float, float, float, float, float]
 """A ``Detection`` as a plain tuple, which is four times quicker to build."""
+BOX_COLUMNS, POSITION_COLUMNS = range(2, 7), range(7, 10)
 
 
 class Observation(NamedTuple):

@@ -34,6 +34,10 @@ class Prediction:
     escalated: Flags | None = None
     unsure: Flags | None = None
 
+    def __getitem__(self, index: int) -> Flags:
+        """Users' programs unpack it as a pair."""
+        return (self.positive, self.stopped)[index]
+
 
 class EffectiveScores(NamedTuple):
     """For each frame, the highest threshold at which it is positive, and stopped for any cause."""

@@ -6,11 +6,11 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 
 from decision_node.core.inputs import Action
-from decision_node.core.policy import Policy, Reading, Source, Zone
+from decision_node.core.policy import Liveness, Policy, Reading, Source, Zone
 from decision_node.data import cache, workers
 from decision_node.errors import InputError
 from test.support.bags import contents, scene, write_bag, write_mcap
-from test.support.messages import DETECTIONS, Box, detections
+from test.support.messages import DETECTIONS, Box, detections, serialise
 from test.support.rollouts import ScriptedRollout
 
 RECORDS = scene([0.2, 0.9], [0, 1])
@@ -169,3 +169,23 @@ def test_a_cache_that_cannot_be_written_is_harmless(tmp_path, load, monkeypatch)
 def test_no_cache_writes_nothing(tmp_path, load):
     load(write_bag(tmp_path / "run", RECORDS), cache=False)
     assert not cache_files()
+
+
+def test_a_rollout_whose_camera_was_silent_keeps_its_detections(tmp_path, load):
+    alive = Liveness("/count", "std_msgs/msg/Int32", camera_topic="/camera_info")
+    reading = Reading("/detections", DETECTIONS, liveness=alive)
+    with ScriptedRollout(tmp_path, Policy({"front": Source(reading, 0.5)})) as rollout:
+        rollout.message(0.0, "/count", alive.type, serialise(alive.type, {"data": 2}))
+        rollout.frame(0.1, 0.8, data=detections(rollout.ns(0.1), SIDES), stamp_s=0.1)
+    [recording] = load(settled(rollout.folder), policy=None).recordings
+    assert recording.detections_of(reading).score.tolist() == [0.3, 0.8]
+    with pytest.raises(InputError, match="no topic /camera_info"):
+        load(rollout.folder, policy=reading)
+
+
+def test_a_recording_that_has_moved_leaves_its_entry_untouched(tmp_path, load):
+    load(bag := settled(write_bag(tmp_path / "run", RECORDS)))
+    [entry] = [file for file in cache_files() if not file.suffix]
+    inode = entry.stat().st_ino
+    assert scores(load(settled(bag.rename(tmp_path / "moved")))) == [0.2, 0.9]
+    assert entry.stat().st_ino == inode

@@ -196,3 +196,20 @@ def test_a_workbook_is_not_taken_for_a_damaged_bag(tmp_path):
     (book := tmp_path / "scores.xlsx").write_bytes(b"PK")
     with pytest.raises(InputError, match="CSV UTF-8"):
         load_dataset([book], DataOptions())
+
+
+def test_a_misspelt_class_is_found_in_a_single_frame(tmp_path, load):
+    frames = [[Box(0.9)]] * 50 + [[Box(0.9, "fork_lift")]] + [[Box(0.9)]] * 49
+    with pytest.raises(InputError, match=r"'forklift' .* never occurs .*: fork_lift, person"):
+        load(write_bag(tmp_path / "rare", scene(frames)), policy=classes("person", "forklift"))
+
+
+@pytest.mark.parametrize("min_kappa", [None, 0.5])
+def test_detections_come_with_each_recording_unless_they_are_not_wanted(tmp_path, load, min_kappa):
+    bags = [write_bag(tmp_path / f"run{n}", scene([n / 10])) for n in (1, 2)]
+    assert not any(each.detections for each in load(*bags, keep_detections=False).recordings)
+    options = DataOptions(tmp_path / "given.yaml", min_kappa=min_kappa)
+    assert [
+        recording.detections_of(policy.sources["front"].reading).score.tolist()
+        for recording, policy in iter_recordings(bags, options)
+    ] == [[0.1], [0.2]]

@@ -14,6 +14,7 @@ from decision_node.review.camera import PictureReader
 from test.support import messages
 from test.support.bags import START_NS, scene, write_bag
 from test.support.reviews import POLICY
+from test.support.rollouts import ScriptedRollout
 
 
 def image(time_s, grey, topic="/camera/image", encoding="mono8"):
@@ -44,3 +45,12 @@ def test_a_slow_cameras_picture_comes_with_its_own_boxes(views):
 def test_a_missing_or_unreadable_picture_is_never_replaced_by_another(views):
     assert views[2].picture is None and "unknown encoding" in views[2].problem
     assert views[5].picture is None and [each.score for each, _ in views[5].detections] == [0.5]
+
+
+def test_a_detector_that_never_stamps_has_its_boxes_where_they_were_logged(tmp_path):
+    with ScriptedRollout(tmp_path, POLICY) as rollout:
+        rollout.frame(5.0, 0.7, data=messages.detections(0, [0.7]))
+    [recording] = load_dataset([rollout.folder], DataOptions()).recordings
+    with closing(PictureReader(POLICY, None, ())) as camera:
+        [(detection, counts)] = camera.look(recording, "front", to_ns(5)).detections
+    assert (detection.score, counts) == (0.7, True)
