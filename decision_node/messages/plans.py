@@ -27,7 +27,7 @@ _SCALES = {
 
 
 def observation_plan(reading: Reading, selection: Selection, whole: bool) -> Plan:
-    """Returns an ``Observation``. Unless ``whole``, it loads only what can change the score."""
+    """Returns an ``Observation``. Unless ``whole``, it holds only what can change the score."""
     scene = Scene(reading.zone)
     needed = {
         "score",
@@ -36,7 +36,7 @@ def observation_plan(reading: Reading, selection: Selection, whole: bool) -> Pla
         *(places.POSITION_KEYS + places.POSITION_HINTS if scene.needs_positions else ()),
     }
     keys = selection.paths.keys() - {"spare_score"} if whole else needed
-    return _Planner(reading, selection, keys, needed).plan
+    return _Planner(reading, selection, keys, needed, whole).plan
 
 
 def driver_plan(selection: Selection) -> Plan:
@@ -57,9 +57,14 @@ def driver_plan(selection: Selection) -> Plan:
 
 class _Planner:
     def __init__(
-        self, reading: Reading, selection: Selection, keys: Collection[str], needed: Collection[str]
+        self,
+        reading: Reading,
+        selection: Selection,
+        keys: Collection[str],
+        needed: Collection[str],
+        whole: bool,
     ) -> None:
-        self._detection, self._needed = selection.detection, needed
+        self._detection, self._needed, self._whole = selection.detection, needed, whole
         self._paths = {key: path for key, path in selection.paths.items() if key in keys}
         lowest, highest, to_unit = _SCALES[selection.scale]
         plan = self.plan = Plan(names={**_NAMES, "lowest": lowest, "highest": highest})
@@ -85,11 +90,15 @@ class _Planner:
     def _add_rows(self, check: str, hypothesis: str, place: str) -> None:
         scored = {s for key, s in self._scopes.items() if key in ("score", *_CLASS_KEYS)}
         placed = {s for key, s in self._scopes.items() if key not in ("score", *_CLASS_KEYS)}
-        add = f"rows.append(({hypothesis}, {place}))"
+        add = [f"rows.append(({hypothesis}, {place}))"]
+        if only_best := not (placed or self._whole):  # With no place to test, no other can count.
+            self.plan.at_start((), "best = 0.0")
+            higher = "if kind.listed and score > best: best = score; best_kind = kind"
+            add = [f"score, kind = {hypothesis}", higher]
         if len(scored) > 1 or placed - {self._detection}:
-            self._pair_by_index(check, add)
+            self._pair_by_index(check, *add)
         elif scored == {self._detection} or not placed:
-            self.plan.at_end(self._scopes["score"], check, add)
+            self.plan.at_end(self._scopes["score"], check, *add)
         else:
             # A detection's place may follow its hypotheses, which wait for it. Most have only
             # one, so the last waits in variables, which is quicker than in a list.
@@ -104,6 +113,8 @@ class _Planner:
                 "    earlier.clear()",
                 f"if score is not None: rows.append((score, kind, {place})); score = None",
             )
+        if only_best:
+            self.plan.at_end((), f"if best: rows.append((best, best_kind, {place}))")
 
     def _pair_by_index(self, *lines: str) -> None:
         """For values in lists of their own: collect them, and run ``lines`` for each index."""

@@ -59,7 +59,7 @@ def compile_reader(
 ) -> Reader:
     """Raises ``InputError`` for a path, zone or class that the layout cannot serve.
 
-    Without ``whole`` it is quicker, and leaves out the classes and places that the reading ignores.
+    Without ``whole`` it is quicker, and leaves out what cannot change this reading's score.
     """
     with _naming(reading.topic):
         selection = select_fields(reading, layout)

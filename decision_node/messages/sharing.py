@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from typing import Any
 
 from decision_node.core.units import NS_PER_S
 from decision_node.messages.layout import Layout
@@ -34,13 +35,15 @@ class Senders:
         )
         self._ros1 = ros1
         self._frame_ids: deque[bytes] = deque([b""], _REMEMBERED)
+        self._last_id, self._last_id_end = b"none yet", 12
         self._next: int | None = None
         self._interrupted: deque[int | None] = deque(maxlen=_REMEMBERED)
 
     def took_turns(self, data: bytes, sequence: int | None = None) -> bool:
         """Whether this message's sender was heard before the previous message's."""
         returned = False
-        if (frame_id := self._frame_id(data)) and frame_id != self._frame_ids[-1]:
+        unchanged = data[12 : self._last_id_end] == self._last_id
+        if not unchanged and (frame_id := self._frame_id(data)) not in (b"", self._frame_ids[-1]):
             returned = frame_id in self._frame_ids
             self._frame_ids.append(frame_id)
         if sequence is not None:
@@ -55,10 +58,10 @@ class Senders:
         if not self._has_header:
             return b""
         # Twelve bytes precede its length: ROS 1's seq or CDR's byte order, and then the stamp.
-        length = int.from_bytes(
-            data[12:16], "little" if self._ros1 or data[1:2] != b"\0" else "big"
-        )
-        return data[16 : 16 + min(length, 256)].rstrip(b"\0")
+        order: Any = "little" if self._ros1 or data[1:2] != b"\0" else "big"
+        self._last_id_end = 16 + min(int.from_bytes(data[12:16], order), 256)
+        self._last_id = data[12 : self._last_id_end]
+        return self._last_id[4:].rstrip(b"\0")
 
 
 class Pool:

@@ -12,6 +12,7 @@ from decision_node.errors import InputError
 from decision_node.messages.layout import NUMBERS, Field, Layout
 from decision_node.messages.paths import EVERY, Kind, Steps, resolve
 from decision_node.messages.program import Program, Wire, size_of
+from decision_node.messages.runs import MIN_RUN, Runs
 
 MAX_MESSAGE_BYTES = 32 << 20
 MAX_LIST_LENGTH = 65_536
@@ -186,6 +187,7 @@ class _Walk:
         code.write(f"if {count} > {MAX_LIST_LENGTH}: too_long({count})")
         if indices:
             code.write(f"{index} = 0")
+        run = self._run(kind, count, every[0]) if every else []
         with code.block(f"while {count}:"):
             code.write(f"{count} -= 1", *_lines(self._plan.before, every))
             if indices:
@@ -200,6 +202,32 @@ class _Walk:
             else:
                 self._value(kind, every)
             code.write(*_lines(self._plan.after, every))
+            code.write(*(line.replace("CURSOR", code.cursor) for line in run))
+
+    def _run(self, kind: str | Layout, count: str, scope: Steps) -> list[str]:
+        """Lines that end an outermost list after its second element, if the rest lie like that.
+
+        The first is often padded unlike the others.
+        """
+        code, plan, depth = self._code, self._plan, len(scope)
+        inside = [steps for steps in plan.variables if steps[:depth] == scope]
+        hooked = [steps for steps in {**plan.before, **plan.after} if steps[:depth] == scope]
+        indexed = any(isinstance(step, int) for steps in plan.variables for step in steps)
+        if code.wire is not Wire.CDR_LITTLE or indexed or EVERY in scope[:-1] or kind in NUMBERS:
+            return []
+        runs, hooked = Runs(kind, {steps[depth:] for steps in inside}), sorted(hooked, key=len)
+        numbers = "".join(f"{plan.variables[(*scope, *steps)]}, " for steps in runs.numbers)
+        lines = (*_lines(plan.before, hooked), *_lines(plan.after, hooked[::-1]), "pass")
+        rest = f"{code.constant(runs.rest)}(data, run_start, CURSOR, {count})"
+        code.write(f"run_after = {count} - 2 if {count} >= {MIN_RUN} else {count}")
+        return [
+            f"if {count} >= run_after:",
+            f"    if {count} == run_after and (run := {rest}):",
+            f"        at += {count} * (CURSOR - run_start); {count} = 0",
+            f"        for ({numbers}) in run:",
+            *(f"            {line}" for line in lines),
+            "    run_start = CURSOR",
+        ]
 
     def _skip_numbers(self, kind: str, count: int) -> None:
         size = size_of(NUMBERS[kind])

@@ -123,7 +123,7 @@ class Rollouts:
             first_number=number,
             policy=policy,
             machine=machine.snapshot(),
-            output_stage=dataclasses.asdict(stage),
+            output_stage=stage.snapshot(),
             sim_time=self._sim_time,
             clip_s=settings.clip_s if settings.clip_topics else 0.0,
             tags=self._tags,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from operator import itemgetter
 from typing import Any
 
 from decision_node.core.policy import Bounds, Zone
@@ -21,10 +20,11 @@ class Scene:
         self.needs_positions = bool(zone.x_m or zone.y_m or zone.z_m)
 
     def score(self, rows: Iterable[Row]) -> float:
-        for row in sorted(rows, key=itemgetter(0), reverse=True):
-            if self.counts(row):
-                return row[0]
-        return 0.0
+        best = 0.0
+        for row in rows:
+            if row[0] > best and self.counts(row):
+                best = row[0]
+        return best
 
     def counts(self, row: Row) -> bool:
         _, object_class, left, top, right, bottom, height, x, y, z = row
