@@ -66,6 +66,7 @@ class _Planner:
     ) -> None:
         self._detection, self._needed, self._whole = selection.detection, needed, whole
         self._paths = {key: path for key, path in selection.paths.items() if key in keys}
+        self._named = "class" in self._paths and self._paths["class"].kind is Kind.TEXT
         lowest, highest, to_unit = _SCALES[selection.scale]
         plan = self.plan = Plan(names={**_NAMES, "lowest": lowest, "highest": highest})
         plan.names["scale"] = selection.scale
@@ -82,19 +83,22 @@ class _Planner:
         score = self.variables["score"]
         self._add_rows(
             f"if not lowest <= {score} <= highest: refuse({score}, scale)",
-            f"{to_unit.format(score)}, {self._object_class(reading)}",
+            to_unit.format(score),
+            self._object_class(reading),
             f"{places.box(self.variables)}, {places.position(self.variables, optical)}",
         )
         plan.at_end((), f"return Observation({stamp}, text({frame}), rows)")
 
-    def _add_rows(self, check: str, hypothesis: str, place: str) -> None:
+    def _add_rows(self, check: str, score: str, kind: str, place: str) -> None:
+        hypothesis = f"{score}, {kind}"
         scored = {s for key, s in self._scopes.items() if key in ("score", *_CLASS_KEYS)}
         placed = {s for key, s in self._scopes.items() if key not in ("score", *_CLASS_KEYS)}
         add = [f"rows.append(({hypothesis}, {place}))"]
         if only_best := not (placed or self._whole):  # With no place to test, no other can count.
             self.plan.at_start((), "best = 0.0")
-            higher = "if kind.listed and score > best: best = score; best_kind = kind"
-            add = [f"score, kind = {hypothesis}", higher]
+            # Any name can show the message invalid, so each is judged. A number cannot.
+            tests = [f"(kind := {kind}).listed", f"{score} > best"][:: 1 if self._named else -1]
+            add = [f"if {' and '.join(tests)}: best = {score}; best_kind = kind"]
         if len(scored) > 1 or placed - {self._detection}:
             self._pair_by_index(check, *add)
         elif scored == {self._detection} or not placed:
@@ -154,8 +158,7 @@ class _Planner:
 
     def _object_class(self, reading: Reading) -> str:
         values = [self.variables[key] for key in _CLASS_KEYS if key in self.variables]
-        has_text = "class" in self._paths and self._paths["class"].kind is Kind.TEXT
-        numbered = "class_id" in self.variables
+        has_text, numbered = self._named, "class_id" in self.variables
         classes = Classes(reading.classes or (), has_text, len(values) > has_text, numbered)
         self.plan.names.update(known=classes.known.get, judge=classes.judge)
         sent = f"({', '.join(values)})"

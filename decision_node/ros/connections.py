@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -15,6 +14,7 @@ from decision_node.ros.detector_ids import DetectorIds
 from decision_node.ros.feeds import Feed
 from decision_node.ros.outputs import Outputs
 from decision_node.ros.rollouts import Rollouts
+from decision_node.ros.second_opinion import Answers
 from decision_node.ros.subscriptions import Inbox, Listener
 
 Feeds = dict[str, Feed]
@@ -33,24 +33,24 @@ class Connections:
         outputs: Outputs,
         ids: DetectorIds,
         rollouts: Rollouts | None,
-        wake: Callable[[], None],
+        answers: Answers,
     ) -> None:
         self.inbox, self.ids, self.rollouts = inbox, ids, rollouts
-        self._log, self._outputs, self._wake = node.get_logger(), outputs, wake
+        self._log, self._outputs, self._answers = node.get_logger(), outputs, answers
         self.feeds: Feeds = {}
 
     def check(self, policy: Policy) -> None:
         """Refuse a policy whose sources could not run here, without subscribing to anything."""
         self.ids.check(policy)
         for name in policy.sources:
-            Feed(name, policy, self._wake).close()
+            Feed(name, policy, self._answers).close()
 
     def connect(self, policy: Policy) -> Feeds:
         """Subscribe to a policy's topics and create its publishers, or leave all as it was."""
         self.ids.check(policy)
         with ExitStack() as undo:
             feeds = {
-                name: undo.enter_context(closing(Feed(name, policy, self._wake)))
+                name: undo.enter_context(closing(Feed(name, policy, self._answers)))
                 for name in policy.sources
             }
             listeners = self._listeners(policy, feeds)

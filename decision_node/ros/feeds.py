@@ -20,7 +20,7 @@ from decision_node.messages.reader import (
     count_of,
 )
 from decision_node.messages.sharing import POOL_NS, SHARED, SHARED_NS, SHARED_WARNING, Pool, Senders
-from decision_node.ros.second_opinion import SecondOpinion
+from decision_node.ros.second_opinion import Answers, SecondOpinion
 from decision_node.ros.subscriptions import Keep, Listener, installed_layout
 from decision_node.scene.detections import Observation
 
@@ -49,8 +49,7 @@ class Feed:
     A message goes through ``observe``, the scene and ``frame``, and once decided through ``note``.
     """
 
-    def __init__(self, name: str, policy: Policy, wake: Callable[[], None]) -> None:
-        """``wake`` is for the second opinion."""
+    def __init__(self, name: str, policy: Policy, answers: Answers) -> None:
         self.name, self.source = name, policy.sources[name]
         self.watch = SourceWatch(name, policy)
         self.listeners: list[Listener] = []
@@ -68,8 +67,8 @@ class Feed:
             self._listen_to_liveness(reading.liveness)
         self.second_opinion: SecondOpinion | None = None
         if self.source.band:
-            self.second_opinion = SecondOpinion(name, self.source, policy.latency_budget_ns, wake)
-            self.listeners += self.second_opinion.listeners
+            opinion = SecondOpinion(name, self.source, policy.latency_budget_ns, answers)
+            self.second_opinion, self.listeners = opinion, self.listeners + opinion.listeners
         self.checks: list[SourceCheck] = []
         self._unchecked: dict[SourceCheck, bytes] = {}
         self._check(reading)

@@ -23,7 +23,7 @@ from decision_node.core.units import NS_PER_HOUR, NS_PER_MS, NS_PER_S, to_ns
 from decision_node.errors import InputError
 from decision_node.policy_file import load_policy
 from decision_node.rollouts.journal import Entry
-from decision_node.ros.connections import Connections, Feeds
+from decision_node.ros.connections import Connections
 from decision_node.ros.detector_ids import DetectorIds
 from decision_node.ros.diagnostics import Diagnostics, Explainer
 from decision_node.ros.feeds import Feed, FrameListener
@@ -32,6 +32,7 @@ from decision_node.ros.outputs import Outputs
 from decision_node.ros.restart_note import RestartNote
 from decision_node.ros.rollouts import Rollouts
 from decision_node.ros.runtime import refuse_unknown, ros_node
+from decision_node.ros.second_opinion import Answers
 from decision_node.ros.services import Services
 from decision_node.ros.settings import Settings, pairs, read_settings
 from decision_node.ros.subscriptions import Inbox, Topic
@@ -87,9 +88,9 @@ class DecisionNode:
         if self._rollouts:
             cleanup.callback(self._rollouts.close)
         inbox = Inbox(node, loop, self._on_message, self._on_overflow)
-        verdict = node.create_guard_condition(lambda: self._take_verdicts(self._connections.feeds))
-        self._connections: Connections = Connections(
-            node, inbox, self._outputs, self._ids, self._rollouts, verdict.trigger
+        self._answers = Answers(node.create_guard_condition(self._take_verdicts).trigger)
+        self._connections = Connections(
+            node, inbox, self._outputs, self._ids, self._rollouts, self._answers
         )
         self._diagnostics = Diagnostics(node, settings, self._connections)
         cleanup.callback(self._diagnostics.close)
@@ -186,11 +187,11 @@ class DecisionNode:
         self._diagnostics.follow(self._last)
 
     def _follow_up(self, feed: Feed, frame: Frame, data: bytes) -> None:
+        feed.note(frame)
         self._outputs.probability(frame)
         stamp_ns = frame.ros_ns if frame.stamp_ns is None else frame.stamp_ns
         if feed.second_opinion and self._machine.awaits(feed.name, stamp_ns):
             feed.second_opinion.ask(stamp_ns, data)
-        feed.note(frame)
 
     def _catch_up(self) -> None:
         self._catch_up_ns = 0
@@ -212,10 +213,9 @@ class DecisionNode:
         if self._rollouts:
             self._rollouts.overflow(topic)
 
-    def _take_verdicts(self, feeds: Feeds) -> None:
-        for feed in feeds.values():
-            for verdict in feed.second_opinion.verdicts(self._now) if feed.second_opinion else ():
-                self._step(verdict)
+    def _take_verdicts(self) -> None:
+        for verdict in self._answers.take(self._now):
+            self._step(verdict)
 
     def _on_command(self, action: Action) -> Output:
         self._step(Command(*self._now(), action))
@@ -223,13 +223,11 @@ class DecisionNode:
 
     def _on_swap(self, path: str) -> None:
         self._explainer.publish_changes()
-        earlier = self._connections.feeds
         policy, feeds = self._connections.connect_file(path)
         self._step(Swap(*self._now(), policy))
         self._connections.adopt(policy, feeds)
         self._explainer.publish(self._last)
         self._note.adopt(path, policy, self._hold_left_ns())
-        self._take_verdicts(earlier)  # They no longer count, but the journal shows that they came.
 
     # Time
 

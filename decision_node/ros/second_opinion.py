@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from decision_node.core.inputs import Verdict
 from decision_node.core.policy import Model, Reading, Source
@@ -20,16 +21,31 @@ from decision_node.models.pairing import Pairing
 from decision_node.ros.subscriptions import Keep, Listener, installed_layout
 
 
+class Answers:
+    """Every source's verdicts as they came, so that a later clear cannot overtake a hazard."""
+
+    def __init__(self, wake: Callable[[], None]) -> None:
+        self._wake, self._waiting = wake, deque[tuple[str, int, float, str | None]]()
+
+    def put(self, source: str, stamp_ns: int, score: float, failure: str | None) -> None:
+        """From any thread."""
+        self._waiting.append((source, stamp_ns, score, failure))
+        self._wake()
+
+    def take(self, now: Callable[[], tuple[int, int]]) -> Iterator[Verdict]:
+        """Each with the ROS and steady time at which it is taken."""
+        while self._waiting:
+            yield Verdict._make((*now(), *self._waiting.popleft()))
+
+
 class SecondOpinion:
     """Call it from the node's thread; nothing here waits for a model.
 
-    ``wake`` is called, from any thread, when ``verdicts`` has one more to give.
     A question whose image never comes may be answered only after its budget, or not at all.
     """
 
-    def __init__(self, name: str, source: Source, budget_ns: int, wake: Callable[[], None]) -> None:
-        self._name, self._budget_ns, self._wake = name, budget_ns, wake
-        self._answers: deque[tuple[int, float, str | None]] = deque()
+    def __init__(self, name: str, source: Source, budget_ns: int, answers: Answers) -> None:
+        self._budget_ns, self._answer = budget_ns, partial(answers.put, name)
         self._verifier: Verifier | None = None
         self._trouble: str | None = None
         self._crops: Callable[[bytes], Crops] = lambda _: WHOLE
@@ -71,18 +87,9 @@ class SecondOpinion:
         except InvalidMessage as error:
             self._answer(stamp_ns, math.nan, str(error))
 
-    def verdicts(self, now: Callable[[], tuple[int, int]]) -> Iterator[Verdict]:
-        """Those that have come, each with the ROS and steady time at which it is taken."""
-        while self._answers:
-            yield Verdict._make((*now(), self._name, *self._answers.popleft()))
-
     def close(self) -> None:
         if self._verifier:
             self._verifier.close()
-
-    def _answer(self, stamp_ns: int, score: float, failure: str | None) -> None:
-        self._answers.append((stamp_ns, score, failure))
-        self._wake()
 
     def _use_model(self, model: Model) -> Callable[[int, Crops], None]:
         layout = installed_layout(model.image_type)

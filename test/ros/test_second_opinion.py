@@ -27,7 +27,7 @@ from sensor_msgs.msg import Image  # noqa: E402
 from std_msgs.msg import Bool  # noqa: E402
 from vision_msgs.msg import Detection2DArray  # noqa: E402
 
-from decision_node.ros.second_opinion import SecondOpinion  # noqa: E402
+from decision_node.ros.second_opinion import Answers, SecondOpinion  # noqa: E402
 from test.support import robot as gated  # noqa: E402
 from test.support.ros import status_values  # noqa: E402
 
@@ -221,7 +221,7 @@ def test_a_late_clear_verdict_releases_nothing(ros, tmp_path):
 
 def test_a_model_too_slow_for_the_budget_is_reported_at_start(ros, tmp_path):
     source = Source(Reading("d", DETECTIONS), 0.8, band=BAND, verifier=redness_model(tmp_path))
-    with closing(SecondOpinion("front", source, 1000, print)) as opinion:
+    with closing(SecondOpinion("front", source, 1000, Answers(print))) as opinion:
         ros.until(lambda: opinion.ready)
         assert "cannot fit the budget of 0.001 ms" in opinion.problem
 
@@ -253,7 +253,7 @@ def test_what_can_never_work_is_refused_before_the_node_starts(ros, tmp_path):
     def refusal(verifier, type_name=DETECTIONS):
         source = Source(Reading("detections", type_name), 0.8, band=BAND, verifier=verifier)
         with pytest.raises(InputError, match=r"^source front: ") as refused:
-            SecondOpinion("front", source, 10**8, print)
+            SecondOpinion("front", source, 10**8, Answers(print))
         return str(refused.value)
 
     model, plain = redness_model(tmp_path), "std_msgs/msg/Float32"
