@@ -152,7 +152,7 @@ class Machine:
     def _enter_window(self, state: SourceState, key: int, positive: bool | None) -> None:
         trigger = self.policy.trigger
         # Verdicts may have cleared the window since the last frame; only a frame acts on that.
-        was_clear = state.looks_clear(trigger.clear_frames)
+        was_clear = state.shown_clear or state.looks_clear(trigger.clear_frames)
         if positive:
             state.doubt(self._clock.now_ns)
         state.window[key] = positive
@@ -216,11 +216,12 @@ class Machine:
 
     def _decide(self) -> Decision:
         owners: dict[Cause, str | None] = {Cause.SHUTDOWN: None} if self._exiting else {}
+        unsure = False
         for name, state in self._sources.items():
+            unsure |= state.unsure_ns is not None
             for cause in state.causes():
                 owners.setdefault(cause, name)
         if not owners:
             return CONTINUE
         causes = tuple(sorted(owners))
-        unsure = any(state.unsure_ns is not None for state in self._sources.values())
         return Decision(causes, owners[causes[0]], unsure)

@@ -78,7 +78,7 @@ class SourceState:
         self.cleared_behind, self.doubted_ns = 0, now_ns
 
     def looks_clear(self, frames: int) -> bool:
-        return self.shown_clear or self.count(False) + self.cleared_behind >= frames
+        return self.count(False) + self.cleared_behind >= frames
 
     def abandon_questions(self, now_ns: int) -> None:
         if self.questions:

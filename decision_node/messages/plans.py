@@ -99,6 +99,7 @@ class _Planner:
             # Any name can show the message invalid, so each is judged. A number cannot.
             tests = [f"(kind := {kind}).listed", f"{score} > best"][:: 1 if self._named else -1]
             add = [f"if {' and '.join(tests)}: best = {score}; best_kind = kind"]
+            self.plan.extremes_suffice = len(scored) == 1 and "ordinal" not in kind
         if len(scored) > 1 or placed - {self._detection}:
             self._pair_by_index(check, *add)
         elif scored == {self._detection} or not placed:

@@ -7,8 +7,9 @@ elements whose lengths are the same bytes lie alike. Any other list is left to t
 from __future__ import annotations
 
 import struct
+import sys
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from operator import itemgetter
 from typing import Any
 
@@ -22,14 +23,15 @@ MIN_RUN = 16
 class Runs:
     """For one list of a message in little-endian CDR."""
 
-    def __init__(self, element: str | Layout, wanted: Collection[Steps]) -> None:
+    def __init__(self, element: str | Layout, wanted: Collection[Steps], extremes: bool) -> None:
         """``wanted`` leads from an element to each value that is loaded, with no index."""
         self._element, self._wanted = element, wanted
         self._shapes: deque[_Shape] = deque(maxlen=8)
         self.numbers = [steps for steps in _numbers(element, ()) if steps in wanted]
         """Those of ``wanted`` that ``rest`` gives. Texts are the same throughout a run."""
+        self._extremes = extremes and len(self.numbers) == 1 and sys.byteorder == "little"
 
-    def rest(self, data: bytes, start: int, end: int, count: int) -> Iterator[Any] | None:
+    def rest(self, data: bytes, start: int, end: int, count: int) -> Iterable[Any] | None:
         """The numbers of the ``count`` elements after the one that was walked from ``start``."""
         stride = end - start
         last = end + count * stride
@@ -47,6 +49,12 @@ class Runs:
         for at in shape.fixed:
             if data[end + at : last : stride].count(walked[at]) != count:
                 return None
+        if self._extremes:
+            first, after, code = shape.last_number
+            numbers = memoryview(data)[end + first : last - stride + after].cast(code)
+            column = numbers[:: stride // numbers.itemsize].tolist()
+            if (total := sum(column)) == total:  # NaN is neither the lowest nor the highest.
+                return (min(column),), (max(column),)
         return shape.numbers.iter_unpack(memoryview(data)[end:last])
 
 
@@ -76,6 +84,7 @@ class _Shape:
             if steps in self._wanted:
                 self._pattern += f"{start - self._loaded_to}x{NUMBERS[kind]}"
                 self._loaded_to = self._at
+                self.last_number: tuple[int, int, Any] = start, self._at, NUMBERS[kind]
         else:
             self._at += not kind.fields  # ROS 2 gives an empty message one byte.
             for member in kind.fields:

@@ -40,6 +40,8 @@ class Plan:
     after: dict[Steps, list[str]] = field(default_factory=dict)
     names: dict[str, object] = field(default_factory=dict)
     """What those lines use beside the variables."""
+    extremes_suffice: bool = False
+    """Of elements that differ in one number, those lines need only see its lowest and highest."""
 
     def want(self, steps: Steps) -> str:
         """The variable that will hold a field: a time as nanoseconds, text as bytes."""
@@ -211,11 +213,11 @@ class _Walk:
         """
         code, plan, depth = self._code, self._plan, len(scope)
         inside = [steps for steps in plan.variables if steps[:depth] == scope]
-        hooked = [steps for steps in {**plan.before, **plan.after} if steps[:depth] == scope]
+        hooked = sorted((s for s in plan.before | plan.after if s[:depth] == scope), key=len)
         indexed = any(isinstance(step, int) for steps in plan.variables for step in steps)
         if code.wire is not Wire.CDR_LITTLE or indexed or EVERY in scope[:-1] or kind in NUMBERS:
             return []
-        runs, hooked = Runs(kind, {steps[depth:] for steps in inside}), sorted(hooked, key=len)
+        runs = Runs(kind, {steps[depth:] for steps in inside}, plan.extremes_suffice)
         numbers = "".join(f"{plan.variables[(*scope, *steps)]}, " for steps in runs.numbers)
         lines = (*_lines(plan.before, hooked), *_lines(plan.after, hooked[::-1]), "pass")
         rest = f"{code.constant(runs.rest)}(data, run_start, CURSOR, {count})"
