@@ -1,11 +1,12 @@
 """MCAP files, finished or not.
 
-The ``mcap`` library parses every record. Its message iterators end at the first damage and drop a
+The ``mcap`` library parses the records. Its message iterators end at the first damage and drop a
 chunk that was cut, so it is handed one chunk at a time.
 """
 
 from __future__ import annotations
 
+import struct
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -36,6 +37,7 @@ MAGIC = b"\x89MCAP0\r\n"
 _HEAD_BYTES = 9
 """A record's opcode and length."""
 _CRC_BYTES = 4
+_MESSAGE_HEAD = struct.Struct("<BQHIQQ")
 
 
 class McapStorage(BlockStorage):
@@ -120,6 +122,19 @@ def _whole_records(stream: BytesIO) -> Iterator[McapRecord]:
         yield from reader.records
 
 
+def _chunk_records(data: bytes) -> Iterator[McapRecord]:
+    """Whole messages are cut out here, because the library reads them a field at a time."""
+    at, head = 0, _MESSAGE_HEAD.size
+    while at + head <= len(data):
+        opcode, length, channel, sequence, log_ns, sent_ns = _MESSAGE_HEAD.unpack_from(data, at)
+        end = at + _HEAD_BYTES + length
+        if opcode != Opcode.MESSAGE or not at + head <= end <= len(data):
+            break
+        yield Message(channel, log_ns, data[at + head : end], sent_ns, sequence)
+        at = end
+    yield from _whole_records(BytesIO(data[at:]))
+
+
 def _unchunked(data: bytes) -> Iterator[McapRecord]:
     """The records in ``data`` and in its chunks, of which the last may be cut."""
     stream, end = BytesIO(data), 0
@@ -130,7 +145,7 @@ def _unchunked(data: bytes) -> Iterator[McapRecord]:
             crc = record.uncompressed_crc
             if len(inner) != record.uncompressed_size or (crc and crc != zlib.crc32(inner)):
                 raise Damage
-            yield from _whole_records(BytesIO(inner))
+            yield from _chunk_records(inner)
         else:
             yield record
     if end < len(data) and data[end] == Opcode.CHUNK:
