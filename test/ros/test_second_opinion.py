@@ -219,6 +219,17 @@ def test_a_late_clear_verdict_releases_nothing(ros, tmp_path):
     assert (verdict.input.score, outcome(verdict)) == (0, ("escalation", False))
 
 
+def test_one_sources_clear_verdict_does_not_overtake_anothers_hazard():
+    answers, lidar = Answers(lambda: None), Reading("lidar", DETECTIONS)
+    source = Source(Reading("d", DETECTIONS), 0.8, band=BAND, verifier=lidar)
+    opinions = {name: SecondOpinion(name, source, 10**8, answers) for name in ("front", "rear")}
+    for name, score in (("rear", 0.9), ("front", 0.1)):
+        opinions[name].ask(5, detections(5, [DOUBTFUL]))
+        opinions[name].listeners[0].hear(detections(5, [score]))
+    taken = [(verdict.source, verdict.score) for verdict in answers.take(lambda: (6, 6))]
+    assert taken == [("rear", 0.9), ("front", 0.1)]
+
+
 def test_a_model_too_slow_for_the_budget_is_reported_at_start(ros, tmp_path):
     source = Source(Reading("d", DETECTIONS), 0.8, band=BAND, verifier=redness_model(tmp_path))
     with closing(SecondOpinion("front", source, 1000, Answers(print))) as opinion:
