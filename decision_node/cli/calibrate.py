@@ -76,7 +76,7 @@ def command(
     if max_escalation is None:
         tuning = tune(dataset, requirements)
     else:
-        from decision_node.models.offline import with_verifier_scores
+        from decision_node.models.score_cache import with_verifier_scores
 
         told, dataset = len(dataset.notes), with_verifier_scores(dataset)
         print_notes(dataset.notes[told:])

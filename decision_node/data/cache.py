@@ -1,31 +1,53 @@
 """Extractions kept on disk, by the recording's content and the way it was read, less zones.
 
 Label files are merged in afterwards, so they are never cached. Nothing here can fail a command:
-whatever cannot be read or written is a miss.
+whatever cannot be read or written is a miss. Keys name the code, so entries need no version.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
+import json
 import os
 import time
+import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from enum import Enum
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
+import numpy as np
+
+from decision_node.core.decision import Cause
+from decision_node.core.inputs import Action
+from decision_node.core.policy import Liveness, Policy, Reading, Scale, Zone
 from decision_node.core.units import NS_PER_MS, NS_PER_S
-from decision_node.data import cache_entry
 from decision_node.data.bags.files import contents_of, name_of
 from decision_node.data.bags.sqlite_file import side_files
 from decision_node.data.extraction import Extraction, Request, SourceRequest, own_policy
 from decision_node.errors import InputError
 from decision_node.files import sha256_of, write_atomically
+from decision_node.messages.checks import Axes, Habits, Suspicion
 from decision_node.messages.definitions import definition_files
+from decision_node.policy_file import from_document, to_document
+from decision_node.recording import Clock, Frames, Labels, Odometry, Recording, Rollout, Stop
+from decision_node.scene.arrays import Detections
+from decision_node.scene.detections import ObjectClass
 
 MAX_BYTES = 20 << 30
 """About 180 hours at 30 Hz with 20 detections a frame."""
+_CLASSES: dict[str, Callable[..., Any]] = {
+    kind.__name__: kind
+    for kind in (
+        *(Extraction, Recording, Frames, Labels, Odometry, Rollout, Stop, Clock),
+        *(Detections, ObjectClass, Habits, Reading, Liveness, Zone),
+        *(Action, Axes, Cause, Scale, Suspicion, Path),
+    )
+}
 
 
 def cache_root() -> Path:
@@ -110,7 +132,7 @@ class Cache:
     def load(self, key: str, recording: Path) -> Extraction | None:
         with suppress(OSError), (self.folder / key).open("rb") as file:
             try:
-                found = cache_entry.decode(file)
+                found = decode(file)
             except ValueError:
                 (self.folder / key).unlink()  # Or ``store`` would leave it as it is.
                 return None
@@ -122,7 +144,7 @@ class Cache:
         with suppress(OSError, InputError):
             self.folder.mkdir(parents=True, exist_ok=True)
             if not (self.folder / key).exists():
-                pieces = cache_entry.encode(found)
+                pieces = encode(found)
                 if not room.take(sum(piece.nbytes for piece in pieces)):
                     return
                 write_atomically(self.folder / key, *pieces)
@@ -179,3 +201,62 @@ def _code() -> str:
 
 def _hash(*values: object) -> str:
     return hashlib.sha256(ascii(values).encode()).hexdigest()
+
+
+def encode(extraction: Extraction) -> list[memoryview]:
+    """A line of JSON, then the arrays, each under a checksum. In pieces, to copy none of them."""
+    arrays: list[memoryview] = []
+    text = json.dumps(_plain(extraction, arrays), separators=(",", ":")).encode() + b"\n"
+    return [memoryview(zlib.crc32(text).to_bytes(4, "little") + text), *arrays]
+
+
+def decode(file: BinaryIO) -> Extraction:
+    """Raises ``ValueError`` for anything but a sound entry."""
+    checksum, text = int.from_bytes(file.read(4), "little"), file.readline()
+    _check(text, checksum)
+    found: Extraction = json.loads(text, object_hook=lambda tagged: _rebuild(tagged, file))
+    return found
+
+
+def _plain(value: Any, arrays: list[memoryview]) -> Any:
+    """JSON data in which every object is ``{kind: content}``."""
+    if isinstance(value, np.ndarray):
+        arrays.append(np.ascontiguousarray(value).data)
+        return {"array": [len(value), value.dtype.str, zlib.crc32(arrays[-1])]}
+    if isinstance(value, Policy):
+        return {"policy": json.dumps(to_document(value))}
+    if isinstance(value, Enum):
+        return {type(value).__name__: [value.value]}
+    if isinstance(value, Path):
+        return {"Path": [value.name]}
+    if isinstance(value, dict):
+        return {"dict": [_plain(item, arrays) for item in value.items()]}
+    if dataclasses.is_dataclass(value) or isinstance(value, tuple):
+        items = value if isinstance(value, tuple) else vars(value).values()
+        return {type(value).__name__: [_plain(item, arrays) for item in items]}
+    return value
+
+
+def _rebuild(tagged: dict[str, Any], file: BinaryIO) -> Any:
+    [(kind, content)] = tagged.items()
+    if kind == "array":
+        values = np.empty(content[0], content[1])
+        file.readinto(values.data)  # type: ignore[attr-defined]
+        _check(values.data, content[2])
+        return values
+    if kind in _CLASSES:
+        return _CLASSES[kind](*content)
+    return _VALUES[kind](content)
+
+
+def _check(data: bytes | memoryview, checksum: int) -> None:
+    if zlib.crc32(data) != checksum:
+        raise ValueError("the entry is damaged")
+
+
+@lru_cache(maxsize=64)  # A fleet shares a few policies, and checking one takes milliseconds.
+def _policy(text: str) -> Policy:
+    return from_document(json.loads(text), "the cache")
+
+
+_VALUES: dict[str, Callable[[Any], Any]] = {"policy": _policy, "tuple": tuple, "dict": dict}

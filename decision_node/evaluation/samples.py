@@ -15,11 +15,10 @@ from numpy.typing import NDArray
 from decision_node.data.dataset import load_dataset
 from decision_node.errors import InputError, suggest
 from decision_node.evaluation.specification import Candidate, DataSection, Specification
-from decision_node.models.offline import with_verifier_scores
+from decision_node.models.score_cache import with_verifier_scores
 from decision_node.recording import DataOptions, Dataset, Flags, Floats, Label, Recording
 from decision_node.stats.timeline import Timeline
-from decision_node.tables.scores import MissingScore, is_table
-from decision_node.tables.sources import source_name
+from decision_node.tables.scores import MissingScore, is_table, source_name
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Folds, Study
 

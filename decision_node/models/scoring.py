@@ -23,9 +23,8 @@ from decision_node.messages.reader import InvalidMessage
 from decision_node.models.crops import WHOLE, Crops, crops_of, require_boxes
 from decision_node.models.images import ImageReader
 from decision_node.models.model_file import checked_sha256
-from decision_node.models.offline import by_stamp
 from decision_node.models.outputs import WrongOutputs
-from decision_node.models.score_cache import UNCHECKED, ScoredImage, ScoreFile
+from decision_node.models.score_cache import UNCHECKED, ScoredImage, ScoreFile, by_stamp
 from decision_node.models.session import Session
 from decision_node.recording import Dataset, Floats, Ints, Label, Recording
 from decision_node.scene.detections import Detection

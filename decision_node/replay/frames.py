@@ -14,8 +14,7 @@ from decision_node.core.inputs import Fault, Frame, Input, Tick, Verdict
 from decision_node.core.machine import Machine
 from decision_node.core.policy import Policy, Trigger
 from decision_node.core.units import NS_PER_S
-from decision_node.models.offline import with_verifier_scores
-from decision_node.models.score_cache import UNCHECKED
+from decision_node.models.score_cache import UNCHECKED, with_verifier_scores
 from decision_node.policy_file import policy_id
 from decision_node.recording import Dataset, Flags, Frames, Ints, Recording, Stop, StopLog
 from decision_node.stats.timeline import times

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from decision_node.core.units import NS_PER_S
 from decision_node.rollouts.journal import LABEL_TYPE
-from decision_node.rollouts.orders import Message
+from decision_node.rollouts.recorder import Message
 
 TRANSFORMS_TYPE = "tf2_msgs/msg/TFMessage"
 MAX_MESSAGES, MAX_BYTES = 1000, 4 << 20

@@ -10,7 +10,7 @@ from decision_node.core.inputs import Action, Command
 from decision_node.core.units import NS_PER_S
 from decision_node.rollouts.folder import SharedMark, rollout_name
 from decision_node.rollouts.journal import Entry, Header
-from decision_node.rollouts.orders import AddMark
+from decision_node.rollouts.recorder import AddMark
 
 REACTION_NS = 10 * NS_PER_S
 """A false stop may be marked until this long after its end."""

@@ -1,4 +1,4 @@
-"""The node's end of recording. No call here waits for the disk, or for anything else."""
+"""The node's end of recording: its orders, and their queue. No call here waits for anything."""
 
 from __future__ import annotations
 
@@ -9,19 +9,14 @@ import sys
 import threading
 import time
 from collections import Counter, deque
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
-from decision_node.rollouts.journal import Entry
-from decision_node.rollouts.orders import (
-    AddEntry,
-    AddMark,
-    Begin,
-    Declare,
-    DiskLimits,
-    Message,
-    Order,
-    RecorderStatus,
-)
+from decision_node.rollouts.folder import SharedMark
+from decision_node.rollouts.journal import Entry, Header
 
 FLUSH_S = 0.2
 BATCH_BYTES = 256 << 10
@@ -34,6 +29,73 @@ IMAGES_WAITING = 4
 MAX_MESSAGE_BYTES = 256 << 20
 ENTRY_BYTES = 512
 LARGE_BYTES = 64 << 10
+
+
+@dataclass(frozen=True)
+class DiskLimits:
+    folder: Path
+    rotate_bytes: int
+    quota_bytes: int
+
+
+class Declare(NamedTuple):
+    """A topic. The messages of a ``clipped`` one are kept only around moments of interest."""
+
+    topic: str
+    type: str
+    definition: str
+    clipped: bool = False
+    qos: str = ""
+    """What its publishers offer, as rosbag2 writes it; empty while none has been seen."""
+
+
+class Message(NamedTuple):
+    topic: str
+    ros_ns: int
+    data: bytes
+
+
+class Begin(NamedTuple):
+    """Close the rollout and start another."""
+
+    header: Header
+    topics: tuple[Declare, ...]
+    latched: tuple[Message, ...] = ()
+    jump_ns: int = 0
+    """How far time has jumped since the last rollout."""
+    spare: str | None = None
+    """The name of a rollout that a mark may yet label."""
+
+
+class AddEntry(NamedTuple):
+    """A journal entry; a frame names the topic whose latest message it was read from."""
+
+    entry: Entry
+    topic: str | None
+
+
+class AddMark(NamedTuple):
+    """Add a mark to the rollout of this name, which may be closed."""
+
+    rollout: str
+    mark: SharedMark
+
+
+Order = Declare | Begin | Message | AddEntry | AddMark
+
+
+class RecorderStatus(NamedTuple):
+    """The answer to each batch of orders."""
+
+    rollout_id: str | None = None
+    rollout_bytes: int = 0
+    """Without the latched messages, which the next rollout would only repeat."""
+    total_bytes: int = 0
+    lost_entries: int = 0
+    problem: str | None = None
+    cut_images: Mapping[str, int] = {}
+    """By topic, those that clips lack because memory could not hold them."""
+    warnings: tuple[str, ...] = ()
 
 
 class Recorder:

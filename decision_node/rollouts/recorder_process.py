@@ -22,7 +22,7 @@ from decision_node.core.units import to_ns
 from decision_node.errors import InputError
 from decision_node.rollouts.folder import append_mark, make_room, rollout_name
 from decision_node.rollouts.journal import Entry
-from decision_node.rollouts.orders import (
+from decision_node.rollouts.recorder import (
     AddEntry,
     AddMark,
     Begin,

@@ -26,8 +26,7 @@ from decision_node.messages.layout import layout_of_class
 from decision_node.rollouts.journal import LABEL_TYPE, Entry, Header
 from decision_node.rollouts.latched import Latched, Publishers
 from decision_node.rollouts.mark_sharing import MarkSharing
-from decision_node.rollouts.orders import Begin, Declare, DiskLimits, Message
-from decision_node.rollouts.recorder import Recorder
+from decision_node.rollouts.recorder import Begin, Declare, DiskLimits, Message, Recorder
 from decision_node.ros.settings import Settings, pairs
 from decision_node.ros.subscriptions import Keep, Listener, Topic, message_class
 

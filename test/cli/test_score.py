@@ -13,7 +13,7 @@ from decision_node.data.dataset import load_dataset
 from decision_node.errors import InputError
 from decision_node.files import sha256_of
 from decision_node.models.images import RAW
-from decision_node.models.offline import with_verifier_scores
+from decision_node.models.score_cache import with_verifier_scores
 from decision_node.policy_file import save_policy
 from decision_node.recording import DataOptions
 from test.support.bags import START_NS, scene, write_bag

@@ -8,7 +8,7 @@ from decision_node.rollouts.latched import (
     Latched,
     Publishers,
 )
-from decision_node.rollouts.orders import Message
+from decision_node.rollouts.recorder import Message
 
 A, B, BOTH = (Publishers(frozenset(ids), (0,) * len(ids)) for ids in ("a", "b", "ab"))
 STORE = get_typestore(Stores.ROS2_HUMBLE)

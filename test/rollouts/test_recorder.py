@@ -11,8 +11,16 @@ import pytest
 from decision_node.core.inputs import Frame
 from decision_node.data.bags.bag import open_bag
 from decision_node.data.rollout import read_entries
-from decision_node.rollouts.orders import AddEntry, Begin, Declare, DiskLimits, Message
-from decision_node.rollouts.recorder import BATCH_BYTES, MAX_QUEUED_BYTES, Recorder
+from decision_node.rollouts.recorder import (
+    BATCH_BYTES,
+    MAX_QUEUED_BYTES,
+    AddEntry,
+    Begin,
+    Declare,
+    DiskLimits,
+    Message,
+    Recorder,
+)
 from decision_node.rollouts.recorder_process import DiskWriter
 from test.support.rollouts import START_NS, ScriptedRollout
 from test.support.waiting import until
