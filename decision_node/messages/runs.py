@@ -16,7 +16,7 @@ from typing import Any
 from decision_node.messages.layout import NUMBERS, Layout
 from decision_node.messages.paths import EVERY, Steps
 
-MIN_RUN = 16
+MIN_RUN = 32
 """A shorter list is walked sooner than it is compared."""
 
 

@@ -41,6 +41,8 @@ UPKEEP_NS = NS_PER_S // 5
 LONGEST_BACKLOG_NS = NS_PER_S
 HEAD_START_NS = NS_PER_MS
 """A change is recorded and explained later, which leaves the processor to whoever must brake."""
+BRAKES_FIRST_S = 0.0005
+"""Nothing is more urgent than a new stop, whose listener is often woken on the node's own core."""
 
 
 def run_node(arguments: Sequence[str]) -> None:
@@ -177,6 +179,8 @@ class DecisionNode:
         changed = decision != previous.decision or output != previous.output
         if changed or heartbeat or isinstance(item, Frame):
             self._outputs.stop(output.stop)
+        if output.stop and not previous.output.stop:
+            time.sleep(BRAKES_FIRST_S)
         self._note_stall(item.steady_ns)
         self._last = Entry(previous.number + 1, item, decision, output)
         if self._rollouts:

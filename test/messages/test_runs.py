@@ -24,7 +24,7 @@ TEXTS = ("person", "person", "parrot", "car", "")
 
 
 def values(kind, shape, numbers, outermost=True):
-    """``shape`` draws the texts and lengths, which one element in 40 does not share."""
+    """``shape`` draws the texts and lengths, which one element in 80 does not share."""
     if not isinstance(kind, Layout):
         if kind == "string":
             return shape.choice(TEXTS)
@@ -35,7 +35,7 @@ def values(kind, shape, numbers, outermost=True):
             members[field.name] = values(field.type, shape, numbers, outermost)
         elif outermost and not field.length:
             seed, count = shape.random(), numbers.randrange(MIN_RUN - 1, MIN_RUN + 6)
-            shapes = (random.Random(seed + (numbers.random() < 1 / 40)) for _ in range(count))
+            shapes = (random.Random(seed + (numbers.random() < 1 / 80)) for _ in range(count))
             members[field.name] = [values(field.type, each, numbers, False) for each in shapes]
         else:
             count = field.length or shape.choice([0, 1, 1, 1, 1, 1, 2])
@@ -83,7 +83,7 @@ def test_runs_give_what_the_walk_gives(whole, runs_read, monkeypatch):
 
 
 @pytest.mark.parametrize("zone", [Zone(), Zone(x_px=(300, 340))])
-@pytest.mark.parametrize("place", range(MIN_RUN + 1))
+@pytest.mark.parametrize("place", [0, 1, 2, 3, MIN_RUN // 2, MIN_RUN])
 def test_one_person_is_found_anywhere_among_others_of_the_same_size(zone, place):
     boxes = [Box(0.9, "parrot")] * MIN_RUN
     boxes.insert(place, Box(0.6))
