@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 from std_msgs.msg import Bool
 
 from bench.figures import Figures
@@ -97,7 +98,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, open_driver(Path(folder)) as driver:
         lines = start(driver, figures)
         gc.disable()  # This process's own pauses would be charged to whichever node had its turn.
+        psutil.cpu_times_percent()
         latency(driver, lines, figures)
+        figures.note(
+            "time taken by a virtual machine's host", psutil.cpu_times_percent().steal, "%"
+        )
         cpu(driver, lines, figures)
     figures.finish()
 
