@@ -20,8 +20,7 @@ from std_msgs.msg import Float32
 
 from bench.figures import Figures
 from bench.support.driver import POLICY, Line, frame, open_driver, stamped
-from decision_node.core.calibrators import Platt
-from decision_node.core.policy import Band, Model
+from decision_node.core.policy import Band, Model, Platt
 from decision_node.core.units import NS_PER_S
 from decision_node.files import sha256_of
 

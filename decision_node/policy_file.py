@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from decision_node.core import policy_schema
-from decision_node.core.calibrators import Calibrator, Isotonic, Platt
 from decision_node.core.policy import (
     Band,
+    Calibrator,
+    Isotonic,
     Liveness,
     Model,
     Pending,
+    Platt,
     Policy,
     Reading,
     Scale,

@@ -5,8 +5,7 @@ import pytest
 
 from decision_node import InputError
 from decision_node.core import policy_schema
-from decision_node.core.calibrators import Isotonic, Platt
-from decision_node.core.policy import Pending, Trigger
+from decision_node.core.policy import Isotonic, Pending, Platt, Trigger
 from decision_node.documents import dump_yaml, read_yaml
 from decision_node.policy_file import (
     from_document,

@@ -15,7 +15,6 @@ GROWING = {
     "core/output.py": ("Output", "OutputStage"),
     "core/machine.py": ("_Clock",),
     "core/source_state.py": ("SourceState", "Question"),
-    "core/calibrators.py": ("Platt", "Isotonic"),
     "core/policy.py": (
         "Policy",
         "Trigger",
@@ -25,6 +24,8 @@ GROWING = {
         "Liveness",
         "Band",
         "Model",
+        "Platt",
+        "Isotonic",
     ),
     "rollouts/journal.py": ("Header", "Entry"),
 }

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
+from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
-from decision_node.core.calibrators import Calibrator
 from decision_node.core.units import NS_PER_MS, to_ns
 
 DEFAULT_THRESHOLD = 0.5
+LOGIT_CLIP = 1e-6
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
 
 Bounds = tuple[float | None, float | None]
@@ -124,6 +126,47 @@ class Band:
         if verifier_score >= self.hazard_from:
             return Opinion.HAZARD
         return Opinion.CLEAR if verifier_score < self.clear_below else Opinion.UNSURE
+
+
+@dataclass(frozen=True)
+class Platt:
+    """``sigmoid(a * logit(score) + b)``; a = 1 and b = 0 change nothing."""
+
+    a: float
+    b: float
+    empty: float = 0.0
+
+    def probability(self, score: float) -> float:
+        if score == 0:
+            return self.empty
+        clipped = min(max(score, LOGIT_CLIP), 1 - LOGIT_CLIP)
+        logit = self.a * math.log(clipped / (1 - clipped)) + self.b
+        return 0.5 + 0.5 * math.tanh(logit / 2)  # The sigmoid, in a form that cannot overflow.
+
+
+@dataclass(frozen=True)
+class Isotonic:
+    """Straight lines between rising points, level beyond the first and the last."""
+
+    scores: tuple[float, ...]
+    probabilities: tuple[float, ...]
+    empty: float = 0.0
+
+    def probability(self, score: float) -> float:
+        if score == 0:
+            return self.empty
+        x, y = self.scores, self.probabilities
+        above = bisect_right(x, score)
+        if above in (0, len(x)):
+            return y[0] if above == 0 else y[-1]
+        share = (score - x[above - 1]) / (x[above] - x[above - 1])
+        return y[above - 1] + share * (y[above] - y[above - 1])
+
+
+Calibrator = Platt | Isotonic
+"""Maps a score to a probability for planners and tuning, never for the decision. A score of exactly
+0 is "no detection", no point on the detector's scale: fits leave it out, and it gets ``empty``.
+"""
 
 
 @dataclass(frozen=True)

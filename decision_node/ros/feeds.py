@@ -51,6 +51,8 @@ class Feed:
 
     def __init__(self, name: str, policy: Policy, answers: Answers) -> None:
         self.name, self.source = name, policy.sources[name]
+        self.stops_from = self.source.threshold if policy.trigger.frames == 1 else math.inf
+        """One frame with this score stops the robot, whatever came before."""
         self.watch = SourceWatch(name, policy)
         self.listeners: list[Listener] = []
         self.problem: str | None = None

@@ -41,8 +41,6 @@ UPKEEP_NS = NS_PER_S // 5
 LONGEST_BACKLOG_NS = NS_PER_S
 HEAD_START_NS = NS_PER_MS
 """A change is recorded and explained later, which leaves the processor to whoever must brake."""
-BRAKES_FIRST_S = 0.0005
-"""Nothing is more urgent than a new stop, whose listener is often woken on the node's own core."""
 
 
 def run_node(arguments: Sequence[str]) -> None:
@@ -136,7 +134,7 @@ class DecisionNode:
     # The path of a message
 
     def _on_message(self, topic: Topic, data: bytes) -> None:
-        """``_decide`` sends ``~/stop``. What that does not need follows, up to ``_catch_up``."""
+        """What ``~/stop`` does not need comes after it has been sent, up to ``_catch_up``."""
         if self._sim_time and self._sim.is_coarse:
             self._witness_stamps(topic, data)
         ros_ns, steady_ns = self._now()
@@ -150,10 +148,13 @@ class DecisionNode:
             feed = listener.feed
             if seen := feed.observe(listener, data, steady_ns, sequence, publishers):
                 score = feed.scene.score(seen.rows)
+                # Only a bypass could make the state machine's answer to this a continue.
+                if stopped := score >= feed.stops_from and self._stage.bypass_ends_ns is None:
+                    self._outputs.stop(True)
                 running_id = self._ids.running.get(feed.name)
                 frame = feed.frame(ros_ns, steady_ns, seen, score, listener.counted, running_id)
                 for item in self._inputs(feed, frame):
-                    self._decide(item)
+                    self._decide(item, stop_sent=stopped)
                 self._follow_up(feed, frame, data)
 
     def _inputs(self, feed: Feed, frame: Frame) -> list[Input]:
@@ -172,15 +173,13 @@ class DecisionNode:
             holds.append(Fault(ros_ns, steady_ns, Cause.STARTUP, feed.name, 1))
         return [*holds, frame]
 
-    def _decide(self, item: Input, heartbeat: bool = False) -> None:
+    def _decide(self, item: Input, heartbeat: bool = False, stop_sent: bool = False) -> None:
         decision = self._machine.step(item)
         output = self._stage.step(item, decision)
         previous = self._last
         changed = decision != previous.decision or output != previous.output
-        if changed or heartbeat or isinstance(item, Frame):
+        if (changed or heartbeat or isinstance(item, Frame)) and not (stop_sent and output.stop):
             self._outputs.stop(output.stop)
-        if output.stop and not previous.output.stop:
-            time.sleep(BRAKES_FIRST_S)
         self._note_stall(item.steady_ns)
         self._last = Entry(previous.number + 1, item, decision, output)
         if self._rollouts:

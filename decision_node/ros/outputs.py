@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from typing import Any
 
 from rclpy.duration import Duration
@@ -14,13 +15,15 @@ from decision_node.core.policy import Policy
 from decision_node.ros.loop import Loop
 
 DEPTH = 100
+BRAKES_FIRST_S = 0.0005
+"""Nothing is more urgent than a new stop, whose listener is often woken on the node's own core."""
 
 
 class Outputs:
     """In shadow mode only ``~/shadow_stop`` exists, so nothing can act on a shadow by mistake."""
 
     def __init__(self, node: Any, loop: Loop, shadow: bool) -> None:
-        self._node, self._shadow = node, shadow
+        self._node, self._shadow, self._stopped = node, shadow, True
         self._stop = node.create_publisher(Bool, "~/shadow_stop" if shadow else "~/stop", DEPTH)
         self._publish_stop = loop.raw_publish(self._stop)
         self._prepared = [serialize_message(Bool(data=stop)) for stop in (False, True)]
@@ -40,6 +43,9 @@ class Outputs:
 
     def stop(self, stop: bool) -> None:
         self._publish_stop(self._prepared[stop])
+        if stop and not self._stopped:
+            time.sleep(BRAKES_FIRST_S)
+        self._stopped = stop
 
     def probability(self, frame: Frame) -> None:
         calibrator = self._policy.sources[frame.source].calibration

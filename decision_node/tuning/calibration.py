@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression, minimize
 from scipy.special import expit, logit
 
-from decision_node.core.calibrators import LOGIT_CLIP, Calibrator, Isotonic, Platt
+from decision_node.core.policy import LOGIT_CLIP, Calibrator, Isotonic, Platt
 from decision_node.recording import Floats, Label
 from decision_node.stats.counts import share
 from decision_node.stats.timeline import Timeline, times

@@ -10,8 +10,7 @@ from functools import reduce
 import numpy as np
 from scipy.special import expit, logit
 
-from decision_node.core.calibrators import Platt
-from decision_node.core.policy import Policy, Trigger
+from decision_node.core.policy import Platt, Policy, Trigger
 from decision_node.recording import Floats
 from decision_node.stats.certificate import Certificate
 from decision_node.tuning.calibration import ScoreBins, fit_platt

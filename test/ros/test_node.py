@@ -10,8 +10,7 @@ from std_msgs.msg import Bool, Float32, String
 from std_srvs.srv import SetBool, Trigger
 from vision_msgs.msg import Detection2DArray
 
-from decision_node.core.calibrators import Platt
-from decision_node.core.policy import Liveness, Reading, Source
+from decision_node.core.policy import Liveness, Platt, Reading, Source
 from decision_node.policy_file import policy_id, save_policy
 from test.support import messages
 from test.support.cli import run

@@ -13,7 +13,7 @@ from std_msgs.msg import Bool, String
 from std_srvs.srv import Trigger
 from vision_msgs.msg import Detection2DArray
 
-from decision_node.core.calibrators import Platt
+from decision_node.core.policy import Platt
 from decision_node.policy_file import policy_id
 from test.support.cli import run
 from test.support.robot import POLICY, SOURCE, Robot, with_reading, with_source

@@ -5,7 +5,7 @@ from sklearn.calibration import _sigmoid_calibration
 from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import brier_score_loss
 
-from decision_node.core.calibrators import Isotonic, Platt
+from decision_node.core.policy import Isotonic, Platt
 from decision_node.tuning.arrays import as_dataset
 from decision_node.tuning.calibration import (
     ScoreBins,
