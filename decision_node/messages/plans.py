@@ -90,27 +90,27 @@ class _Planner:
         plan.at_end((), f"return Observation({stamp}, text({frame}), rows)")
 
     def _add_rows(self, check: str, score: str, kind: str, place: str) -> None:
-        hypothesis = f"{score}, {kind}"
         scored = {s for key, s in self._scopes.items() if key in ("score", *_CLASS_KEYS)}
         placed = {s for key, s in self._scopes.items() if key not in ("score", *_CLASS_KEYS)}
-        add = [f"rows.append(({hypothesis}, {place}))"]
+        add = f"rows.append(({score}, {kind}, {place}))"
         if only_best := not (placed or self._whole):  # With no place to test, no other can count.
             self.plan.at_start((), "best = 0.0")
             # Any name can show the message invalid, so each is judged. A number cannot.
-            tests = [f"(kind := {kind}).listed", f"{score} > best"][:: 1 if self._named else -1]
-            add = [f"if {' and '.join(tests)}: best = {score}; best_kind = kind"]
+            listed, higher = f"(kind := {kind}).listed", f"{score} > best"
+            wins = f"{listed} and {higher}" if self._named else f"{higher} and {listed}"
+            add = f"if {wins}: best = {score}; best_kind = kind"
             self.plan.extremes_suffice = len(scored) == 1 and "ordinal" not in kind
         if len(scored) > 1 or placed - {self._detection}:
-            self._pair_by_index(check, *add)
+            self._pair_by_index(check, add)
         elif scored == {self._detection} or not placed:
-            self.plan.at_end(self._scopes["score"], check, *add)
+            self.plan.at_end(self._scopes["score"], check, add)
         else:
             # A detection's place may follow its hypotheses, which wait for it. Most have only
             # one, so the last waits in variables, which is quicker than in a list.
             plan = self.plan
             plan.at_start((), "score, earlier = None, []")
             put_aside = "if score is not None: earlier.append((score, kind))"
-            plan.at_end(self._scopes["score"], check, put_aside, f"score, kind = {hypothesis}")
+            plan.at_end(self._scopes["score"], check, put_aside, f"score, kind = {score}, {kind}")
             plan.at_end(
                 self._detection,
                 "if earlier:",

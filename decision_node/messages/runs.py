@@ -17,7 +17,7 @@ from decision_node.messages.layout import NUMBERS, Layout
 from decision_node.messages.paths import EVERY, Steps
 
 MIN_RUN = 32
-"""A shorter list is walked sooner than it is compared."""
+"""For a shorter list, walking is quicker than checking that its elements are alike."""
 
 
 class Runs:

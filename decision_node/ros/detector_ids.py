@@ -126,9 +126,9 @@ class DetectorIds:
         if last_ns is None:
             if not detector.heard:
                 detector.wait_until_ns = steady_ns + ID_WAIT_NS
-        elif steady_ns - last_ns > source.timeout_s * NS_PER_S:
+        elif steady_ns - last_ns > to_ns(source.timeout_s):
             self._look(detector, steady_ns)
-        return steady_ns < detector.wait_until_ns and self.awaited(name, steady_ns)
+        return self.awaited(name, steady_ns)
 
     def awaited(self, name: str, steady_ns: int) -> bool:
         source = self._policy.sources[name]

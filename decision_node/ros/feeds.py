@@ -69,8 +69,9 @@ class Feed:
             self._listen_to_liveness(reading.liveness)
         self.second_opinion: SecondOpinion | None = None
         if self.source.band:
-            opinion = SecondOpinion(name, self.source, policy.latency_budget_ns, answers)
-            self.second_opinion, self.listeners = opinion, self.listeners + opinion.listeners
+            budget_ns = policy.latency_budget_ns
+            self.second_opinion = SecondOpinion(name, self.source, budget_ns, answers)
+            self.listeners += self.second_opinion.listeners
         self.checks: list[SourceCheck] = []
         self._unchecked: dict[SourceCheck, bytes] = {}
         self._check(reading)

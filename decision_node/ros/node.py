@@ -135,7 +135,7 @@ class DecisionNode:
 
     def _on_message(self, topic: Topic, data: bytes) -> None:
         """What ``~/stop`` does not need comes after it has been sent, up to ``_catch_up``."""
-        if self._sim_time and self._sim.is_coarse:
+        if self._sim.is_coarse:
             self._witness_stamps(topic, data)
         ros_ns, steady_ns = self._now()
         if self._rollouts:
