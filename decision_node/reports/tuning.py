@@ -10,10 +10,16 @@ from typing import Any
 
 from decision_node.core.policy import DEFAULT_THRESHOLD, Policy, Source
 from decision_node.recording import Label
+from decision_node.reports.certificate import (
+    certificate_findings,
+    certificate_json,
+    print_alternatives,
+    refusal_json,
+    verdict,
+)
 from decision_node.reports.terminal import figure, say, table
 from decision_node.stats.counts import Difference
 from decision_node.tuning.calibration import Calibration
-from decision_node.tuning.refusal import Refusal
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.search import Fold
 from decision_node.tuning.study import Figures, outside
@@ -21,13 +27,6 @@ from decision_node.tuning.tune import Tuning
 
 _ROW_NAMES = {"default": "0.5, held out", "start": "start, held out"}
 _BASELINE_NAMES = {"default": "the default 0.5", "start": "the starting policy"}
-_ASSUMPTIONS = {
-    "events": "treats events as independent. If those of one recording are alike, use "
-    "--independent recordings",
-    "recordings": "treats recordings as independent, and counts one as missed if any of its "
-    "events is",
-    "rows": "treats rows as independent, which the frames of a video are not",
-}
 _COUNTS = ("tp", "fp", "fn", "tn", "precision", "recall", "f_beta")
 
 
@@ -40,11 +39,7 @@ def print_tuning(tuning: Tuning, output: Path, commands: Sequence[str]) -> None:
     for sentence in findings(tuning):
         say(sentence)
     if tuning.refusal:
-        for alternative, command in zip(tuning.refusal.alternatives, commands, strict=True):
-            kind = "certified" if alternative.confidence_level else "uncertified"
-            say()
-            say(f"The best {kind} policy that this data supports:")
-            say(f"  {command}")
+        print_alternatives(tuning.refusal, commands)
         return
     for name, found in tuning.calibrations.items():
         raw, calibrated = found.raw, found.calibrated
@@ -76,27 +71,11 @@ def _cells(figures: Figures, beta: float) -> tuple[object, ...]:
     return counts.recall, counts.precision, counts.f_beta(beta), caught, stops
 
 
-def verdict(tuning: Tuning) -> str:
-    asked, certificate = tuning.requirements, tuning.certificate
-    if not tuning.qualified:
-        return "Nothing meets the requirements, so no policy was written."
-    if certificate is None or certificate.recall_lower_bound is None:
-        return "Uncertified: the floors hold on this data, which promises nothing about new data."
-    bound = math.floor(certificate.recall_lower_bound * 1000) / 1000
-    opening = f"Certified: with confidence {asked.confidence_level:g}"
-    if asked.independent == "rows":
-        return f"{opening}, at least {bound:.1%} of hazard rows are caught."
-    caught = f"caught within {asked.deadline_s:g} s{' and held' if asked.held else ''}"
-    if asked.independent == "recordings":
-        return f"{opening}, in at least {bound:.1%} of recordings every event is {caught}."
-    return f"{opening}, at least {bound:.1%} of events are {caught}."
-
-
 def findings(tuning: Tuning) -> list[str]:
     """What the figures mean, most important first."""
     if tuning.refusal:
         return list(tuning.refusal.reasons)
-    return [*_gains(tuning), *_folds(tuning), *_events(tuning), *_assumptions(tuning)]
+    return [*_gains(tuning), *_folds(tuning), *_events(tuning), *certificate_findings(tuning)]
 
 
 def describe_source(source: Source) -> str:
@@ -179,18 +158,6 @@ def _events(tuning: Tuning) -> Iterator[str]:
         )
 
 
-def _assumptions(tuning: Tuning) -> Iterator[str]:
-    if not tuning.policy or not tuning.certificate:
-        return
-    record = tuning.policy.provenance["certificate"]
-    yield (
-        f"The certificate rests on {record['events']:,} events ({record['staged']:,} staged, "
-        f"{record['left_out']:,} others left out). It covers events like these, not frame recall, "
-        f"and {_ASSUMPTIONS[tuning.requirements.independent]}. Retrying on growing data until it "
-        "passes spends confidence too."
-    )
-
-
 def tuning_json(tuning: Tuning) -> dict[str, Any]:
     """The keys are the same after a refusal; figures that do not exist are None."""
     study, held_out, beta = tuning.study, tuning.held_out, tuning.requirements.beta
@@ -211,10 +178,9 @@ def tuning_json(tuning: Tuning) -> dict[str, Any]:
             name: {**figures_json(baseline.figures, beta), "gain": asdict(baseline.gain)}
             for name, baseline in held_out.baselines.items()
         },
-        "events": _events_json(tuning),
-        "certificate": asdict(tuning.certificate) if tuning.certificate else None,
+        **certificate_json(tuning),
         "calibration": {**calibrations[study.timeline.source], "sources": calibrations},
-        "refusal": _refusal_json(tuning.refusal) if tuning.refusal else None,
+        "refusal": refusal_json(tuning.refusal) if tuning.refusal else None,
         "requirements": asdict(tuning.requirements),
         "notes": list(tuning.notes),
     }
@@ -233,22 +199,6 @@ def figures_json(figures: Figures | None, beta: float) -> dict[str, Any]:
         "false_stops_per_hour": asdict(rate) if rate else None,
         "events": figures.events.summary(),
     }
-
-
-def _events_json(tuning: Tuning) -> dict[str, Any]:
-    events, certificate = tuning.study.events, tuning.certificate
-    unjudged = {"count": int(events.counted.sum()), "caught": None, "released_early": None}
-    bound = certificate.recall_lower_bound if certificate and tuning.qualified else None
-    return {
-        **(tuning.fit.events.summary() if tuning.fit else unjudged),
-        "recall_lower_bound": bound,
-        "staged": int((events.counted & events.staged).sum()),
-        "left_out": int((~events.counted).sum()),
-    }
-
-
-def _refusal_json(refusal: Refusal) -> dict[str, Any]:
-    return {**refusal.summary(), "alternatives": [asdict(each) for each in refusal.alternatives]}
 
 
 def _fold_json(fold: Fold, beta: float) -> dict[str, Any]:

@@ -12,8 +12,9 @@ from decision_node.core.policy import DEFAULT_THRESHOLD
 from decision_node.core.units import NS_PER_S
 from decision_node.recording import Flags, Ints, Label
 from decision_node.reports import band
+from decision_node.reports.certificate import verdict
 from decision_node.reports.page import ACCENT, CLEAR, GOOD, HAZARD, MUTED, chart, render, svg
-from decision_node.reports.tuning import comparison, findings, policy_settings, verdict
+from decision_node.reports.tuning import comparison, findings, policy_settings
 from decision_node.tuning.calibration import Calibration
 from decision_node.tuning.sweep import Curve
 from decision_node.tuning.tune import Tuning

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decision_node.core.decision import EPISODE_GAP_NS
+from decision_node.core.machine import FUTURE_TOLERANCE_NS, OTHER_TIME_BASE_NS
 from decision_node.core.units import NS_PER_HOUR, NS_PER_S
 from decision_node.errors import InputError
 from decision_node.recording import Flags, Floats, Frames, Ints, Label, Labels, Recording
@@ -109,6 +110,39 @@ def times(frames: Frames) -> tuple[Ints, Ints]:
     """The arrivals and stamps of frames that have times."""
     assert frames.arrival_ns is not None
     return frames.arrival_ns, frames.arrival_ns if frames.stamp_ns is None else frames.stamp_ns
+
+
+def classify(frames: Frames, budget_ns: int) -> tuple[Flags, Flags]:
+    """Which frames are good, and which come with a fault that empties the window."""
+    arrival_ns, stamp_ns = times(frames)
+    valid = is_valid(frames.score)
+    age_ns = arrival_ns - stamp_ns
+    foreign = age_ns < -FUTURE_TOLERANCE_NS
+    if (old := age_ns > OTHER_TIME_BASE_NS).any():
+        seen = np.flatnonzero(valid)
+        old[seen[1:]] &= stamp_ns[seen[1:]] != stamp_ns[seen[:-1]]
+        foreign |= old
+    failed = ~valid | foreign
+
+    timely = ~failed & (age_ns <= budget_ns)
+    good = _newer(stamp_ns, timely)
+    if frames.counted is not None:
+        good |= _newer(stamp_ns, timely & ~frames.counted)
+    return good, failed if frames.interrupted is None else failed | frames.interrupted
+
+
+def _newer(stamp_ns: Ints, among: Flags) -> Flags:
+    """Those of some frames that are stamped later than all of them before."""
+    own_ns = stamp_ns[among]
+    later = np.ones(len(own_ns), bool)
+    later[1:] = own_ns[1:] > np.maximum.accumulate(own_ns)[:-1]
+    newer = among.copy()
+    newer[among] = later
+    return newer
+
+
+def is_valid(score: Floats) -> Flags:
+    return (score >= 0) & (score <= 1)
 
 
 def _extent_ns(recording: Recording, source: str) -> tuple[int, int]:

@@ -21,12 +21,13 @@ from numpy.typing import NDArray
 from decision_node.core.policy import Band, Policy
 from decision_node.errors import InputError
 from decision_node.recording import Dataset, Flags, Floats, Ints, Label
-from decision_node.stats.certificate import allowed_misses, certify
 from decision_node.stats.counts import Counts, count, share
 from decision_node.stats.timeline import trailing_max
+from decision_node.tuning.advice import explain_band
 from decision_node.tuning.cascade import BandScores, Cascade, kth_largest
+from decision_node.tuning.certification import affordable_misses, payable_options
 from decision_node.tuning.effective import Prediction
-from decision_node.tuning.refusal import Obstacle, Refusal
+from decision_node.tuning.refusal import Refusal
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.search import Fitted
 from decision_node.tuning.study import Folds, Study, outside
@@ -120,14 +121,7 @@ class BandSearch:
         )
 
     def explain(self, fitted: Fitted, requirements: Requirements) -> Refusal:
-        if (level := requirements.confidence_level) is not None:
-            all_caught = np.ones(self.study.units(requirements))
-            at_best = certify(all_caught, requirements.min_recall, level, self._options)
-            if at_best.needed and at_best.units < at_best.needed:
-                return Refusal((Obstacle.TOO_FEW_FOR_A_BAND,), requirements, at_best)
-        return Refusal(
-            (Obstacle.ESCALATION,), requirements, None, max_escalation=self.max_escalation
-        )
+        return explain_band(self.plain, requirements, self._options, self.max_escalation)
 
     def on(self, folds: Folds) -> BandSearch:
         search = copy(self)  # It keeps the cascade, which knows no folds.
@@ -136,7 +130,11 @@ class BandSearch:
         return search
 
     def _qualifying(self, asked: Requirements, without: int | None) -> Iterator[Fitted]:
-        options = self._options if without is None else self._payable(asked, without)
+        options = (
+            self._options
+            if without is None
+            else payable_options(self.study, asked, self._options, without)
+        )
         false_stops = asked.max_false_stops_per_hour is not None
         for proposal in islice(self._grid(asked).propose(asked, without, options), MOST_PROPOSALS):
             choice = choose(self._sweep(proposal, false_stops), asked, without, options)
@@ -149,15 +147,6 @@ class BandSearch:
                     least_level=least,
                     limits={"max_escalation": self.max_escalation},
                 )
-
-    def _payable(self, asked: Requirements, without: int) -> int:
-        """A fold has fewer events than the whole, and pays for as many options as it can."""
-        if asked.confidence_level is None:
-            return 1
-        all_caught = asked.min_recall ** self.study.units(asked, [without])
-        if all_caught * self._options <= 1 - asked.confidence_level:
-            return self._options
-        return max(math.floor((1 - asked.confidence_level) / all_caught), 1)
 
     def _grid(self, asked: Requirements) -> _Grid:
         """Other floors can use the same one."""
@@ -264,11 +253,9 @@ class _Grid:
         counts = Counts(hazards - fn, clear - tn, fn, tn)
         curve = Curve(LEVELS, counts, np.minimum(share(counts.fp + clear_asked, clear), 1), None)
         usable = self._affordable & curve.meets(replace(asked, max_false_stops_per_hour=None))
-        if self._missed is not None and asked.confidence_level:
-            units = self._study.units(asked, left_out)
-            misses = allowed_misses(units, asked.min_recall, (1 - asked.confidence_level) / options)
-            if misses is not None:
-                usable &= self._missed[kept].sum(axis=0) <= misses
+        misses = affordable_misses(self._study, asked, options, left_out)
+        if self._missed is not None and misses is not None:
+            usable &= self._missed[kept].sum(axis=0) <= misses
         merit = np.where(usable, asked.merit(counts), -np.inf)
         while merit.max() > -np.inf:
             row, top, bottom = np.unravel_index(merit.argmax(), merit.shape)

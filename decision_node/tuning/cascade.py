@@ -22,8 +22,8 @@ from numpy.typing import NDArray
 from decision_node.core.policy import Policy
 from decision_node.core.units import to_ns
 from decision_node.recording import Flags, Floats, Ints
-from decision_node.stats.timeline import Timeline, last_flagged, times
-from decision_node.tuning.effective import ALWAYS, EffectiveScores, classify, effective_scores
+from decision_node.stats.timeline import Timeline, classify, last_flagged, times
+from decision_node.tuning.effective import ALWAYS, EffectiveScores, effective_scores
 
 
 class BandScores(NamedTuple):

@@ -13,11 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decision_node.core.machine import FUTURE_TOLERANCE_NS, OTHER_TIME_BASE_NS
 from decision_node.core.policy import Policy
 from decision_node.core.units import to_ns
 from decision_node.recording import Flags, Floats, Frames, Ints, Recording
-from decision_node.stats.timeline import last_flagged, times, trailing_max
+from decision_node.stats.timeline import classify, is_valid, last_flagged, times, trailing_max
 
 ALWAYS = np.inf
 _CHUNK_VALUES = 1 << 20
@@ -59,39 +58,10 @@ def effective_scores(
     return EffectiveScores(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
-def classify(frames: Frames, budget_ns: int) -> tuple[Flags, Flags]:
-    """Which frames are good, and which come with a fault that empties the window."""
-    arrival_ns, stamp_ns = times(frames)
-    valid = _valid(frames.score)
-    age_ns = arrival_ns - stamp_ns
-    foreign = age_ns < -FUTURE_TOLERANCE_NS
-    if (old := age_ns > OTHER_TIME_BASE_NS).any():
-        seen = np.flatnonzero(valid)
-        old[seen[1:]] &= stamp_ns[seen[1:]] != stamp_ns[seen[:-1]]
-        foreign |= old
-    failed = ~valid | foreign
-
-    timely = ~failed & (age_ns <= budget_ns)
-    good = _newer(stamp_ns, timely)
-    if frames.counted is not None:
-        good |= _newer(stamp_ns, timely & ~frames.counted)
-    return good, failed if frames.interrupted is None else failed | frames.interrupted
-
-
-def _newer(stamp_ns: Ints, among: Flags) -> Flags:
-    """Those of some frames that are stamped later than all of them before."""
-    own_ns = stamp_ns[among]
-    later = np.ones(len(own_ns), bool)
-    later[1:] = own_ns[1:] > np.maximum.accumulate(own_ns)[:-1]
-    newer = among.copy()
-    newer[among] = later
-    return newer
-
-
 def _in_recording(recording: Recording, policy: Policy, source: str) -> EffectiveScores:
     frames = recording.frames[source]
     if frames.arrival_ns is None:
-        valid = _valid(frames.score)
+        valid = is_valid(frames.score)
         return EffectiveScores(
             np.where(valid, frames.score, 0), np.where(valid, frames.score, ALWAYS)
         )
@@ -122,7 +92,7 @@ def _after_each_frame(
     arrival_ns = times(frames)[0]
     rank, size = policy.trigger.frames, policy.trigger.of
     # A frame that is not good skips the debounce.
-    meets = np.where(_valid(frames.score), frames.score, 0)
+    meets = np.where(is_valid(frames.score), frames.score, 0)
     unproven = None
     if size > 1:
         score, filled = frames.score[good], _window_lengths(good, failed)
@@ -146,10 +116,6 @@ def _window_lengths(good: Flags, failed: Flags) -> Ints:
     emptied = np.diff(np.cumsum(failed)[good], prepend=-1) > 0
     lengths: Ints = np.arange(1, len(emptied) + 1) - last_flagged(emptied)
     return lengths
-
-
-def _valid(score: Floats) -> Flags:
-    return (score >= 0) & (score <= 1)
 
 
 def _trailing_rank(values: Floats, filled: Ints, rank: int, size: int, missing: float) -> Floats:

@@ -7,7 +7,7 @@ The command line's options and a specification's ``tuning`` keys are made from t
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -95,6 +95,11 @@ class Requirements:
     search_trigger: bool = _field(False, "Also choose the trigger's k of n.")
     folds: int = _field(5, "Of the cross-validation.", (2, MAX_FOLDS))
     seed: int = _field(0, "For folds and intervals.", (0, math.inf))
+    max_needless_s_per_hour: float | None = _field(
+        None,
+        "A ceiling on needless time.  [default: false stops x (hold + 5)]",
+        (0, 3600),
+    )
 
     def __post_init__(self) -> None:
         for name, requirement in REQUIREMENTS.items():
@@ -103,6 +108,13 @@ class Requirements:
     @property
     def by_cost(self) -> bool:
         return self.cost_miss is not None or self.cost_false_stop is not None
+
+    @property
+    def has_ceiling(self) -> bool:
+        return self.max_false_stops_per_hour is not None or self.max_needless_s_per_hour is not None
+
+    def without_ceiling(self) -> Requirements:
+        return replace(self, max_false_stops_per_hour=None, max_needless_s_per_hour=None)
 
     @property
     def held(self) -> bool:

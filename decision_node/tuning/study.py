@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from decision_node.errors import InputError
 from decision_node.recording import Dataset, Flags, Floats, Ints, Label
-from decision_node.stats.certificate import Certificate, certify
 from decision_node.stats.counts import (
     Counts,
     Difference,
@@ -164,31 +163,6 @@ class Study:
     def critical_scores(self, effective: Floats, requirements: Requirements) -> Floats:
         """The highest threshold that catches each event as the requirements ask, or 0."""
         return self.events.critical_scores(effective, requirements.deadline_s, requirements.held)
-
-    def units(self, requirements: Requirements, without: Collection[int] = ()) -> int:
-        """How many independent units a certificate has outside the folds ``without``."""
-        used = self.certifying(without)
-        if requirements.independent == "recordings":
-            return len(np.unique(self.events.recording[used]))
-        return int(np.count_nonzero(used))
-
-    def certificate(
-        self,
-        effective: Floats,
-        requirements: Requirements,
-        options: int = 1,
-        without: Collection[int] = (),
-    ) -> Certificate | None:
-        """What the events outside the folds ``without`` allow; None if none is asked for."""
-        if requirements.confidence_level is None:
-            return None
-        used = self.certifying(without)
-        critical = self.critical_scores(effective, requirements)[used]
-        if requirements.independent == "recordings":
-            # A recording is as good as its worst event, however alike its events are.
-            first = np.flatnonzero(np.diff(self.events.recording[used], prepend=-1))
-            critical = np.minimum.reduceat(critical, first)
-        return certify(critical, requirements.min_recall, requirements.confidence_level, options)
 
     def measure(
         self,

@@ -12,6 +12,7 @@ from decision_node.recording import Flags, Floats, Ints, Label
 from decision_node.stats.certificate import Certificate
 from decision_node.stats.counts import Counts, share
 from decision_node.stats.timeline import false_stop_ranges
+from decision_node.tuning.certification import certificate_for
 from decision_node.tuning.effective import EffectiveScores
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Study
@@ -192,7 +193,9 @@ def choose(
     which the caller has fitted something, whose events therefore cannot certify it.
     """
     excluded = [*spent] if without is None else [*spent, without]
-    certificate = sweep.study.certificate(sweep.effective.positive, requirements, options, excluded)
+    certificate = certificate_for(
+        sweep.study, sweep.effective.positive, requirements, options, excluded
+    )
     cap = 1.0
     # A fold has fewer events than the whole, and must not fail for that alone.
     if certificate and (without is None or certificate.granted):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 
@@ -12,21 +10,17 @@ from scipy.special import expit, logit
 
 from decision_node.core.policy import Platt, Policy, Trigger
 from decision_node.recording import Floats
-from decision_node.stats.certificate import Certificate
+from decision_node.tuning.advice import explain_threshold
 from decision_node.tuning.calibration import ScoreBins, fit_platt
-from decision_node.tuning.effective import EffectiveScores, Prediction, classify, effective_scores
-from decision_node.tuning.refusal import Obstacle, Refusal
+from decision_node.tuning.effective import EffectiveScores, Prediction, effective_scores
+from decision_node.tuning.refusal import Refusal
 from decision_node.tuning.requirements import Requirements
-from decision_node.tuning.search import Fitted, Search, with_every_source
+from decision_node.tuning.search import Fitted, with_every_source
 from decision_node.tuning.study import Folds, Study
-from decision_node.tuning.sweep import Curve, Sweep, choose
+from decision_node.tuning.sweep import Sweep, choose
 
 TRIGGERS = (Trigger(1, 1), Trigger(2, 2), Trigger(2, 3), Trigger(3, 4), Trigger(3, 5))
 """Few and fixed beforehand, because the certificate pays for each."""
-SUSPECT_CUTOFF = 0.05
-"""A detector whose lowest score is above this has been told to drop the weaker ones."""
-SUSPECT_UNUSABLE = 0.1
-"""From this share of frames that are not good, a refusal names them as a likely cause."""
 
 _Scales = dict[str, Platt]
 
@@ -67,33 +61,7 @@ class ThresholdSearch:
         return reduce(lambda a, b: Prediction(a.positive | b.positive, a.stopped | b.stopped), says)
 
     def explain(self, fitted: Fitted, requirements: Requirements) -> Refusal:
-        curve, certificate = fitted.sweep().curve(), fitted.choice.certificate
-        recall, precision = curve.counts.recall, curve.counts.precision
-        best_recall = float(recall.max(initial=0))
-        of_frames = _frame_obstacle(curve, requirements)
-        of_events = _event_obstacle(self.study, certificate)
-        obstacles = tuple(filter(None, (of_frames, of_events))) or (Obstacle.CAP,)
-        unseen = best_recall < requirements.min_recall or (certificate and certificate.uncatchable)
-        refusal = Refusal(
-            obstacles,
-            requirements,
-            certificate,
-            best_recall,
-            precision_there=float(precision[0]) if len(precision) else np.nan,
-            unusable=dict(_unusable_frames(self)) if of_frames else {},
-            latency_budget_ms=self.start.latency_budget_ms,
-            cutoffs=dict(_cutoffs(self)) if unseen else {},
-            alternatives=tuple(_alternatives(self, requirements)),
-        )
-        if not (enough := recall >= requirements.min_recall).any():
-            return refusal
-        stops = curve.false_stops_per_hour
-        return replace(
-            refusal,
-            best_precision=float(np.nanmax(precision[enough])),
-            least_clear_stopped=float(curve.clear_stopped[enough].min()),
-            least_false_stops_per_hour=None if stops is None else float(stops[enough].min()),
-        )
+        return explain_threshold(self, fitted, requirements)
 
     def on(self, folds: Folds) -> ThresholdSearch:
         search = ThresholdSearch(replace(self.study, folds=folds), self.start, self._n_searches)
@@ -152,53 +120,3 @@ def _to_probability(scale: Platt, score: Floats) -> Floats:
 
 def to_score(scale: Platt, probability: float) -> float:
     return max(float(expit((logit(probability) - scale.b) / scale.a)), float(np.finfo(float).tiny))
-
-
-def _frame_obstacle(curve: Curve, asked: Requirements) -> Obstacle | None:
-    if not len(curve.threshold):
-        return Obstacle.NO_SCORES
-    if not (curve.counts.recall >= asked.min_recall).any():
-        return Obstacle.RECALL
-    return None if curve.meets(asked).any() else Obstacle.OTHER_LIMITS
-
-
-def _event_obstacle(study: Study, certificate: Certificate | None) -> Obstacle | None:
-    if not certificate or certificate.granted:
-        return None
-    untimed = study.timeline.arrival_ns is None and not len(study.events)
-    return Obstacle.NO_EVENTS if untimed else Obstacle.TOO_FEW_EVENTS
-
-
-def _unusable_frames(search: Search) -> Iterator[tuple[str, float]]:
-    timeline, budget_ns = search.study.timeline, search.start.latency_budget_ns
-    for source in search.start.sources if timeline.arrival_ns is not None else ():
-        good = np.concatenate(
-            [classify(r.frames[source], budget_ns)[0] for r in timeline.recordings]
-        )
-        if len(good) and (unusable := 1 - float(good.mean())) >= SUSPECT_UNUSABLE:
-            yield source, unusable
-
-
-def _cutoffs(search: Search) -> Iterator[tuple[str, float]]:
-    for source in search.start.sources:
-        scores = (recording.frames[source].score for recording in search.study.timeline.recordings)
-        lowest = min(float(score.min(initial=1, where=score > 0)) for score in scores)
-        if SUSPECT_CUTOFF <= lowest < 1:
-            yield source, lowest
-
-
-def _alternatives(search: Search, asked: Requirements) -> list[Requirements]:
-    """Each has been tuned, so it is known to succeed. Other limits yield only if they must."""
-    unlimited = replace(asked, min_precision=0.0, max_false_stops_per_hour=None)
-    for limits in dict.fromkeys([asked, unlimited, replace(unlimited, max_clear_stopped=1.0)]):
-        kinds = dict.fromkeys([limits, replace(limits, confidence_level=None)])
-        if found := [nearest for kind in kinds if (nearest := _highest_floor(search, kind))]:
-            return found
-    return []
-
-
-def _highest_floor(search: Search, asked: Requirements) -> Requirements | None:
-    floors = [asked.min_recall, *(n / 100 for n in range(99, 0, -1) if n / 100 < asked.min_recall)]
-    options = [replace(asked, min_recall=floor) for floor in floors]
-    first = bisect_left(options, True, key=lambda option: search.fit(option).policy is not None)
-    return options[first] if first < len(options) else None

@@ -17,6 +17,7 @@ from decision_node.stats.timeline import Timeline
 from decision_node.tuning.band import BandSearch, check_bandable, verdict_notes
 from decision_node.tuning.band_comparison import BandComparison, compare_approaches
 from decision_node.tuning.calibration import Calibration, ScoreBins, choose_calibration
+from decision_node.tuning.certification import certificate_record
 from decision_node.tuning.refusal import Refusal
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.search import Fitted, HeldOut, Search, cross_validate
@@ -24,7 +25,6 @@ from decision_node.tuning.study import Figures, Study
 from decision_node.tuning.sweep import Sweep
 from decision_node.tuning.threshold import ThresholdSearch
 
-UNCERTIFIED = "uncertified"
 LISTED_RECORDINGS = 50
 """A policy travels in every rollout, so a fleet's data is named by one hash."""
 
@@ -134,7 +134,9 @@ def _finish(policy: Policy, tuning: Tuning, data: Dataset, limits: Mapping[str, 
         "data": _data_record(tuning.study.timeline),
         "requirements": {**asdict(tuning.requirements), **limits},
         "held_out": _held_out_record(tuning.held_out, tuning.requirements.beta),
-        "certificate": _certificate_record(tuning),
+        "certificate": certificate_record(
+            tuning.study, tuning.certificate, tuning.requirements, tuning.spent
+        ),
     }
     if reference := drift_reference(data.recordings):
         provenance[PROVENANCE_KEY] = reference
@@ -168,25 +170,6 @@ def _held_out_record(held_out: HeldOut, beta: float) -> dict[str, Any]:
     summary = held_out.figures.counts.summary(beta) if held_out.figures else {}
     rounded = {key: None if math.isnan(n) else round(n, 4) for key, n in summary.items()}
     return {"folds": len(held_out.folds), "failed_folds": len(held_out.failed), **rounded}
-
-
-def _certificate_record(tuning: Tuning) -> dict[str, Any] | str:
-    if not (certificate := tuning.certificate):
-        return UNCERTIFIED
-    asked, used = tuning.requirements, tuning.study.certifying(tuning.spent)
-    return {
-        "min_recall": asked.min_recall,
-        "recall_lower_bound": certificate.recall_lower_bound,
-        "confidence_level": asked.confidence_level,
-        "deadline_s": asked.deadline_s,
-        "independent": asked.independent,
-        "units": certificate.units,
-        "events": int(used.sum()),
-        "staged": int((used & tuning.study.events.staged).sum()),
-        "left_out": int((~used).sum()),
-        "allowed_misses": certificate.allowed_misses,
-        "options": certificate.options,
-    }
 
 
 def _notes(dataset: Dataset, search: Search, fitted: Fitted, asked: Requirements) -> Iterator[str]:
