@@ -5,6 +5,7 @@ Times are integer nanoseconds from the recording's start, unless a name says oth
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -13,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from decision_node.core.decision import Cause, Decision
+from decision_node.core.decision import SIGHTINGS, Cause, Decision
 from decision_node.core.inputs import Action
 from decision_node.core.policy import Policy, Reading
 from decision_node.messages.reader import without_zone
@@ -96,7 +97,7 @@ class Frames:
 
 @dataclass(frozen=True)
 class Stop:
-    """One unbroken stop, with the reason, source and policy id at its start."""
+    """One braking, with the reason, source and policy id at its start."""
 
     start_ns: int
     end_ns: int
@@ -105,6 +106,8 @@ class Stop:
     policy_id: str | None = None
     unsure: bool = False
     """A second opinion during it was unsure, late or failed."""
+    sightings: tuple[tuple[int, int], ...] = ()
+    """From when to when a sighting was among its causes. With none, it is a stop for a fault."""
 
 
 @dataclass(frozen=True)
@@ -239,13 +242,18 @@ class DataOptions:
 
 
 class StopLog:
-    """Takes decisions in order. A stop or a release that lasts no time is none."""
+    """Takes decisions in order. A stop, a release or a sighting that lasts no time is none."""
 
     def __init__(self) -> None:
         self._stops: list[Stop] = []
         self._open: Stop | None = None
+        self._seen = False
+        self._sighting_edges_ns: list[int] = []
+        """Starts and ends in turn."""
 
     def note(self, time_ns: int, decision: Decision, policy_id: str | None) -> None:
+        if self._seen == SIGHTINGS.isdisjoint(decision.causes):
+            self._toggle_sighting(time_ns)
         reason = decision.reason
         if reason is None:
             self._end(time_ns)
@@ -259,9 +267,24 @@ class StopLog:
 
     def close(self, end_ns: int) -> tuple[Stop, ...]:
         """The stops. One that begins with the recording's last moment is kept."""
+        stops, edges_ns = list(self._stops), list(self._sighting_edges_ns)
         if last := self._open:
-            return (*self._stops, replace(last, end_ns=max(end_ns, last.start_ns)))
-        return tuple(self._stops)
+            edges_ns += [max(end_ns, edges_ns[-1])] if self._seen else []
+            stops.append(replace(last, end_ns=max(end_ns, last.start_ns, *edges_ns[-1:])))
+        starts_ns = [stop.start_ns for stop in stops]
+        sightings: list[list[tuple[int, int]]] = [[] for _ in stops]
+        for span in zip(edges_ns[::2], edges_ns[1::2], strict=True):
+            sightings[bisect_right(starts_ns, span[0]) - 1].append(span)
+        return tuple(
+            replace(stop, sightings=tuple(own)) for stop, own in zip(stops, sightings, strict=True)
+        )
+
+    def _toggle_sighting(self, time_ns: int) -> None:
+        self._seen, edges_ns = not self._seen, self._sighting_edges_ns
+        if edges_ns and edges_ns[-1] >= time_ns:
+            edges_ns.pop()
+        else:
+            edges_ns.append(time_ns)
 
     def _end(self, time_ns: int) -> None:
         if self._open and time_ns > self._open.start_ns:
