@@ -17,12 +17,15 @@ from numpy.typing import NDArray
 from decision_node.core.decision import SIGHTINGS, Cause, Decision
 from decision_node.core.inputs import Action
 from decision_node.core.policy import Policy, Reading
+from decision_node.core.units import NS_PER_S
 from decision_node.messages.reader import without_zone
 from decision_node.scene.arrays import Detections
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+
+LONGEST_SILENCE_NS = 60 * NS_PER_S
 
 
 class Label(IntEnum):
@@ -108,6 +111,13 @@ class Stop:
     """A second opinion during it was unsure, late or failed."""
     sightings: tuple[tuple[int, int], ...] = ()
     """From when to when a sighting was among its causes. With none, it is a stop for a fault."""
+    ongoing: bool = False
+    """The recording ended during it. A sighting that went on too ends just after the stop."""
+
+    def moved(self, by_ns: int) -> Stop:
+        sightings = tuple((start_ns + by_ns, end_ns + by_ns) for start_ns, end_ns in self.sightings)
+        start_ns, end_ns = self.start_ns + by_ns, self.end_ns + by_ns
+        return replace(self, start_ns=start_ns, end_ns=end_ns, sightings=sightings)
 
 
 @dataclass(frozen=True)
@@ -195,6 +205,15 @@ class Recording:
     def detections_of(self, reading: Reading) -> Detections | None:
         return self.detections.get(without_zone(reading))
 
+    def recorded_spans_ns(self) -> list[tuple[int, int]]:
+        """All of it but long stretches with no frame, such as a clock step leaves."""
+        arrivals = (frames.arrival_ns for frames in self.frames.values())
+        ends_ns = [0, self.duration_ns or 0]
+        time_ns = np.sort(np.concatenate([ends_ns, *(ns for ns in arrivals if ns is not None)]))
+        apart = np.flatnonzero(np.diff(time_ns) > LONGEST_SILENCE_NS)
+        spans = zip(time_ns[np.append(0, apart + 1)], time_ns[np.append(apart, -1)], strict=True)
+        return [(int(start_ns), int(end_ns)) for start_ns, end_ns in spans if start_ns < end_ns]
+
     def log_time_ns(self, time_ns: int) -> int:
         """The log time of a moment, for reading a window of the recording's messages."""
         ros_ns = self.start_ns + int(time_ns)
@@ -269,8 +288,9 @@ class StopLog:
         """The stops. One that begins with the recording's last moment is kept."""
         stops, edges_ns = list(self._stops), list(self._sighting_edges_ns)
         if last := self._open:
-            edges_ns += [max(end_ns, edges_ns[-1])] if self._seen else []
-            stops.append(replace(last, end_ns=max(end_ns, last.start_ns, *edges_ns[-1:])))
+            end_ns = max(end_ns, last.start_ns, *edges_ns[-1:])
+            edges_ns += [end_ns + 1] if self._seen else []
+            stops.append(replace(last, end_ns=end_ns, ongoing=True))
         starts_ns = [stop.start_ns for stop in stops]
         sightings: list[list[tuple[int, int]]] = [[] for _ in stops]
         for span in zip(edges_ns[::2], edges_ns[1::2], strict=True):

@@ -52,7 +52,15 @@ def command(ctx: click.Context, /, output: Path, seed: int, as_json: bool) -> No
         say()
         say("On the new synthetic scene", "bold")
         table(
-            ("policy", "threshold", "hazards", "missed", "false stops", "replay matches"),
+            (
+                "policy",
+                "threshold",
+                "hazards",
+                "missed",
+                "false stops",
+                "needless s",
+                "replay matches",
+            ),
             [(name, *asdict(trial).values()) for name, trial in named.items()],
         )
         rollouts = shlex.quote(str(output / "rollouts"))

@@ -27,7 +27,13 @@ from decision_node.cli.results import (
     "--max-false-stops-per-hour",
     "limit",
     type=Number(0),
-    help="Exit 3 when the whole 95% interval lies above this.",
+    help="Exit 3 when the whole 95% interval lies above this, or needless time is over its limit.",
+)
+@click.option(
+    "--max-needless-s-per-hour",
+    "needless_limit",
+    type=Number(0, 3600),
+    help="The limit on time stopped for nothing.  [default: false stops x (hold + 5)]",
 )
 @click.option("--csv", type=OUTPUT, help="Write every group's figures, for a spreadsheet.")
 @report_option
@@ -35,26 +41,28 @@ from decision_node.cli.results import (
 def command(
     data: tuple[Path, ...],
     limit: float | None,
+    needless_limit: float | None,
     csv: Path | None,
     report: Path | None,
     as_json: bool,
     **arguments: Any,
 ) -> None:
-    """Count stops and false stops by robot, tag, day, source and policy.
+    """Count stops, false stops and needless time by robot, tag, day, source and policy.
 
     A rollout gives the stops that it recorded. Other bags and tables are replayed with --policy.
     """
     from decision_node.data.dataset import iter_recordings
     from decision_node.files import write_atomically
-    from decision_node.fleet.monitor import BudgetVerdict, count_stops
+    from decision_node.fleet.monitor import count_stops
     from decision_node.reports.fleet import fleet_csv, fleet_json, fleet_page, print_fleet
     from decision_node.reports.terminal import progress
+    from decision_node.stats.rates import BudgetVerdict
 
     options = data_options(arguments)
     check_outputs([csv, report], [*data, *options.labels, *filter(None, [options.policy])])
     notes: list[str] = []
     with progress("Reading") as advance:
-        fleet = count_stops(iter_recordings(data, options, advance, notes), limit)
+        fleet = count_stops(iter_recordings(data, options, advance, notes), limit, needless_limit)
     notes += fleet.notes
     if fleet.rollouts and (options.policy or options.hold_s is not None):
         notes.append("rollouts give the stops that they recorded; to try a policy, use replay")

@@ -20,6 +20,7 @@ _ROWS = {
     "false_stops": "False stops",
     "fault_stops": "Stops for a fault",
     "false_stop_s": "Time in false stops (s)",
+    "needless_s": "Needless time (s)",
     "time_lost_s": "Time lost (s)",
     "sim_s": "Simulated time (s)",
     "real_time_factor": "Times real time",

@@ -5,7 +5,6 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import NamedTuple
 
-from decision_node.core.units import NS_PER_S
 from decision_node.errors import UnknownName
 
 
@@ -37,9 +36,6 @@ class Cause(IntEnum):
 
 SIGHTINGS = frozenset({Cause.HAZARD, Cause.ESCALATION})
 """Causes that come from what a working detector saw. Only these can be bypassed, or false."""
-
-EPISODE_GAP_NS = 5 * NS_PER_S
-"""Stops less far apart are one episode. Counted singly, a burst would break Poisson bounds."""
 
 
 class Decision(NamedTuple):

@@ -3,45 +3,35 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import Enum
 
 import numpy as np
 
-from decision_node.core.decision import EPISODE_GAP_NS, SIGHTINGS, Cause
+from decision_node.core.decision import Cause
 from decision_node.core.policy import Policy
 from decision_node.errors import InputError
-from decision_node.fleet.tally import (
-    ODOMETRY_GAP_NS,
-    UNKNOWN,
-    EpisodeCounts,
-    Period,
-    Tally,
-    measure,
-    periods,
-    thinned,
-)
+from decision_node.fleet.tally import UNKNOWN, Period, Tally, measure, periods, thinned
 from decision_node.policy_file import policy_id
-from decision_node.recording import Label, Odometry, Recording, Stop
+from decision_node.recording import Odometry, Recording, Stop
 from decision_node.replay.frames import replay, with_verdicts
 from decision_node.scene.scene import Scene
-from decision_node.stats.rates import episodes, judge_stops
+from decision_node.stats.coverage import ODOMETRY_GAP_NS, Coverage, in_runs
+from decision_node.stats.false_stops import StopJudge
+from decision_node.stats.rates import (
+    LONGEST_BURST_GAP_S,
+    Budget,
+    BudgetVerdict,
+    JudgedStops,
+    StopFigures,
+)
+from decision_node.stats.spans import Weights
 
 DIMENSIONS = ("robot", "tag", "day", "source", "policy")
 HOTSPOTS = 10
 PLACE_M = 2
 REGION_PX = 160
-
-
-class BudgetVerdict(str, Enum):
-    """What the 95% intervals say about a limit on false stops per hour."""
-
-    EXCEEDED = "exceeded"
-    MET = "met"
-    UNDECIDED = "undecided"
 
 
 @dataclass(frozen=True, order=True)
@@ -67,55 +57,59 @@ class Fleet:
     total: Tally
     by: Mapping[str, Mapping[str, Tally]]
     """For each of ``DIMENSIONS``, its groups in order of name."""
-    places: Sequence[tuple[Cell, EpisodeCounts]]
-    """Those with the most hazard and escalation stops, the worst first; so too ``regions``."""
-    regions: Sequence[tuple[Cell, EpisodeCounts]]
+    places: Sequence[tuple[Cell, StopFigures]]
+    """Those with the most false stops, the worst first; so too ``regions``."""
+    regions: Sequence[tuple[Cell, StopFigures]]
     notes: tuple[str, ...]
-    limit_per_hour: float | None
-    """The budget of false stops."""
+    in_service: StopFigures
+    """Without the time that robots were parked. The budget is judged on these."""
+    budget: Budget | None
 
     @property
     def verdict(self) -> BudgetVerdict | None:
-        if self.limit_per_hour is None:
-            return None
-        if self.total.per_hour.false_stops.low > self.limit_per_hour:
-            return BudgetVerdict.EXCEEDED
-        met = self.total.per_hour.upper_bound.high <= self.limit_per_hour
-        return BudgetVerdict.MET if met else BudgetVerdict.UNDECIDED
+        return self.budget.verdict(self.in_service) if self.budget else None
 
 
 def count_stops(
-    recordings: Iterable[tuple[Recording, Policy]], limit_per_hour: float | None
+    recordings: Iterable[tuple[Recording, Policy]],
+    false_stops_per_hour: float | None = None,
+    needless_s_per_hour: float | None = None,
 ) -> Fleet:
     """A rollout gives the stops that it recorded; anything else is replayed with its policy."""
     counter = _FleetCounter()
     for recording, policy in recordings:
         counter.add(recording, policy)
-    return counter.finish(limit_per_hour)
+    return counter.finish(false_stops_per_hour, needless_s_per_hour)
 
 
 @dataclass(frozen=True, slots=True)
-class _Episode:
-    """Its times are ROS times, which run on from one rotation of a rollout to the next."""
+class _Whereabouts:
+    """Where one stop is counted."""
 
-    start_ns: int
-    end_ns: int
-    reason: Cause
-    label: Label | None
     tallies: tuple[Tally, ...]
     place: Cell | None
     region: Cell | None
 
 
+@dataclass(frozen=True)
+class _Kept:
+    """What is left of a recording until the rollouts before and after it are known."""
+
+    coverage: Coverage
+    stops: Sequence[Stop]
+    whereabouts: Mapping[int, _Whereabouts]
+    """By each stop's start."""
+
+
 @dataclass
 class _FleetCounter:
-    recordings: int = 0
+    kept: list[_Kept] = field(default_factory=list)
     total: Tally = field(default_factory=Tally)
     groups: dict[tuple[str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
-    rollouts: dict[str, list[tuple[int, list[_Episode]]]] = field(default_factory=dict)
-    """Each robot's episodes by wall time, kept because the next rotation may continue one."""
-    places: dict[Cell, EpisodeCounts] = field(default_factory=lambda: defaultdict(EpisodeCounts))
-    regions: dict[Cell, EpisodeCounts] = field(default_factory=lambda: defaultdict(EpisodeCounts))
+    places: dict[Cell, list[int]] = field(default_factory=lambda: defaultdict(list))
+    regions: dict[Cell, list[int]] = field(default_factory=lambda: defaultdict(list))
+    hold_s_by_time: float = 0.0
+    """Each policy's hold, times the nanoseconds of good frames under it."""
     shadowed: int = 0
     incomplete: int = 0
     notes: list[str] = field(default_factory=list)
@@ -123,29 +117,27 @@ class _FleetCounter:
     def add(self, recording: Recording, policy: Policy) -> None:
         if recording.duration_ns is None:
             raise InputError(f"{recording.path} has no times, so no rates; give --time-column")
-        rollout = recording.rollout
-        if rollout:
-            stops = rollout.stops
-        else:
-            stops = _replayed_stops(with_verdicts(recording, policy, self.notes), policy)
-        if recording.odometry:
-            recording = replace(recording, odometry=thinned(recording.odometry))
-        found: list[_Episode] = []
-        for period in periods(recording, policy):
-            found += self._add_period(recording, period, stops)
-        self.recordings += 1
-        if rollout:
-            began_ns = recording.wall_start_ns or 0
-            self.rollouts.setdefault(rollout.robot_id, []).append((began_ns, found))
+        if rollout := recording.rollout:
+            stops, policies = rollout.stops, rollout.policies
             self.shadowed += rollout.shadow
             self.incomplete += rollout.lost_entries > 0
         else:
-            self._count(found)
+            stops = _replayed_stops(with_verdicts(recording, policy, self.notes), policy)
+            policies = ((0, policy),)
+        coverage = Coverage.of(recording, policies)
+        if recording.odometry:
+            recording = replace(recording, odometry=thinned(recording.odometry))
+        whereabouts: dict[int, _Whereabouts] = {}
+        for period in periods(recording, policies, coverage.watched):
+            whereabouts.update(self._add_period(recording, period, stops))
+        self.kept.append(_Kept(coverage, stops, whereabouts))
 
-    def finish(self, limit_per_hour: float | None) -> Fleet:
-        for rollouts in self.rollouts.values():
-            rollouts.sort(key=lambda rollout: rollout[0])
-            self._count(_across_rotations(found for _, found in rollouts))
+    def finish(
+        self, false_stops_per_hour: float | None, needless_s_per_hour: float | None
+    ) -> Fleet:
+        stops, in_service = self._judge()
+        for tally in (self.total, *self.groups.values()):
+            tally.judged = stops
         by: dict[str, dict[str, Tally]] = {dimension: {} for dimension in DIMENSIONS}
         for dimension, name in sorted(self.groups):
             by[dimension][name] = self.groups[dimension, name]
@@ -154,18 +146,28 @@ class _FleetCounter:
             "lost journal entries, so stops may be missing": self.incomplete,
         }
         self.notes += [f"{n} of the rollouts {remark}" for remark, n in remarks.items() if n]
-        worst = _worst(self.places), _worst(self.regions)
-        counts = self.recordings, sum(map(len, self.rollouts.values()))
-        return Fleet(*counts, self.total, by, *worst, tuple(self.notes), limit_per_hour)
+        hold_s = round(self.hold_s_by_time / max(self.total.exposure.watched_ns, 1), 6)
+        return Fleet(
+            len(self.kept),
+            sum(each.coverage.robot is not None for each in self.kept),
+            self.total,
+            by,
+            _worst(self.places, stops),
+            _worst(self.regions, stops),
+            tuple(self.notes),
+            in_service,
+            Budget.of(false_stops_per_hour, needless_s_per_hour, hold_s),
+        )
 
     def _add_period(
         self, recording: Recording, period: Period, stops: Sequence[Stop]
-    ) -> Iterator[_Episode]:
+    ) -> Iterator[tuple[int, _Whereabouts]]:
         robot = recording.rollout.robot_id if recording.rollout else UNKNOWN
         keys = [("robot", robot), ("day", period.day), ("policy", policy_id(period.policy))]
         keys += [("tag", f"{key}={value}") for key, value in recording.tags.items()]
         shared = (self.total, *(self.groups[key] for key in keys))
         exposure = measure(period, list(recording.frames.values()), stops, recording.odometry)
+        self.hold_s_by_time += period.policy.hold_s * exposure.watched_ns
         for tally in shared:
             tally.exposure.add(exposure)
 
@@ -177,78 +179,65 @@ class _FleetCounter:
             tally.exposure.add(measure(period, frames, own, recording.odometry))
             tallies[source] = (*shared, tally)
 
-        joined = [episode for episode in episodes(stops) if period.holds(episode.start_ns)]
-        labels = judge_stops(joined, recording.labels)
-        sightings = _sightings(joined, stops)
-        regions = _regions_of(recording, period.policy, list(filter(None, sightings)))
-        for episode, label, seen in zip(joined, labels, sightings, strict=True):
-            yield _Episode(
-                recording.start_ns + episode.start_ns,
-                recording.start_ns + episode.end_ns,
-                episode.reason,
-                label,
-                tallies.get(episode.source, shared),
-                _place_at(recording.odometry, robot, (seen or episode).start_ns),
-                regions.get(seen) if seen else None,
-            )
+        begun = [stop for stop in stops if period.holds(_sighted_ns(stop))]
+        regions = _regions_of(recording, period.policy, [stop for stop in begun if stop.sightings])
+        for stop in begun:
+            place = _place_at(recording.odometry, robot, _sighted_ns(stop))
+            found = _Whereabouts(tallies.get(stop.source, shared), place, regions.get(stop))
+            yield stop.start_ns, found
 
-    def _count(self, found: Iterable[_Episode]) -> None:
-        for episode in found:
-            counters = [tally.episodes for tally in episode.tallies]
-            if episode.place:
-                counters += [tally.with_odometry for tally in episode.tallies]
-            if episode.reason in SIGHTINGS:
-                counters += [self.places[episode.place]] if episode.place else []
-                counters += [self.regions[episode.region]] if episode.region else []
-            for counter in counters:
-                counter.add(episode.reason, episode.label)
+    def _judge(self) -> tuple[JudgedStops, StopFigures]:
+        """Every stop, numbered as the tallies list them, and the figures without parked time."""
+        every: list[JudgedStops] = []
+        in_service, hours, clock_s, counted = [], 0.0, 0.0, 0
+        for run in in_runs([each.coverage for each in self.kept]):
+            members = [self.kept[index] for index in run]
+            judge, own = StopJudge([m.coverage for m in members]), [m.stops for m in members]
+            placed = judge.place(own)
+            for member, stop in judge.whole(placed, own):
+                self._count(counted, stop, members[member].whereabouts[stop.start_ns])
+                counted += 1
+            unparked = Weights.over(judge.in_service(placed.sightings))
+            every.append(judge.judge(placed).later(clock_s))
+            in_service.append(judge.judge(placed, unparked).later(clock_s))
+            hours += judge.hours(unparked)
+            clock_s += judge.hours() * 3600 + LONGEST_BURST_GAP_S
+        return JudgedStops.joined(every), StopFigures(JudgedStops.joined(in_service), hours)
+
+    def _count(self, number: int, stop: Stop, where: _Whereabouts) -> None:
+        for tally in where.tallies:
+            tally.add(number, stop.reason, with_odometry=where.place is not None)
+        if stop.sightings and where.place:
+            self.places[where.place].append(number)
+        if where.region:
+            self.regions[where.region].append(number)
 
 
 def _replayed_stops(recording: Recording, policy: Policy) -> tuple[Stop, ...]:
-    """Without the replay's own start-up, which the robot never had, and which can hide a hazard."""
-    replayed = replay(recording, policy)
-    assert replayed.decided_ns is not None
-    if not replayed.stops or replayed.stops[0].reason is not Cause.STARTUP:
-        return replayed.stops
-    first, *others = replayed.stops
-    seen_ns = replayed.decided_ns[replayed.positive]
-    if len(seen_ns) and seen_ns[0] <= first.end_ns:
-        return replace(first, start_ns=int(seen_ns[0]), reason=Cause.HAZARD), *others
-    never_cleared = first.end_ns >= (recording.duration_ns or 0)
-    return replayed.stops if never_cleared else tuple(others)
+    """Without the replay's own start-up, which the robot never had, unless it hides a sighting."""
+    stops = replay(recording, policy).stops
+    if not stops or stops[0].reason is not Cause.STARTUP:
+        return stops
+    if stops[0].sightings:
+        return replace(stops[0], reason=Cause.HAZARD), *stops[1:]
+    return stops if stops[0].ongoing else stops[1:]
 
 
-def _sightings(joined: Sequence[Stop], stops: Sequence[Stop]) -> list[Stop | None]:
-    """The first hazard or escalation stop of each episode."""
-    seen = [stop for stop in stops if stop.reason in SIGHTINGS]
-    starts_ns = [stop.start_ns for stop in seen]
+def _sighted_ns(stop: Stop) -> int:
+    return stop.sightings[0][0] if stop.sightings else stop.start_ns
+
+
+def _worst(cells: Mapping[Cell, list[int]], stops: JudgedStops) -> list[tuple[Cell, StopFigures]]:
+    """By false stops, then by those that may be false, then by all."""
+
+    def badness(cell: Cell) -> tuple[float, ...]:
+        own = found[cell]
+        return own.false_stops, own.unlabelled_stops, own.needless_s, len(cells[cell])
+
+    found = {cell: StopFigures(stops.take(np.array(rows)), 0) for cell, rows in cells.items()}
     return [
-        seen[bisect_left(starts_ns, episode.start_ns)] if episode.reason in SIGHTINGS else None
-        for episode in joined
+        (cell, found[cell]) for cell in sorted(sorted(cells), key=badness, reverse=True)[:HOTSPOTS]
     ]
-
-
-def _across_rotations(rollouts: Iterable[list[_Episode]]) -> list[_Episode]:
-    """One robot's episodes, with those that a rotation cut in two made whole."""
-    joined: list[_Episode] = []
-    for found in rollouts:
-        if joined and found and 0 <= found[0].start_ns - joined[-1].end_ns < EPISODE_GAP_NS:
-            joined[-1:] = [_joined(joined[-1], found[0]), *found[1:]]
-        else:
-            joined += found
-    return joined
-
-
-def _joined(first: _Episode, second: _Episode) -> _Episode:
-    leader = second if first.label is None and second.label is not None else first
-    labels = (first.label, second.label)
-    label = next((x for x in (Label.HAZARD, Label.UNLABELLED, Label.CLEAR) if x in labels), None)
-    return replace(leader, start_ns=first.start_ns, end_ns=second.end_ns, label=label)
-
-
-def _worst(cells: Mapping[Cell, EpisodeCounts]) -> list[tuple[Cell, EpisodeCounts]]:
-    ranked = sorted(cells.items(), key=lambda item: (-item[1].count, -item[1].false, item[0]))
-    return ranked[:HOTSPOTS]
 
 
 def _place_at(odometry: Odometry | None, robot: str, time_ns: int) -> Cell | None:
@@ -274,7 +263,7 @@ def _regions_of(
         logged_ns = found.logged_ns[order]
         for stop in (stop for stop in stops if stop.source == name):
             # A verdict begins its stop up to one latency budget after the frame.
-            window_ns = stop.start_ns - policy.latency_budget_ns, stop.start_ns + 1
+            window_ns = _sighted_ns(stop) - policy.latency_budget_ns, _sighted_ns(stop) + 1
             messages = order[slice(*np.searchsorted(logged_ns, window_ns))]
             seen = (each for index in messages for each in found.of_message(index))
             if boxes := [(d.score, d.box) for d in seen if d.box and scene.counts(d)]:

@@ -1,4 +1,4 @@
-"""What adds up over recordings: time, frames, travel and episodes, and the rates that follow."""
+"""What adds up over recordings: time, frames, travel and stops, and the rates that follow."""
 
 from __future__ import annotations
 
@@ -7,64 +7,23 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 
 import numpy as np
 
 from decision_node.core.decision import Cause
 from decision_node.core.policy import Policy
-from decision_node.core.units import NS_PER_HOUR, NS_PER_MS, NS_PER_S
+from decision_node.core.units import NS_PER_HOUR, NS_PER_MS, NS_PER_S, to_ns
 from decision_node.health.status import Latency
-from decision_node.recording import Frames, Ints, Label, Odometry, Recording, Stop
-from decision_node.stats.rates import Rate, poisson_rate
+from decision_node.recording import Frames, Ints, Odometry, Recording, Stop
+from decision_node.stats.coverage import MOVING_M_S, ODOMETRY_GAP_NS
+from decision_node.stats.rates import JudgedStops, Rates, StopFigures
+from decision_node.stats.spans import Spans, Weights
 from decision_node.stats.timeline import times
 
 UNKNOWN = "unknown"
-MOVING_M_S = 0.05
 ODOMETRY_PERIOD_NS = 200 * NS_PER_MS
-ODOMETRY_GAP_NS = 5 * NS_PER_S
-"""Odometry says nothing about a time further than this from its last message."""
 _NS_PER_DAY = 24 * NS_PER_HOUR
-
-
-@dataclass
-class EpisodeCounts:
-    by_reason: Counter[Cause] = field(default_factory=Counter)
-    by_label: Counter[Label | None] = field(default_factory=Counter)
-    """As ``judge_stops`` gives them: CLEAR is a false stop, and None a fault."""
-
-    def add(self, reason: Cause, label: Label | None) -> None:
-        self.by_reason[reason] += 1
-        self.by_label[label] += 1
-
-    @property
-    def count(self) -> int:
-        return self.by_reason.total()
-
-    @property
-    def false(self) -> int:
-        return self.by_label[Label.CLEAR]
-
-    @property
-    def right(self) -> int:
-        return self.by_label[Label.HAZARD]
-
-    @property
-    def unlabelled(self) -> int:
-        return self.by_label[Label.UNLABELLED]
-
-    def rates(self, exposure: float) -> Rates:
-        counts = (self.count, self.false, self.false + self.unlabelled)
-        return Rates(*(poisson_rate(count, exposure) for count in counts))
-
-
-@dataclass(frozen=True)
-class Rates:
-    """Per hour, per moving hour or per kilometre."""
-
-    stops: Rate
-    false_stops: Rate
-    upper_bound: Rate
-    """False stops, if every unlabelled stop were false."""
 
 
 @dataclass
@@ -72,6 +31,8 @@ class Exposure:
     """A stretch of recorded time, and what ran in it. Every field adds up."""
 
     recorded_ns: int = 0
+    watched_ns: int = 0
+    """With good frames. Moving time and distance are counted only there."""
     stopped_ns: int = 0
     moving_ns: int = 0
     distance_m: float = 0.0
@@ -98,13 +59,26 @@ class Tally:
     """The fleet, or one robot, tag, day, source or policy."""
 
     exposure: Exposure = field(default_factory=Exposure)
-    episodes: EpisodeCounts = field(default_factory=EpisodeCounts)
-    with_odometry: EpisodeCounts = field(default_factory=EpisodeCounts)
+    by_reason: Counter[Cause] = field(default_factory=Counter)
+    judged: JudgedStops = field(default_factory=lambda: JudgedStops.joined([]))
+    """The whole fleet's stops, of which the next two list some."""
+    own: list[int] = field(default_factory=list)
+    with_odometry: list[int] = field(default_factory=list)
     """Only these can be set against moving time and distance."""
+
+    def add(self, number: int, reason: Cause, with_odometry: bool) -> None:
+        self.by_reason[reason] += 1
+        self.own.append(number)
+        if with_odometry:
+            self.with_odometry.append(number)
+
+    @cached_property
+    def stops(self) -> StopFigures:
+        return self._figures(self.own)
 
     @property
     def hours(self) -> float:
-        return self.exposure.recorded_ns / NS_PER_HOUR
+        return self.exposure.watched_ns / NS_PER_HOUR
 
     @property
     def moving_hours(self) -> float:
@@ -115,16 +89,15 @@ class Tally:
         return self.exposure.distance_m / 1000
 
     @property
-    def per_hour(self) -> Rates:
-        return self.episodes.rates(self.hours)
-
-    @property
     def per_moving_hour(self) -> Rates:
-        return self.with_odometry.rates(self.moving_hours)
+        return self._figures(self.with_odometry).rates(self.moving_hours)
 
     @property
     def per_km(self) -> Rates:
-        return self.with_odometry.rates(self.km)
+        return self._figures(self.with_odometry).rates(self.km)
+
+    def _figures(self, numbers: list[int]) -> StopFigures:
+        return StopFigures(self.judged.take(np.array(numbers, np.int64)), self.hours)
 
 
 @dataclass(frozen=True)
@@ -137,17 +110,24 @@ class Period:
     """In UTC, so that a fleet in several time zones has one calendar."""
     policy: Policy
     last: bool
+    watched: Spans
 
     def holds(self, time_ns: int) -> bool:
         return self.start_ns <= time_ns and (time_ns < self.end_ns or self.last)
 
 
-def periods(recording: Recording, policy: Policy) -> list[Period]:
-    """``policy`` stands for a recording that has none of its own."""
-    policies = recording.rollout.policies if recording.rollout else ((0, policy),)
+def periods(
+    recording: Recording, policies: Sequence[tuple[int, Policy]], watched: Spans
+) -> list[Period]:
+    """Days with no good frame are not told apart: a clock step can span decades."""
     swaps_ns = [since_ns for since_ns, _ in policies]
     end_ns, wall_ns = recording.duration_ns or 0, recording.wall_start_ns
-    midnights_ns = () if wall_ns is None else range(-wall_ns % _NS_PER_DAY, end_ns, _NS_PER_DAY)
+    midnights_ns: list[int] = []
+    for from_ns, until_ns in zip(watched.start_ns.tolist(), watched.end_ns.tolist(), strict=True):
+        if wall_ns is not None:
+            first_ns = from_ns - (wall_ns + from_ns) % _NS_PER_DAY
+            days = range(first_ns, min(until_ns + _NS_PER_DAY, end_ns), _NS_PER_DAY)
+            midnights_ns += (ns for ns in days if ns > 0)
     starts_ns = sorted({0, *(ns for ns in swaps_ns if 0 < ns < end_ns), *midnights_ns})
     return [
         Period(
@@ -156,6 +136,7 @@ def periods(recording: Recording, policy: Policy) -> list[Period]:
             UNKNOWN if wall_ns is None else _day(wall_ns + start_ns),
             policies[bisect_right(swaps_ns, start_ns) - 1][1],
             until_ns == end_ns,
+            watched.clip(start_ns, until_ns),
         )
         for start_ns, until_ns in zip(starts_ns, [*starts_ns[1:], end_ns], strict=True)
     ]
@@ -167,7 +148,11 @@ def measure(
     overlaps_ns = (
         min(stop.end_ns, period.end_ns) - max(stop.start_ns, period.start_ns) for stop in stops
     )
-    exposure = Exposure(period.end_ns - period.start_ns, sum(max(ns, 0) for ns in overlaps_ns))
+    exposure = Exposure(
+        period.end_ns - period.start_ns,
+        int(period.watched.length_ns.sum()),
+        sum(max(ns, 0) for ns in overlaps_ns),
+    )
     for frames in sources:
         exposure.add(_frames_in(period, frames))
     if odometry:
@@ -188,13 +173,14 @@ def _frames_in(period: Period, frames: Frames) -> Exposure:
 
 def _travel_in(period: Period, odometry: Odometry) -> Exposure:
     """From speeds, because positions jump when odometry is reset."""
-    spans_ns = np.diff(np.clip(odometry.time_ns, period.start_ns, period.end_ns))
+    waits = Spans(odometry.time_ns[:-1], odometry.time_ns[1:])
+    seconds = Weights.over(period.watched).seconds(waits)
     speed_m_s = np.hypot(odometry.ahead_m_s, odometry.sideways_m_s)[:-1]
-    known = (np.diff(odometry.time_ns) <= ODOMETRY_GAP_NS) & (spans_ns > 0) & np.isfinite(speed_m_s)
+    known = (waits.length_ns <= ODOMETRY_GAP_NS) & (seconds > 0) & np.isfinite(speed_m_s)
     moving = known & (speed_m_s >= MOVING_M_S)
     return Exposure(
-        moving_ns=int(spans_ns[moving].sum()),
-        distance_m=float(spans_ns[moving] @ speed_m_s[moving]) / NS_PER_S,
+        moving_ns=to_ns(float(seconds[moving].sum())),
+        distance_m=float(seconds[moving] @ speed_m_s[moving]),
     )
 
 

@@ -13,9 +13,12 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from decision_node.core.decision import EPISODE_GAP_NS
-from decision_node.core.units import NS_PER_HOUR
+from decision_node.core.units import NS_PER_HOUR, NS_PER_S
 
+EPISODE_GAP_NS = 5 * NS_PER_S
+"""Stops less far apart are one episode. Counted singly, a burst would raise false alarms."""
+LONGEST_EPISODE_NS = 30 * NS_PER_S
+"""Without an end to it, a ghost every few seconds would be one episode all day."""
 FALSE_ALARM_CHANCE = 0.05
 ALARM_EVIDENCE = 1 / FALSE_ALARM_CHANCE
 
@@ -47,7 +50,7 @@ class RateAlarm:
 
     def __init__(self, budget_per_hour: float | None, start_ns: int) -> None:
         self._budget_per_hour = budget_per_hour or None
-        self._start_ns = self._weighed_ns = start_ns
+        self._start_ns = self._weighed_ns = self._begun_ns = start_ns
         self._evidence = dict.fromkeys(_RISES, 0.0)
         self._active = False
         self._ended_ns: int | None = None
@@ -61,7 +64,11 @@ class RateAlarm:
         self._active = active
         if not active:
             self._ended_ns = now_ns
-        elif self._ended_ns is None or now_ns - self._ended_ns >= EPISODE_GAP_NS:
+        elif (
+            self._ended_ns is None
+            or now_ns - self._ended_ns >= EPISODE_GAP_NS
+            or now_ns - self._begun_ns >= LONGEST_EPISODE_NS
+        ):
             self._begin_episode(now_ns)
 
     def mark(self, now_ns: int) -> None:
@@ -76,7 +83,7 @@ class RateAlarm:
 
     def _begin_episode(self, now_ns: int) -> None:
         self._pass_time(now_ns)
-        self._episodes += 1
+        self._episodes, self._begun_ns = self._episodes + 1, now_ns
         self._recent_ns.append(now_ns)
         for rise, evidence in self._evidence.items():
             self._evidence[rise] = min(evidence * rise, _MOST_EVIDENCE)

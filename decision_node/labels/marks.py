@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from decision_node.core.decision import SIGHTINGS
 from decision_node.core.inputs import Action
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError
@@ -89,7 +88,7 @@ def marked_stop(recording: Recording, mark_ns: int) -> Stop | None:
     recent = (
         stop
         for stop in reversed(stops)
-        if stop.reason in SIGHTINGS and stop.start_ns <= mark_ns <= stop.end_ns + REACTION_NS
+        if stop.sightings and stop.start_ns <= mark_ns <= stop.end_ns + REACTION_NS
     )
     return next(recent, None)
 

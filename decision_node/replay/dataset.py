@@ -9,14 +9,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from decision_node.core.policy import Policy
 from decision_node.policy_file import policy_id
 from decision_node.recording import DataOptions, Dataset, Flags, Ints, Label, Recording, Stop
 from decision_node.replay.audit import Audit, audit
-from decision_node.replay.frames import replay, with_verdicts
+from decision_node.replay.frames import Replay, replay, replay_run, with_verdicts
 from decision_node.stats.certificate import recall_lower_bound
 from decision_node.stats.counts import Counts, count
+from decision_node.stats.coverage import Coverage
 from decision_node.stats.events import EventOutcomes, find_events
-from decision_node.stats.rates import judge_stops
+from decision_node.stats.false_stops import StopJudge, judged_label
+from decision_node.stats.rates import StopFigures
 from decision_node.stats.timeline import Timeline
 
 
@@ -55,6 +58,8 @@ class DatasetReplay:
     stops: tuple[JudgedStop, ...]
     frame_stops: tuple[JudgedStop, ...]
     """From the frames alone. A journal also has stops, such as a shutdown, that no policy made."""
+    stop_figures: StopFigures | None
+    """Of ``stops``; None for a table with no times."""
     figures: ReplayFigures | None
     """None without labels."""
     audits: tuple[Audit, ...]
@@ -84,35 +89,63 @@ def run(
     dataset: Dataset, options: DataOptions, deadline_s: float, held: bool = False
 ) -> DatasetReplay:
     """Replay the given policy, else each rollout's own. With its own, a rollout is audited."""
-    audits, predictions, waits_ns, stops, frame_stops = [], [], [], [], []
     notes: list[str] = []
-    for name, recording in zip(_names(dataset), dataset.recordings, strict=True):
-        policy = dataset.policy
-        own = recording.rollout.policies[0][1] if recording.rollout else None
-        if own and options.policy is None and options.hold_s is None:
-            # In the dataset's order, so that every recording's counts are of the same source.
-            policy = replace(own, sources={each: own.sources[each] for each in policy.sources})
-        if own and policy_id(own) == policy_id(policy):
-            audits.append(audit(recording, options.msg_path))
-            replayed = replay(recording, policy)
-            stops += _judged(name, recording, audits[-1].stops)
-        else:
-            replayed = replay(with_verdicts(recording, policy, notes), policy)
-            stops += _judged(name, recording, replayed.stops)
-        frame_stops += _judged(name, recording, replayed.stops)
-        predictions.append(replayed.positive)
-        waits_ns.append(replayed.wait_ns)
-    positive = np.concatenate(predictions)
-    figures = _figures(dataset, positive, np.concatenate(waits_ns), deadline_s, held)
+    passes = [_replay_one(recording, dataset, options, notes) for recording in dataset.recordings]
+    positive = np.concatenate([each.replayed.positive for each in passes])
+    wait_ns = np.concatenate([each.replayed.wait_ns for each in passes])
+    figures = _figures(dataset, positive, wait_ns, deadline_s, held)
+    audits = tuple(each.audit for each in passes if each.audit)
+    if dataset.recordings[0].duration_ns is None:
+        return DatasetReplay(dataset, len(positive), (), (), None, figures, audits, tuple(notes))
+
+    judge = StopJudge([each.coverage for each in passes])
+    by_frames: list[Sequence[Stop]] = [each.replayed.stops for each in passes]
+    decided: list[Sequence[Stop]] = [
+        each.audit.stops if each.audit else each.replayed.stops for each in passes
+    ]
+    for run in (run for run in judge.runs if len(run) > 1):
+        members = [passes[index] for index in run]
+        if all(each.policy == members[0].policy for each in members):
+            found = replay_run([each.recording for each in members], members[0].policy)
+            for index, own in zip(run, found, strict=True):
+                by_frames[index] = own
+                if not all(each.audit for each in members):
+                    decided[index] = own
+    stops, stop_figures = _judged(dataset, judge, decided)
+    frame_stops = _judged(dataset, judge, by_frames)[0]
     return DatasetReplay(
-        dataset,
-        len(positive),
-        tuple(stops),
-        tuple(frame_stops),
-        figures,
-        tuple(audits),
-        tuple(notes),
+        dataset, len(positive), stops, frame_stops, stop_figures, figures, audits, tuple(notes)
     )
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """One recording, replayed by itself."""
+
+    recording: Recording
+    policy: Policy
+    replayed: Replay
+    audit: Audit | None
+
+    @property
+    def coverage(self) -> Coverage:
+        own = self.recording.rollout if self.audit else None
+        return Coverage.of(self.recording, own.policies if own else [(0, self.policy)])
+
+
+def _replay_one(
+    recording: Recording, dataset: Dataset, options: DataOptions, notes: list[str]
+) -> _Pass:
+    policy = dataset.policy
+    own = recording.rollout.policies[0][1] if recording.rollout else None
+    if own and options.policy is None and options.hold_s is None:
+        # In the dataset's order, so that every recording's counts are of the same source.
+        policy = replace(own, sources={each: own.sources[each] for each in policy.sources})
+    if own and policy_id(own) == policy_id(policy):
+        audited = audit(recording, options.msg_path)
+        return _Pass(recording, policy, replay(recording, policy), audited)
+    recording = with_verdicts(recording, policy, notes)
+    return _Pass(recording, policy, replay(recording, policy), None)
 
 
 def compare(before: DatasetReplay, after: DatasetReplay) -> PolicyChange:
@@ -132,9 +165,17 @@ def _names(dataset: Dataset) -> list[str]:
     return [r.name if uses[r.name] == 1 else f"{r.name} ({r.path})" for r in dataset.recordings]
 
 
-def _judged(name: str, recording: Recording, stops: Sequence[Stop]) -> list[JudgedStop]:
-    labels = judge_stops(stops, recording.labels)
-    return [JudgedStop(name, stop, label) for stop, label in zip(stops, labels, strict=True)]
+def _judged(
+    dataset: Dataset, judge: StopJudge, by_recording: Sequence[Sequence[Stop]]
+) -> tuple[tuple[JudgedStop, ...], StopFigures]:
+    """A stop that a rotation cut is listed once, with the rollout in which it begins."""
+    placed, names = judge.place(by_recording), _names(dataset)
+    figures, listed = judge.figures(placed), []
+    for label, (recording, stop) in zip(
+        figures.stops.label.tolist(), judge.whole(placed, by_recording), strict=True
+    ):
+        listed.append((recording, JudgedStop(names[recording], stop, judged_label(label))))
+    return tuple(each for _, each in sorted(listed, key=lambda pair: pair[0])), figures
 
 
 def _figures(

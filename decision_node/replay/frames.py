@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +18,9 @@ from decision_node.core.units import NS_PER_S
 from decision_node.models.score_cache import UNCHECKED, with_verifier_scores
 from decision_node.policy_file import policy_id
 from decision_node.recording import Dataset, Flags, Frames, Ints, Recording, Stop, StopLog
+from decision_node.stats.coverage import as_one
+from decision_node.stats.false_stops import StopJudge, Stops
+from decision_node.stats.spans import Spans
 from decision_node.stats.timeline import times
 
 
@@ -42,6 +46,27 @@ def replay(recording: Recording, policy: Policy) -> Replay:
         return _Replayer(policy, sources).run(recording.duration_ns)
     rows = _Replayer(*_row_by_row(policy, sources)).run(0)
     return replace(rows, decided_ns=None, stops=())
+
+
+def replay_run(run: Sequence[Recording], policy: Policy) -> list[list[Stop]]:
+    """The stops of rotated rollouts, each with the one in which it begins, in that one's time."""
+    offsets_ns = [recording.start_ns - run[0].start_ns for recording in run]
+    found: list[list[Stop]] = [[] for _ in run]
+    for stop in replay(as_one(run), policy).stops:
+        index = max(bisect_right(offsets_ns, stop.start_ns) - 1, 0)
+        found[index].append(stop.moved(-offsets_ns[index]))
+    return found
+
+
+def replayed_stops(
+    recordings: Sequence[Recording], judge: StopJudge, policy: Policy, during: Spans
+) -> Stops:
+    """A policy's stops in some of the judge's time."""
+    found: list[Sequence[Stop]] = [()] * len(recordings)
+    for run in judge.runs:
+        if during.touches(Spans.of([judge.extent_of(run)]))[0]:
+            found[run[0]] = replay(as_one([recordings[index] for index in run]), policy).stops
+    return judge.place(found).within(during)
 
 
 def with_verdicts(recording: Recording, policy: Policy, notes: list[str]) -> Recording:

@@ -11,16 +11,19 @@ from typing import Any
 import numpy as np
 
 from decision_node.core.decision import Cause
-from decision_node.core.units import NS_PER_S
+from decision_node.core.units import NS_PER_HOUR, NS_PER_S
 from decision_node.errors import printable
-from decision_node.fleet.monitor import BudgetVerdict, Cell, Fleet
-from decision_node.fleet.tally import UNKNOWN, EpisodeCounts, Tally
+from decision_node.fleet.monitor import Cell, Fleet
+from decision_node.fleet.tally import UNKNOWN, Tally
+from decision_node.recording import Label
+from decision_node.reports.stops import count_text, rate_text, seconds_text, stop_findings
 from decision_node.reports.terminal import figure, say, table
-from decision_node.stats.rates import Rate
+from decision_node.stats.rates import NO_SIGHTING, Budget, BudgetVerdict, StopFigures
 from decision_node.tables.cells import csv_text, spreadsheet_text
 
 TERMINAL_ROWS = 15
 
+_STOP_COLUMNS = ("stops", "false", "needless s", "no label")
 _DATE_TICKS = 8
 _VERDICTS = {
     BudgetVerdict.EXCEEDED: "exceeded",
@@ -41,11 +44,10 @@ class FleetTable:
 
 
 def fleet_json(fleet: Fleet) -> dict[str, Any]:
-    budget = {"false_stops_per_hour": fleet.limit_per_hour, "verdict": fleet.verdict}
     return {
         "recordings": fleet.recordings,
         **_figures(fleet.total),
-        "budget": budget if fleet.verdict else None,
+        "budget": _budget_json(fleet.budget, fleet.in_service) if fleet.budget else None,
         "by": {
             dimension: {name: _figures(tally) for name, tally in groups.items()}
             for dimension, groups in fleet.by.items()
@@ -81,37 +83,65 @@ def fleet_page(fleet: Fleet, notes: list[str]) -> str:
     return render(
         "fleet.html",
         tone=_TONES.get(fleet.verdict, "") if fleet.verdict else "",
-        headlines=_headlines(fleet),
-        trends=_trends(days, fleet.limit_per_hour) if days else None,
+        headlines=list(_headlines(fleet)),
+        trends=_trends(days, fleet.budget.false_stops_per_hour if fleet.budget else None)
+        if days
+        else None,
         tables=_tables(fleet),
         notes=notes,
     )
 
 
-def _headlines(fleet: Fleet) -> list[str]:
-    total, found = fleet.total, fleet.total.episodes
-    lines = []
-    if fleet.verdict:
-        budget = f"The budget of {fleet.limit_per_hour:g} false stops per hour"
-        lines.append(f"{budget} is {_VERDICTS[fleet.verdict]}.")
-    lines.append(
-        f"Recordings: {fleet.recordings:,}. Hours: {total.hours:,.2f}. Stops: {found.count:,} "
-        f"({found.false:,} false, {found.right:,} right, {found.unlabelled:,} unlabelled, "
-        f"{found.by_label[None]:,} not from a detection)."
+def _budget_json(budget: Budget, in_service: StopFigures) -> dict[str, Any]:
+    return {
+        **asdict(budget),
+        "verdict": budget.verdict(in_service),
+        "verdicts": budget.verdicts(in_service),
+        "judged_on": in_service.summary(),
+    }
+
+
+def _headlines(fleet: Fleet) -> Iterator[str]:
+    total, found = fleet.total, fleet.total.stops
+    if fleet.budget:
+        yield from _budget_lines(fleet.budget, fleet.in_service, total.hours)
+    yield (
+        f"Recordings: {fleet.recordings:,}. Hours: {total.hours:,.2f}. Stops: {len(total.own):,} "
+        f"({found.false_stops:,} false, {found.count(Label.HAZARD):,} right, "
+        f"{found.unlabelled_stops:,} unlabelled, {found.count(NO_SIGHTING):,} not from a "
+        f"detection). Needless seconds: {seconds_text(found)}."
     )
-    rate = _interval(total.per_hour.false_stops)
-    if found.unlabelled and not (found.false or found.right):
-        rate = "unknown, because no stop is labelled"
-    lines.append(f"False stops per hour, with a 95% interval: {rate}.")
-    if found.unlabelled:
-        bound = _interval(total.per_hour.upper_bound)
-        lines.append(f"If every unlabelled stop is false: {bound}. Label them with `review`.")
-    return lines
+    yield from stop_findings(found)
+    if (unwatched_s := (total.exposure.recorded_ns - total.exposure.watched_ns) / NS_PER_S) > (
+        max(0.01 * total.hours * 3600, 2 * fleet.recordings)
+    ):
+        yield (
+            f"Another {unwatched_s / 3600:,.2f} hours have no good frames (a clock step, a paused "
+            "recorder, a dead or late detector) and are in no rate."
+        )
+
+
+def _budget_lines(budget: Budget, in_service: StopFigures, hours: float) -> Iterator[str]:
+    limits = {"needless_s": f"{budget.needless_s_per_hour:g} needless seconds"}
+    if budget.false_stops_per_hour is not None:
+        limits = {"false_stops": f"{budget.false_stops_per_hour:g} false stops", **limits}
+    verdict, each = budget.verdict(in_service), budget.verdicts(in_service)
+    line = f"The budget of {' and '.join(limits.values())} per hour is {_VERDICTS[verdict]}"
+    if verdict is BudgetVerdict.EXCEEDED and len(set(each.values())) > 1:
+        line += ", in needless time" if each["needless_s"] is verdict else ", in false stops"
+    yield f"{line}."
+    if (parked_h := hours - in_service.hours) > 1e-6:
+        yield (
+            f"It is judged without {parked_h:,.2f} hours parked. In the other "
+            f"{in_service.hours:,.2f}, false stops per hour are "
+            f"{rate_text(in_service.per_hour.false_stops)} and needless seconds "
+            f"{rate_text(in_service.needless_s_per_hour)}."
+        )
 
 
 def _tables(fleet: Fleet) -> Iterator[FleetTable]:
     total = fleet.total
-    if reasons := sorted(total.episodes.by_reason.items()):
+    if reasons := sorted(total.by_reason.items()):
         yield FleetTable("Stops by reason", ("reason", "stops"), [(c.word, n) for c, n in reasons])
     if total.km:
         exposures = {
@@ -119,35 +149,37 @@ def _tables(fleet: Fleet) -> Iterator[FleetTable]:
             "kilometre": (total.km, total.per_km),
         }
         rows = [
-            (unit, amount, *map(_interval, (rates.stops, rates.false_stops, rates.upper_bound)))
+            (unit, amount, *map(rate_text, (rates.stops, rates.false_stops, rates.upper_bound)))
             for unit, (amount, rates) in exposures.items()
         ]
         header = ("per", "recorded", "stops", "false stops", "upper bound")
         yield FleetTable("Where odometry was recorded", header, rows)
     if fleet.places:
-        yield _hotspot_table("Places with the most stops", fleet.places, "place of", "m")
+        yield _hotspot_table("Places with the most false stops", fleet.places, "place of", "m")
     if fleet.regions:
-        yield _hotspot_table("Image regions with the most stops", fleet.regions, "image of", "px")
+        yield _hotspot_table(
+            "Image regions with the most false stops", fleet.regions, "image of", "px"
+        )
 
-    figures = ("hours", "stops", "false", "no label", "false/h (95%)", "stopped", "late", "p99 ms")
+    figures = ("hours", *_STOP_COLUMNS, "false/h (95%)", "stopped", "late", "p99 ms")
     for dimension, groups in fleet.by.items():
         # The latest day first; other groups by their false stops.
         names = sorted(groups, reverse=dimension == "day")
         if dimension != "day":
-            names.sort(key=lambda name: -groups[name].episodes.false)
+            names.sort(key=lambda name: -groups[name].stops.false_stops)
         if names:
             rows = [(name, *_row(groups[name])) for name in names]
             yield FleetTable(f"By {dimension}", (dimension, *figures), rows)
 
 
 def _figures(tally: Tally) -> dict[str, Any]:
-    exposure, found, latency = tally.exposure, tally.episodes, tally.exposure.latency
+    exposure, latency = tally.exposure, tally.exposure.latency
     percentiles = astuple(latency) if latency else (None,) * 3
     figures = {
         "hours": tally.hours,
-        **_counts(found),
-        "right_stops": found.right,
-        "stops_by_reason": {cause.word: found.by_reason[cause] for cause in Cause},
+        **_counts(tally.stops),
+        "right_stops": tally.stops.count(Label.HAZARD),
+        "stops_by_reason": {cause.word: tally.by_reason[cause] for cause in Cause},
         "stopped_s": exposure.stopped_ns / NS_PER_S,
         "frames": exposure.frames,
         "overruns": exposure.overruns,
@@ -155,21 +187,36 @@ def _figures(tally: Tally) -> dict[str, Any]:
         "moving_hours": tally.moving_hours,
         "km": tally.km,
     }
-    units = {"hour": tally.per_hour, "moving_hour": tally.per_moving_hour, "km": tally.per_km}
+    units = {"hour": tally.stops.per_hour, "moving_hour": tally.per_moving_hour, "km": tally.per_km}
     for unit, rates in units.items():
         figures[f"stops_per_{unit}"] = asdict(rates.stops)
         figures[f"false_stops_per_{unit}"] = asdict(rates.false_stops)
         figures[f"upper_bound_per_{unit}"] = asdict(rates.upper_bound)
-    return figures
+    # Keys that were added later come last, so that the CSV's columns keep their places.
+    return figures | tally.stops.summary() | {"recorded_hours": exposure.recorded_ns / NS_PER_HOUR}
 
 
-def _counts(found: EpisodeCounts) -> dict[str, int]:
-    return {"stops": found.count, "false_stops": found.false, "unlabelled_stops": found.unlabelled}
+def _counts(found: StopFigures) -> dict[str, float]:
+    return {
+        "stops": len(found.stops.label),
+        "false_stops": found.false_stops,
+        "unlabelled_stops": found.unlabelled_stops,
+    }
 
 
-def _hotspot(cell: Cell, found: EpisodeCounts, owner: str, unit: str) -> dict[str, Any]:
+def _cells(found: StopFigures) -> tuple[object, ...]:
+    return len(found.stops.label), count_text(found), seconds_text(found), found.unlabelled_stops
+
+
+def _hotspot(cell: Cell, found: StopFigures, owner: str, unit: str) -> dict[str, Any]:
     x, y = (cell.x, cell.x + cell.size), (cell.y, cell.y + cell.size)
-    return {owner: cell.owner, f"x_{unit}": x, f"y_{unit}": y, **_counts(found)}
+    return {
+        owner: cell.owner,
+        f"x_{unit}": x,
+        f"y_{unit}": y,
+        **_counts(found),
+        "needless_s": found.needless_s,
+    }
 
 
 def _flat(figures: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
@@ -181,11 +228,11 @@ def _flat(figures: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, o
 
 
 def _row(tally: Tally) -> tuple[object, ...]:
-    exposure, found, latency = tally.exposure, tally.episodes, tally.exposure.latency
+    exposure, latency = tally.exposure, tally.exposure.latency
     return (
         figure(tally.hours, 2),
-        *_counts(found).values(),
-        _interval(tally.per_hour.false_stops),
+        *_cells(tally.stops),
+        rate_text(tally.stops.per_hour.false_stops),
         f"{exposure.stopped_ns / exposure.recorded_ns:.1%}" if exposure.recorded_ns else None,
         exposure.overruns,
         figure(latency and latency.p99_ms, 1),
@@ -193,21 +240,14 @@ def _row(tally: Tally) -> tuple[object, ...]:
 
 
 def _hotspot_table(
-    title: str, spots: Sequence[tuple[Cell, EpisodeCounts]], owner: str, unit: str
+    title: str, spots: Sequence[tuple[Cell, StopFigures]], owner: str, unit: str
 ) -> FleetTable:
     rows = [
-        (c.owner, f"{c.x} to {c.x + c.size}", f"{c.y} to {c.y + c.size}", *_counts(found).values())
+        (c.owner, f"{c.x} to {c.x + c.size}", f"{c.y} to {c.y + c.size}", *_cells(found))
         for c, found in spots
     ]
-    header = (owner, f"x {unit}", f"y {unit}", "stops", "false", "no label")
+    header = (owner, f"x {unit}", f"y {unit}", *_STOP_COLUMNS)
     return FleetTable(title, header, rows, text_columns=3)
-
-
-def _interval(rate: Rate) -> str:
-    if math.isnan(rate.rate):
-        return "-"
-    digits = 2 if rate.high < 10 else 1
-    return f"{rate.rate:,.{digits}f} ({rate.low:,.{digits}f}-{rate.high:,.{digits}f})"
 
 
 def _trends(days: Mapping[str, Tally], limit_per_hour: float | None) -> str:
@@ -215,19 +255,23 @@ def _trends(days: Mapping[str, Tally], limit_per_hour: float | None) -> str:
 
     dates = [date.fromisoformat(day).toordinal() for day in days]
     tallies = list(days.values())
-    rates = [tally.per_hour.false_stops for tally in tallies]
+    rates = [tally.stops.per_hour.false_stops for tally in tallies]
     spread = [[r.rate - r.low for r in rates], [r.high - r.rate for r in rates]]
-    with chart(height_in=5.5) as drawing:
-        false, stopped, late = drawing.subplots(3, sharex=True, height_ratios=(2, 1, 1))
+    with chart(height_in=6.8) as drawing:
+        false, needless, stopped, late = drawing.subplots(
+            4, sharex=True, height_ratios=(2, 1, 1, 1)
+        )
         label = "false, with a 95% interval"
         false.errorbar(dates, [r.rate for r in rates], spread, fmt="o-", color=HAZARD, label=label)
-        bounds = [tally.per_hour.upper_bound.rate for tally in tallies]
+        bounds = [tally.stops.per_hour.upper_bound.rate for tally in tallies]
         false.plot(dates, bounds, "v:", color=ACCENT, label="false or unlabelled", zorder=1)
         if limit_per_hour is not None:
             false.axhline(limit_per_hour, color=MUTED, linestyle="--", label="budget")
         false.set(ylabel="stops per hour", ylim=(0, None))
         false.legend(ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
 
+        needless.bar(dates, [t.stops.needless_s_per_hour.rate for t in tallies], color=HAZARD)
+        needless.set_ylabel("needless s per hour")
         shares = [100 * t.exposure.stopped_ns / t.exposure.recorded_ns for t in tallies]
         stopped.bar(dates, shares, color=CLEAR)
         stopped.set_ylabel("% of time stopped")

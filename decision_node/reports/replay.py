@@ -10,7 +10,9 @@ from decision_node.core.units import NS_PER_S
 from decision_node.policy_file import policy_id
 from decision_node.recording import Label
 from decision_node.replay.dataset import DatasetReplay, JudgedStop, NamedEvent, PolicyChange
+from decision_node.reports.stops import count_text, seconds_text, stop_findings
 from decision_node.reports.terminal import figure, say, table
+from decision_node.stats.rates import NO_STOP_SUMMARY
 
 TERMINAL_ROWS = 30
 _JUDGEMENTS = {Label.CLEAR: "false", Label.HAZARD: "right", Label.UNLABELLED: "unlabelled"}
@@ -49,6 +51,8 @@ def print_replay(run: DatasetReplay, comparison: PolicyChange | None, beta: floa
     if comparison is None:
         _print_stops(run.stops)
         _print_figures({"policy": run}, beta)
+        for sentence in stop_findings(run.stop_figures) if run.stop_figures else ():
+            say(sentence)
         return
     _print_figures({"before": run, "after": comparison.after}, beta)
     for title, stops in (("removes", comparison.removed), ("adds", comparison.added)):
@@ -73,6 +77,7 @@ def _run_json(run: DatasetReplay, beta: float) -> dict[str, Any]:
         "policy": policy_id(run.dataset.policy),
         "frames": run.frames,
         "stops": [_stop_json(each) for each in run.stops],
+        **(run.stop_figures.summary() if run.stop_figures else NO_STOP_SUMMARY),
     }
     if figures := run.figures:
         result["counts"] = figures.counts.summary(beta)
@@ -133,7 +138,7 @@ def _print_rows(header: Sequence[str], rows: Sequence[Sequence[object]], text_co
 
 
 def _print_figures(runs: dict[str, DatasetReplay], beta: float) -> None:
-    columns = {}
+    columns: dict[str, dict[str, object]] = {}
     for name, run in runs.items():
         if figures := run.figures:
             events = figures.outcomes.summary()
@@ -143,6 +148,12 @@ def _print_figures(runs: dict[str, DatasetReplay], beta: float) -> None:
                 "released early": events["released_early"],
                 "worst time to stop, s": figure(events["time_to_stop_s"]["worst"]),
             }
+            if stops := run.stop_figures:
+                columns[name] |= {
+                    "false stops": count_text(stops),
+                    "needless s": seconds_text(stops),
+                    "unlabelled stops": stops.unlabelled_stops,
+                }
     if columns:
         keys = next(iter(columns.values()))
         table(("", *columns), [(key, *(each[key] for each in columns.values())) for key in keys])

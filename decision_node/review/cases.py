@@ -11,14 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decision_node.core.decision import SIGHTINGS
 from decision_node.core.inputs import Action
 from decision_node.core.policy import Policy
 from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
 from decision_node.labels.label_file import Sampling
 from decision_node.labels.marks import mark_times_ns, marked_stop, staged_intervals, stop_span_ns
 from decision_node.recording import Ints, Recording, Stop
-from decision_node.stats.rates import join_spans
+from decision_node.stats.spans import Spans, join_spans, minus, union
 from decision_node.stats.timeline import times
 
 RANDOM_NS = 10 * NS_PER_S
@@ -82,9 +81,12 @@ def short_spans(start_ns: Ints, end_ns: Ints, gap_ns: int) -> list[Span]:
     first, last = join_spans(start_ns, end_ns, gap_ns)
     spans: list[Span] = []
     for start, end in zip(start_ns[first].tolist(), end_ns[last].tolist(), strict=True):
-        count = max(-((start - end) // LONGEST_NS), 1)
-        spans += itertools.pairwise(start + (end - start) * i // count for i in range(count + 1))
+        spans += _cut(start, end, max(-((start - end) // LONGEST_NS), 1))
     return [(start, end) for start, end in spans if start < end]
+
+
+def _cut(start_ns: int, end_ns: int, count: int) -> Iterator[Span]:
+    return itertools.pairwise(start_ns + (end_ns - start_ns) * i // count for i in range(count + 1))
 
 
 def _ranked(
@@ -106,8 +108,11 @@ def _random_spans(recording: Recording) -> list[Span]:
         clip_ns = min(to_ns(recording.rollout.clip_s), LONGEST_NS // 2)
         drawn_ns = mark_times_ns(recording, Action.RANDOM_CLIP)
         return [(max(at - clip_ns, 0), min(at + clip_ns, duration_ns)) for at in drawn_ns]
-    count = max(round(duration_ns / RANDOM_NS), 1) if duration_ns else 0
-    return [(duration_ns * i // count, duration_ns * (i + 1) // count) for i in range(count)]
+    return [
+        span
+        for start_ns, end_ns in recording.recorded_spans_ns()
+        for span in _cut(start_ns, end_ns, max(round((end_ns - start_ns) / RANDOM_NS), 1))
+    ]
 
 
 def _picked_spans(
@@ -116,11 +121,14 @@ def _picked_spans(
     """Stops start at their first frame, so that no key press calls the time before one clear."""
 
     def spans_of(chosen: Iterable[Stop]) -> list[Span]:
-        spans = np.array([stop_span_ns(recording, stop) for stop in chosen], np.int64)
-        start_ns, end_ns = spans.reshape(-1, 2).T
-        return short_spans(start_ns, end_ns, JOIN_NS)
+        spans = Spans.of(stop_span_ns(recording, stop) for stop in chosen)
+        spans = minus(union(spans), silences)
+        return short_spans(spans.start_ns, spans.end_ns, JOIN_NS)
 
-    seen = [stop for stop in stops if stop.reason in SIGHTINGS]
+    silences = minus(
+        Spans.of([(0, recording.duration_ns or 0)]), Spans.of(recording.recorded_spans_ns())
+    )
+    seen = [stop for stop in stops if stop.sightings]
     marks_ns = mark_times_ns(recording, Action.MARK_FALSE_STOP)
     marked = dict.fromkeys(filter(None, (marked_stop(recording, at) for at in marks_ns)))
     missed_ns = mark_times_ns(recording, Action.MARK_MISSED_STOP)

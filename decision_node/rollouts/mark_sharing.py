@@ -72,7 +72,7 @@ class MarkSharing:
         self._ros_ns = item.ros_ns
         if stop and stop.end_ns is None:
             stop.end_ns = item.ros_ns if reason is None else None
-        elif reason in SIGHTINGS:
+        elif not SIGHTINGS.isdisjoint(entry.decision.causes):
             self._stop = _Stop(deque([(self._header, item.ros_ns)], MAX_PARTS))
 
         if not isinstance(item, Command):

@@ -177,7 +177,9 @@ class EncounterRunner:
             if controller.finished:
                 return
             if started:
-                yield PoseSample(scene, controller.played, controller.driving, controls.reason)
+                yield PoseSample(
+                    scene, controller.played, controller.driving, controls.reason, controls.causes
+                )
 
     def _scenes(self, check: Callable[[], None]) -> Iterator[TrueScene]:
         heard_s = time.monotonic()

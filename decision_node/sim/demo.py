@@ -22,7 +22,7 @@ from decision_node.data.dataset import load_dataset
 from decision_node.errors import InputError
 from decision_node.files import write_atomically
 from decision_node.policy_file import save_policy
-from decision_node.recording import DataOptions, Flags, Floats, Label
+from decision_node.recording import DataOptions, Flags, Floats
 from decision_node.replay import dataset as replay_dataset
 from decision_node.ros.loop import make_loop
 from decision_node.ros.runtime import ros_arguments, ros_node
@@ -47,7 +47,8 @@ class DemoResult:
     threshold: float
     hazards: int
     missed: int
-    false_stops: int
+    false_stops: float
+    needless_s: float
     matches_recorded: bool | None
 
 
@@ -78,14 +79,15 @@ def _trial(scene: DemoScene, policy: Path, rollout_dir: Path) -> DemoResult:
     _drive(scene, policy, rollout_dir)
     dataset = load_dataset([rollout_dir], _LABELLED)
     run = replay_dataset.run(dataset, _LABELLED, _REQUIREMENTS.deadline_s)
-    if run.figures is None:
+    if run.figures is None or run.stop_figures is None:
         raise InputError(f"{rollout_dir} holds no labels; is the disk full?")
     caught = list(run.figures.caught.values())
     return DemoResult(
         dataset.policy.sources["camera"].threshold,
         len(caught),
         caught.count(False),
-        sum(stop.label is Label.CLEAR for stop in run.stops),
+        run.stop_figures.false_stops,
+        run.stop_figures.needless_s,
         run.matches_recorded,
     )
 

@@ -8,10 +8,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+import numpy as np
+
 from decision_node.core.decision import SIGHTINGS, Cause
 from decision_node.core.units import NS_PER_S
+from decision_node.recording import Label, Labels
 from decision_node.sim.encounters import SPEED_M_S
 from decision_node.sim.geometry import BRAKING_M_S2, TrueScene
+from decision_node.stats.coverage import Coverage
+from decision_node.stats.false_stops import StopJudge, Stops
+from decision_node.stats.rates import NO_SIGHTING, StopFigures
+from decision_node.stats.spans import Spans, union
 
 _AT_REST_M_S = 0.01
 
@@ -24,6 +31,12 @@ class PoseSample:
     """False during the turn before the encounter's pass."""
     reason: Cause | None
     """Why the node was stopping the robot on the way to this scene."""
+    causes: tuple[Cause, ...] = ()
+    """All of them, where they are known."""
+
+    @property
+    def sighted(self) -> bool:
+        return not SIGHTINGS.isdisjoint((self.reason, *self.causes))
 
 
 @dataclass(frozen=True)
@@ -37,10 +50,11 @@ class CampaignFigures:
     stopping_distance_max_m: float | None
     """From the decision to standstill, over the stops from full speed that got that far."""
     stops: int
-    false_stops: int
+    false_stops: float
     """Stops for a sighting, during which there was never a hazard."""
     fault_stops: int
     false_stop_s: float
+    needless_s: float
     time_lost_s: float
     """How much longer the passes took than they would with no stop."""
     sim_s: float
@@ -50,8 +64,8 @@ def measure(samples: Sequence[PoseSample]) -> CampaignFigures:
     encounters = [list(group) for _, group in groupby(samples, lambda sample: sample.encounter)]
     clearances_m = [min(sample.scene.clearance_m for sample in each) for each in encounters]
     stops = list(_spans(samples, lambda sample: sample.reason is not None))
-    sightings = [stop for stop in stops if samples[stop.start].reason in SIGHTINGS]
-    false_stops = [samples[stop] for stop in sightings if not _has_hazard(samples[stop])]
+    judged = _judge(samples)
+    false = judged.stops.label == Label.CLEAR
     distances_m = [d for stop in stops if (d := _stopping_distance_m(samples, stop)) is not None]
     passes = [samples[span] for span in _spans(samples, lambda sample: sample.driving)]
     return CampaignFigures(
@@ -62,9 +76,10 @@ def measure(samples: Sequence[PoseSample]) -> CampaignFigures:
         stopping_distance_median_m=statistics.median(distances_m) if distances_m else None,
         stopping_distance_max_m=max(distances_m, default=None),
         stops=len(stops),
-        false_stops=len(false_stops),
-        fault_stops=len(stops) - len(sightings),
-        false_stop_s=math.fsum(_seconds(stop[0], stop[-1]) for stop in false_stops),
+        false_stops=judged.false_stops,
+        fault_stops=int(judged.count(NO_SIGHTING)),
+        false_stop_s=float((judged.stops.end_s - judged.stops.start_s)[false].sum()),
+        needless_s=judged.needless_s,
         time_lost_s=math.fsum(_time_lost_s(each[0], each[-1]) for each in passes),
         sim_s=_seconds(samples[0], samples[-1]),
     )
@@ -72,6 +87,18 @@ def measure(samples: Sequence[PoseSample]) -> CampaignFigures:
 
 def speed_m_s(before: PoseSample, after: PoseSample) -> float:
     return _metres(before, after) / _seconds(before, after)
+
+
+def _judge(samples: Sequence[PoseSample]) -> StopFigures:
+    """As recordings are judged, with the true poses for labels."""
+    time_ns = np.array([sample.scene.time_ns for sample in samples]) - samples[0].scene.time_ns
+    steps = Spans(time_ns, np.append(time_ns[1:], time_ns[-1] + 1))
+    hazard = np.array([sample.scene.hazard for sample in samples])
+    labels = Labels.complete(steps.start_ns, steps.end_ns, hazard)
+    judge = StopJudge([Coverage(int(time_ns[-1]), labels, union(steps), Spans.of([]))])
+    stopped = steps.take(np.array([sample.reason is not None for sample in samples]))
+    sighted = steps.take(np.array([sample.sighted for sample in samples]))
+    return judge.figures(Stops(union(stopped), union(sighted)))
 
 
 def _spans(samples: Sequence[PoseSample], wanted: Callable[[PoseSample], bool]) -> Iterator[slice]:

@@ -62,6 +62,7 @@ class Controls:
 
     def __init__(self, node: Any, gated: bool) -> None:
         self.reason: Cause | None = Cause.STARTUP if gated else None
+        self.causes: tuple[Cause, ...] = ()
         self.explanation = "the node has not been heard"
         topics = {model: f"/sim/{model}/cmd_vel" for model in MODELS}
         topics["robot"] = GATE_TOPIC if gated else BASE_TOPIC
@@ -94,4 +95,6 @@ class Controls:
         status = message.status[0]
         values = {pair.key: pair.value for pair in status.values}
         self.reason = Cause.from_word(values["reason"]) if values["stop"] == "true" else None
+        words = values["causes"].split(",") if self.reason is not None else []
+        self.causes = tuple(Cause.from_word(word) for word in words if word)
         self.explanation = status.message

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from decision_node.core.decision import EPISODE_GAP_NS
 from decision_node.core.machine import FUTURE_TOLERANCE_NS, OTHER_TIME_BASE_NS
-from decision_node.core.units import NS_PER_HOUR, NS_PER_S
+from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError
 from decision_node.recording import Flags, Floats, Frames, Ints, Label, Labels, Recording
-from decision_node.stats.rates import clear_stretch, join_spans, judge_spans
 
-_SPACING_NS = 2 * EPISODE_GAP_NS
-"""Between recordings, so that no event and no episode runs from one into the next."""
+_SPACING_NS = 10 * NS_PER_S
+"""Between recordings, so that no event runs from one into the next."""
 
 Values = TypeVar("Values", bound=NDArray[Any])
 
@@ -56,10 +54,6 @@ class Timeline:
         label, weight = np.concatenate([part.label for part in parts]), _weights(parts)
         return cls(tuple(recordings), source, bounds, label, weight, origin_ns, arrival_ns, labels)
 
-    @property
-    def labelled_hours(self) -> float:
-        return float((self.labels.end_ns - self.labels.start_ns).sum()) / NS_PER_HOUR
-
     def column(self, name: str) -> NDArray[Any]:
         """A field of ``Frames``, such as ``score``, for every frame."""
         return np.concatenate([getattr(r.frames[self.source], name) for r in self.recordings])
@@ -95,15 +89,6 @@ class Timeline:
         next_ns = self.arrival_ns.take(frame + 1, mode="clip")
         is_last = frame + 1 == self.bounds[recording + 1]
         return np.where(is_last, np.maximum(end_ns[recording], self.arrival_ns[frame]), next_ns)
-
-    def false_stops(self, positive: Flags) -> int:
-        """The episodes that lie wholly in time labelled clear. It needs times."""
-        start_ns, end_ns = self.stops(positive)
-        first, last = join_spans(start_ns, end_ns, EPISODE_GAP_NS)
-        judged = judge_spans(
-            np.minimum(start_ns[first], end_ns[last] - 1), end_ns[last], self.labels
-        )
-        return int(np.count_nonzero(judged == Label.CLEAR))
 
 
 def times(frames: Frames) -> tuple[Ints, Ints]:
@@ -195,48 +180,3 @@ def trailing_max(values: Values, first: Ints) -> Values:
         rows = np.flatnonzero((reach >= span - 1) & (reach < 2 * span - 1))
         result[rows] = np.maximum(table[rows], table[first[rows] + span - 1])
     return result
-
-
-class ThresholdRanges(NamedTuple):
-    """Each adds one to a count at the thresholds in ``(low, high]``."""
-
-    frame: Ints
-    low: Floats
-    high: Floats
-
-
-def false_stop_ranges(
-    timeline: Timeline, effective: Floats
-) -> tuple[ThresholdRanges, ThresholdRanges]:
-    """The episodes that start in clear time, and those of them that outlast it.
-
-    The difference equals ``Timeline.false_stops``, at every threshold at once. An episode starts
-    at a frame for the thresholds that it reaches and that no frame of the 5 s before it does.
-    """
-    arrival_ns = timeline.arrival_ns
-    assert arrival_ns is not None
-    index = np.arange(len(effective))
-    until_ns = timeline.until_ns(index)
-    joins_from = np.searchsorted(until_ns, arrival_ns - EPISODE_GAP_NS, side="right")
-    before = trailing_max(np.append(0, effective[:-1]), np.minimum(joins_from + 1, index))
-    before[joins_from >= index] = 0
-
-    stretch = clear_stretch(np.minimum(arrival_ns, until_ns - 1), until_ns, timeline.labels)
-    frame = np.flatnonzero((stretch >= 0) & (effective > before))
-    starts = ThresholdRanges(frame, before[frame], effective[frame])
-
-    first = np.flatnonzero(np.diff(stretch[frame], prepend=-1))
-    ends = np.flatnonzero((stretch >= 0) & (stretch != np.append(stretch[1:], -1)))
-    last = ends[np.searchsorted(ends, frame[first])]
-    low = np.minimum.reduceat(starts.low, first)
-    high = np.array([_crossing(effective, joins_from, end) for end in last])
-    return starts, ThresholdRanges(last, low, np.maximum(low, high))
-
-
-def _crossing(effective: Floats, joins_from: Ints, last: int) -> float:
-    """The highest threshold at which an episode runs on past the frame ``last``."""
-    later = np.arange(last + 1, np.searchsorted(joins_from, last, side="right"))
-    if not len(later):
-        return 0.0
-    best_back = np.maximum.accumulate(effective[joins_from[last + 1] : last + 1][::-1])
-    return float(np.minimum(effective[later], best_back[last - joins_from[later]]).max())

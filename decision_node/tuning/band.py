@@ -21,17 +21,22 @@ from numpy.typing import NDArray
 from decision_node.core.policy import Band, Policy
 from decision_node.errors import InputError
 from decision_node.recording import Dataset, Flags, Floats, Ints, Label
+from decision_node.replay.frames import replayed_stops
 from decision_node.stats.counts import Counts, count, share
+from decision_node.stats.false_stops import Stops
+from decision_node.stats.rates import Budget
+from decision_node.stats.spans import Spans
 from decision_node.stats.timeline import trailing_max
 from decision_node.tuning.advice import explain_band
 from decision_node.tuning.cascade import BandScores, Cascade, kth_largest
 from decision_node.tuning.certification import affordable_misses, payable_options
-from decision_node.tuning.effective import Prediction
+from decision_node.tuning.effective import ALWAYS, Prediction
 from decision_node.tuning.refusal import Refusal
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.search import Fitted
+from decision_node.tuning.stop_levels import StopLevels
 from decision_node.tuning.study import Folds, Study, outside
-from decision_node.tuning.sweep import Choice, Curve, Sweep, choose, midway
+from decision_node.tuning.sweep import Choice, Curve, StopSweep, Sweep, choose, midway
 from decision_node.tuning.threshold import ThresholdSearch
 
 LEVELS = np.array([0.001, 0.002, 0.005, 0.01, *np.arange(1, 50) / 50, 0.99, 0.995, 0.998, 0.999, 1])
@@ -99,12 +104,8 @@ class BandSearch:
         self._sweeps: dict[tuple[Proposal, bool], Sweep] = {}
 
     def fit(self, requirements: Requirements, without: int | None = None) -> Fitted:
-        found = self._qualifying(requirements, without)
-        # The grid's order can be trusted unless false stops, which it cannot count, are limited.
-        if requirements.max_false_stops_per_hour is None:
-            found = islice(found, 1)
         nothing = Fitted(None, Choice(None, None), lambda: self.plain.fit(requirements).sweep())
-        return max(found, key=lambda fitted: fitted.choice.rank, default=nothing)
+        return next(self._qualifying(requirements, without), nothing)
 
     def predict(self, policy: Policy) -> Prediction:
         source, cascade = policy.sources[self._source], self.cascade
@@ -119,6 +120,13 @@ class BandSearch:
             escalated=escalated,
             unsure=escalated & unsure,
         )
+
+    def stops(self, policy: Policy, during: Spans) -> Stops:
+        """By the state machine itself, because the cascade only comes close to a band's stops."""
+        if not policy.sources[self._source].band:
+            return self.plain.stops(policy, during)
+        assert self.study.judge
+        return replayed_stops(self.study.timeline.recordings, self.study.judge, policy, during)
 
     def explain(self, fitted: Fitted, requirements: Requirements) -> Refusal:
         return explain_band(self.plain, requirements, self._options, self.max_escalation)
@@ -135,18 +143,30 @@ class BandSearch:
             if without is None
             else payable_options(self.study, asked, self._options, without)
         )
-        false_stops = asked.max_false_stops_per_hour is not None
+        ceiling = asked.has_ceiling
         for proposal in islice(self._grid(asked).propose(asked, without, options), MOST_PROPOSALS):
-            choice = choose(self._sweep(proposal, false_stops), asked, without, options)
+            choice = choose(self._sweep(proposal, ceiling), asked, without, options)
             least = self._least_bottom(proposal.top)
-            if (bottom := max(choice.threshold or math.inf, least)) < proposal.top:
+            if (bottom := max(choice.threshold or math.inf, least)) >= proposal.top:
+                continue
+            policy = self._policy(bottom, proposal, without)
+            if without is not None or self._keeps_ceiling(policy, asked):
                 yield Fitted(
-                    self._policy(bottom, proposal, without),
+                    policy,
                     replace(choice, threshold=bottom),
-                    partial(self._whole_sweep, proposal, false_stops),
+                    partial(self._whole_sweep, proposal, ceiling),
                     least_level=least,
                     limits={"max_escalation": self.max_escalation},
                 )
+
+    def _keeps_ceiling(self, policy: Policy, asked: Requirements) -> bool:
+        most, seconds = asked.max_false_stops_per_hour, asked.max_needless_s_per_hour
+        if not (budget := Budget.of(most, seconds, policy.hold_s)):
+            return True
+        judge = self.study.judge
+        assert judge
+        stops = self.stops(policy, judge.everywhere)
+        return budget.holds_at_worst(judge.figures(stops, self.study.ceiling_weights))
 
     def _grid(self, asked: Requirements) -> _Grid:
         """Other floors can use the same one."""
@@ -155,19 +175,30 @@ class BandSearch:
             self._grids[key] = _Grid(self, asked)
         return self._grids[key]
 
-    def _sweep(self, proposal: Proposal, false_stops: bool) -> Sweep:
+    def _sweep(self, proposal: Proposal, ceiling: bool) -> Sweep:
         """Of the bottoms within the budget."""
-        if (key := (proposal, false_stops)) not in self._sweeps:
+        if (key := (proposal, ceiling)) not in self._sweeps:
             if len(self._sweeps) == _KEPT_SWEEPS:
                 del self._sweeps[next(iter(self._sweeps))]
-            scores = self.cascade.scores(*proposal, self._least_bottom(proposal.top))
+            least = self._least_bottom(proposal.top)
+            scores = self.cascade.scores(*proposal, least)
             # A frame that waits at any bottom waits at all of them, which errs on the safe side.
             study = self.study.delayed(self._wait_ns(scores))
-            self._sweeps[key] = Sweep(study, scores.effective, false_stops)
+            stops = self._stop_sweep(proposal, least) if ceiling else None
+            self._sweeps[key] = Sweep(study, scores.effective, stops)
         return self._sweeps[key]
 
-    def _whole_sweep(self, proposal: Proposal, false_stops: bool) -> Sweep:
-        return Sweep(self.study, self.cascade.scores(*proposal).effective, false_stops)
+    def _whole_sweep(self, proposal: Proposal, ceiling: bool) -> Sweep:
+        stops = self._stop_sweep(proposal, 0.0) if ceiling else None
+        return Sweep(self.study, self.cascade.scores(*proposal).effective, stops)
+
+    def _stop_sweep(self, proposal: Proposal, least: float) -> StopSweep:
+        assert self.study.judge
+        extents, sightings = self.study.judge.extents, self.cascade.sightings(*proposal, least)
+        seen = StopLevels.on_axis(zip(sightings, extents.start_ns, extents.end_ns, strict=True))
+        plain = self.plain.levels(self.start.trigger, self._source)
+        faults = plain.mapped(lambda levels: np.where(levels == ALWAYS, ALWAYS, 0.0))
+        return StopSweep(self.study, StopLevels.highest([seen, faults]), self.start.hold_s)
 
     def _least_bottom(self, top: float) -> float:
         """The lowest bottom within the budget. It needs no labels, so every fold shares it."""
@@ -251,8 +282,8 @@ class _Grid:
             for part in (self._fn, self._tn, self._hazards, self._clear, self._clear_asked)
         )
         counts = Counts(hazards - fn, clear - tn, fn, tn)
-        curve = Curve(LEVELS, counts, np.minimum(share(counts.fp + clear_asked, clear), 1), None)
-        usable = self._affordable & curve.meets(replace(asked, max_false_stops_per_hour=None))
+        curve = Curve(LEVELS, counts, np.minimum(share(counts.fp + clear_asked, clear), 1))
+        usable = self._affordable & curve.meets(asked.without_ceiling())
         misses = affordable_misses(self._study, asked, options, left_out)
         if self._missed is not None and misses is not None:
             usable &= self._missed[kept].sum(axis=0) <= misses
@@ -260,10 +291,11 @@ class _Grid:
         while merit.max() > -np.inf:
             row, top, bottom = np.unravel_index(merit.argmax(), merit.shape)
             yield Proposal(float(LEVELS[self._tops[top]]), self._clears[row])
-            if asked.max_false_stops_per_hour is None:
+            if not asked.has_ceiling:
                 merit[row] = -np.inf
             else:  # The grid counts frames and not stops, so it can only try fewer of them.
                 merit[counts.fp >= _FEWER * counts.fp[row, top, bottom]] = -np.inf
+                merit[:, :top] = -np.inf  # A tighter ceiling never lowers the threshold.
 
     def _missed_events(self, rows: list[_Ranks], asked: Requirements) -> Floats:
         study, used = self._study, self._study.certifying()

@@ -14,16 +14,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from decision_node.core.policy import Policy
+from decision_node.core.policy import Pending, Policy
 from decision_node.core.units import to_ns
 from decision_node.recording import Flags, Floats, Ints
 from decision_node.stats.timeline import Timeline, classify, last_flagged, times
 from decision_node.tuning.effective import ALWAYS, EffectiveScores, effective_scores
+from decision_node.tuning.stop_levels import StopLevels
 
 
 class BandScores(NamedTuple):
@@ -57,19 +59,27 @@ class Cascade:
 
     def scores(self, top: float, clear_below: float, least: float = 0.0) -> BandScores:
         """A frame at the ``top`` is positive at every bottom. None under ``least`` is asked for."""
-        level = np.minimum(self.score, top)
-        level[level < least] = 0
-        above = level == top
-        confirmed = self.answered & (self.verifier_score >= clear_below) & ~above
-        frames = _HighestBottoms(level, np.where(above, top, 0), np.where(confirmed, level, 0))
+        frames = self._highest_bottoms(top, clear_below, least)
         if self._steps:
             on_arrival, on_verdict, stopped = self._steps.predict(frames)
         else:
-            on_arrival, on_verdict, stopped = frames.above, frames.confirmed, level
+            on_arrival, on_verdict, stopped = frames.above, frames.confirmed, frames.level
         positive = np.maximum(on_arrival, on_verdict)
         return BandScores(
             EffectiveScores(positive, np.where(self._faulty, ALWAYS, stopped)), on_arrival
         )
+
+    def sightings(self, top: float, clear_below: float, least: float) -> list[StopLevels]:
+        """For each timed recording, the highest bottom at which a sighting stops the robot."""
+        assert self._steps
+        return self._steps.sightings(self._highest_bottoms(top, clear_below, least))
+
+    def _highest_bottoms(self, top: float, clear_below: float, least: float) -> _HighestBottoms:
+        level = np.minimum(self.score, top)
+        level[level < least] = 0
+        above = level == top
+        confirmed = self.answered & (self.verifier_score >= clear_below) & ~above
+        return _HighestBottoms(level, np.where(above, top, 0), np.where(confirmed, level, 0))
 
 
 @dataclass(frozen=True)
@@ -90,6 +100,9 @@ class _Steps:
     def __init__(self, timeline: Timeline, policy: Policy, scored: Flags, delay_ns: Ints) -> None:
         assert timeline.arrival_ns is not None
         self._trigger, arrival_ns = policy.trigger, timeline.arrival_ns
+        self._timeline, self._delay_ns = timeline, delay_ns
+        band = policy.sources[timeline.source].band
+        self._waits = bool(band and band.pending is Pending.WAIT)
         self.good, failed, due_ns = _classified(timeline, policy)
         verdict_ns = arrival_ns + delay_ns
         self.answered = scored & self.good & (verdict_ns <= due_ns)
@@ -152,17 +165,7 @@ class _Steps:
 
     def predict(self, frames: _HighestBottoms) -> tuple[Floats, Floats, Floats]:
         """Positive on arrival, positive after its own verdict, and stopped, faults aside."""
-        by_frame, by_verdict = frames.above, frames.confirmed
-        if self._windowed and self._trigger.of > 1:
-            by_frame, by_verdict = self._debounced(frames)
-        step, verdict_step = self._frame_step, self._verdict_step
-        seen, told = np.flatnonzero(by_frame), np.flatnonzero(by_verdict)
-        hazard = covering_max(
-            np.append(by_frame[seen], by_verdict[told]),
-            np.append(step[seen], verdict_step[told]),
-            step[np.append(self._held_until[seen], self._confirmed_until[told])],
-            step[-1],
-        )
+        step, verdict_step, hazard = self._frame_step, self._verdict_step, self._hazard(frames)
         banded = np.flatnonzero(frames.level > frames.above)
         asked = banded[self.answered[banded]]
         on_arrival, on_verdict = hazard[step[:-1]], np.zeros(len(frames.level))
@@ -174,6 +177,41 @@ class _Steps:
         if self._windowed:
             stopped = np.maximum(stopped, self._starting(frames))
         return on_arrival, on_verdict, stopped
+
+    def sightings(self, frames: _HighestBottoms) -> list[StopLevels]:
+        """With ``pending: wait``, the stop for a late verdict is taken to begin with its frame."""
+        timeline, step, hazard = self._timeline, self._frame_step, self._hazard(frames)
+        assert timeline.arrival_ns is not None
+        banded = np.flatnonzero(frames.level > frames.above)
+        answered, level = self.answered[banded], frames.level[banded]
+        if self._waits:  # Waiting only keeps a stop that is in force.
+            in_force = np.append(0, hazard)[step[banded]]
+            level = np.where(answered, np.minimum(level, in_force), level)
+        until = np.where(answered, self._verdict_step[banded], step[self._pending_until[banded]])
+        sighted = np.maximum(hazard, covering_max(level, step[banded], until, step[-1]))
+
+        time_ns = np.empty(step[-1], np.int64)
+        time_ns[step[:-1]] = timeline.arrival_ns
+        verdict_ns = timeline.arrival_ns + self._delay_ns
+        time_ns[self._verdict_step[self.answered]] = verdict_ns[self.answered]
+        rows = (slice(*ends) for ends in pairwise(step[timeline.bounds]))
+        return [
+            StopLevels(time_ns[own] - origin_ns, sighted[own], sighted[own])
+            for own, origin_ns in zip(rows, timeline.origin_ns, strict=True)
+        ]
+
+    def _hazard(self, frames: _HighestBottoms) -> Floats:
+        """The highest bottom at which ``hazard`` is a cause, after each step."""
+        by_frame, by_verdict = frames.above, frames.confirmed
+        if self._windowed and self._trigger.of > 1:
+            by_frame, by_verdict = self._debounced(frames)
+        step, seen, told = self._frame_step, np.flatnonzero(by_frame), np.flatnonzero(by_verdict)
+        return covering_max(
+            np.append(by_frame[seen], by_verdict[told]),
+            np.append(step[seen], self._verdict_step[told]),
+            step[np.append(self._held_until[seen], self._confirmed_until[told])],
+            step[-1],
+        )
 
     def _debounced(self, frames: _HighestBottoms) -> tuple[Floats, Floats]:
         """The highest bottom at which each frame, and each verdict, meets the trigger."""

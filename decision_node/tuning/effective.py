@@ -16,7 +16,10 @@ import numpy as np
 from decision_node.core.policy import Policy
 from decision_node.core.units import to_ns
 from decision_node.recording import Flags, Floats, Frames, Ints, Recording
+from decision_node.stats.coverage import as_one
+from decision_node.stats.false_stops import StopJudge, Stops
 from decision_node.stats.timeline import classify, is_valid, last_flagged, times, trailing_max
+from decision_node.tuning.stop_levels import StopLevels
 
 ALWAYS = np.inf
 _CHUNK_VALUES = 1 << 20
@@ -24,7 +27,7 @@ _CHUNK_VALUES = 1 << 20
 
 @dataclass(frozen=True)
 class Prediction:
-    """One policy's answer for each of the first source's frames. Only a band has the last three."""
+    """One policy's answer for each of the first source's frames. Only a band has verdicts."""
 
     positive: Flags
     stopped: Flags
@@ -32,6 +35,8 @@ class Prediction:
     """For a frame that is positive only by its verdict, how long that took."""
     escalated: Flags | None = None
     unsure: Flags | None = None
+    stops: Stops | None = None
+    """On the axis of the study's judge; None with no times, or where nobody asked for them."""
 
     def __getitem__(self, index: int) -> Flags:
         """Users' programs unpack it as a pair."""
@@ -58,6 +63,34 @@ def effective_scores(
     return EffectiveScores(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
 
+def stop_levels(
+    recordings: Sequence[Recording], judge: StopJudge, policy: Policy, source: str
+) -> StopLevels:
+    """What one source says at every moment of the judge's axis. Bands are ignored."""
+    return StopLevels.on_axis(
+        (
+            _in_run(as_one([recordings[index] for index in run]), policy, source),
+            *judge.extent_of(run),
+        )
+        for run in judge.runs
+    )
+
+
+def _in_run(run: Recording, policy: Policy, source: str) -> StopLevels:
+    arrival_ns = times(run.frames[source])[0]
+    own, stale_ns = _at_own_frames(run.frames[source], policy, source)
+    own.stopped[arrival_ns > stale_ns] = ALWAYS
+    next_ns = np.append(arrival_ns[1:], (run.duration_ns or 0) + 1)[: len(arrival_ns)]
+    silent = np.flatnonzero((arrival_ns <= stale_ns) & (stale_ns + 1 < next_ns))
+    # Start-up comes before the first frame, and the watchdog after the last before a silence.
+    before = np.append(0, silent + 1)
+    return StopLevels(
+        np.insert(arrival_ns, before, np.append(0, stale_ns[silent] + 1)),
+        np.insert(own.stopped, before, ALWAYS),
+        np.insert(own.positive, before, np.append(0, own.positive[silent])),
+    ).changes()
+
+
 def _in_recording(recording: Recording, policy: Policy, source: str) -> EffectiveScores:
     frames = recording.frames[source]
     if frames.arrival_ns is None:
@@ -66,16 +99,9 @@ def _in_recording(recording: Recording, policy: Policy, source: str) -> Effectiv
             np.where(valid, frames.score, 0), np.where(valid, frames.score, ALWAYS)
         )
 
-    arrival_ns, timeout_ns = frames.arrival_ns, to_ns(policy.sources[source].timeout_s)
-    first = next(iter(policy.sources))
+    arrival_ns, first = frames.arrival_ns, next(iter(policy.sources))
     asked_ns = times(recording.frames[first])[0]
-    good, failed = classify(frames, policy.latency_budget_ns)
-    good_ns = arrival_ns[good]
-    failed[np.flatnonzero(good)[1:][np.diff(good_ns) > timeout_ns]] = True
-    latest = last_flagged(good)
-    own = _after_each_frame(frames, good, failed, latest, policy)
-    stale_ns = np.where(latest < 0, -1, arrival_ns[latest] + timeout_ns)
-
+    own, stale_ns = _at_own_frames(frames, policy, source)
     if source != first:
         heard = np.searchsorted(arrival_ns, asked_ns, side="right")
         own = EffectiveScores(
@@ -84,6 +110,16 @@ def _in_recording(recording: Recording, policy: Policy, source: str) -> Effectiv
         stale_ns = np.append(-1, stale_ns)[heard]
     own.stopped[asked_ns > stale_ns] = ALWAYS
     return own
+
+
+def _at_own_frames(frames: Frames, policy: Policy, source: str) -> tuple[EffectiveScores, Ints]:
+    """What a source says after each of its frames, and the last moment for which that holds."""
+    arrival_ns, timeout_ns = times(frames)[0], to_ns(policy.sources[source].timeout_s)
+    good, failed = classify(frames, policy.latency_budget_ns)
+    failed[np.flatnonzero(good)[1:][np.diff(arrival_ns[good]) > timeout_ns]] = True
+    latest = last_flagged(good)
+    stale_ns = np.where(latest < 0, -1, arrival_ns[latest] + timeout_ns)
+    return _after_each_frame(frames, good, failed, latest, policy), stale_ns
 
 
 def _after_each_frame(

@@ -10,6 +10,8 @@ import numpy as np
 
 from decision_node.core.policy import DEFAULT_THRESHOLD, Policy
 from decision_node.stats.counts import Counts, Difference
+from decision_node.stats.false_stops import Stops
+from decision_node.stats.spans import Spans
 from decision_node.tuning.effective import Prediction
 from decision_node.tuning.refusal import Refusal
 from decision_node.tuning.requirements import Requirements
@@ -45,6 +47,9 @@ class Search(Protocol):
 
     def predict(self, policy: Policy) -> Prediction:
         """What a fitted policy does at each frame, or the starting one at any thresholds."""
+
+    def stops(self, policy: Policy, during: Spans) -> Stops:
+        """When such a policy stops the robot, in some of the time of the study's judge."""
 
     def explain(self, fitted: Fitted, requirements: Requirements) -> Refusal:
         """Why a fit on all the data has no policy."""
@@ -105,14 +110,26 @@ def cross_validate(search: Search, requirements: Requirements) -> HeldOut:
     baselines = {}
     start = with_every_source(search.start, band=None)
     default = with_every_source(start, threshold=DEFAULT_THRESHOLD)
-    for name, untuned in (("default", search.predict(default)), ("start", search.predict(start))):
+    for name, policy in (("default", default), ("start", start)):
+        untuned = predict_with_stops(search, policy)
         gain = study.gain(pooled, untuned, requirements.merit, requirements.seed, failed)
         baselines[name] = Baseline(study.measure(untuned, requirements, start.hold_s, failed), gain)
     return HeldOut(folds, study.measure(pooled, requirements, start.hold_s, failed), baselines)
 
 
-def predict_out_of_fold(search: Search, policies: Sequence[Policy | None]) -> Prediction:
-    """Each frame's prediction by its own fold's policy; all false in a fold that has none."""
+def predict_with_stops(search: Search, policy: Policy) -> Prediction:
+    judge = search.study.judge
+    stops = search.stops(policy, judge.everywhere) if judge else None
+    return replace(search.predict(policy), stops=stops)
+
+
+def predict_out_of_fold(
+    search: Search, policies: Sequence[Policy | None], with_stops: bool = True
+) -> Prediction:
+    """Each frame's prediction by its own fold's policy; all false in a fold that has none.
+
+    The stops are those of a robot that changes its policy wherever the fold changes.
+    """
     of_frame = search.study.folds.of_frame
     pooled: dict[str, Any] = dict.fromkeys(("positive", "stopped"), np.zeros(len(of_frame), bool))
     for index, policy in enumerate(policies):
@@ -121,6 +138,10 @@ def predict_out_of_fold(search: Search, policies: Sequence[Policy | None]) -> Pr
             for name, column in vars(search.predict(policy)).items():
                 if column is not None:
                     pooled[name] = pooled.get(name, False) + column * inside
+    if with_stops and search.study.judge and any(policies):
+        time_of = search.study.time_of
+        parts = [search.stops(each, time_of([fold])) for fold, each in enumerate(policies) if each]
+        pooled["stops"] = Stops.union(parts)
     return Prediction(**pooled)
 
 

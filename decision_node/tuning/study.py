@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +20,14 @@ from decision_node.stats.counts import (
     share,
     unit_counts,
 )
+from decision_node.stats.coverage import Coverage
 from decision_node.stats.events import EventOutcomes, Events, find_events
-from decision_node.stats.rates import Rate, poisson_rate
+from decision_node.stats.false_stops import StopJudge
+from decision_node.stats.rates import Rate, StopFigures
+from decision_node.stats.spans import Spans, Weights, union
 from decision_node.stats.timeline import Timeline
-from decision_node.tuning.effective import Prediction
-from decision_node.tuning.requirements import Requirements
+from decision_node.tuning.effective import Prediction, stop_levels
+from decision_node.tuning.requirements import REQUIREMENTS, Requirements
 
 _BLOCK_UNITS = 20
 _MOST_UNITS = 1000
@@ -130,10 +134,20 @@ class Figures:
     clear_stopped: float
     """The share of clear frames at which the robot stood, faults and start-up included."""
     events: EventOutcomes
-    false_stops: int | None
+    stops: StopFigures | None
     """None with no times."""
-    false_stops_per_hour: Rate | None
-    """Per labelled hour."""
+
+    @property
+    def false_stops(self) -> float | None:
+        return self.stops.false_stops if self.stops else None
+
+    @property
+    def needless_s(self) -> float | None:
+        return self.stops.needless_s if self.stops else None
+
+    @property
+    def false_stops_per_hour(self) -> Rate | None:
+        return self.stops.per_hour.false_stops if self.stops else None
 
 
 @dataclass(frozen=True)
@@ -141,6 +155,10 @@ class Study:
     timeline: Timeline
     events: Events
     folds: Folds
+    judge: StopJudge | None = None
+    """None with no times, like the next."""
+    ceiling_weights: Weights | None = None
+    """The labels' sampling weights, without the time that the robot was parked."""
 
     @classmethod
     def of(cls, dataset: Dataset, requirements: Requirements) -> Study:
@@ -150,7 +168,13 @@ class Study:
         _check_times(timeline, requirements)
         events = find_events(timeline, rows=requirements.independent == "rows")
         folds = make_folds(timeline, events, requirements.folds, requirements.seed)
-        return cls(timeline, events, folds)
+        if timeline.arrival_ns is None:
+            return cls(timeline, events, folds)
+        judge = StopJudge([Coverage.of(each, [(0, dataset.policy)]) for each in dataset.recordings])
+        weights = judge.sampling_weights
+        if any(recording.odometry for recording in dataset.recordings):
+            weights = weights.within(judge.in_service(_sightings_so_far(dataset, judge)))
+        return cls(timeline, events, folds, judge, weights)
 
     def delayed(self, wait_ns: Ints | None) -> Study:
         """The same study when each frame waits this long for its verdict."""
@@ -183,13 +207,13 @@ class Study:
         outcomes = events.outcomes(
             positive, requirements.deadline_s, hold_s, requirements.held
         ).among(outside(self.folds.of_event, without))
-        false_stops = rate = None
-        if timeline.arrival_ns is not None:
-            false_stops = timeline.false_stops(positive)
-            rate = poisson_rate(false_stops, self.hours(without))
+        stops = None
+        if self.judge and prediction.stops:
+            kept = self.time_of(set(range(self.folds.count)) - set(without))
+            stops = self.judge.figures(prediction.stops, self.judge.sampling_weights.within(kept))
         counts = count(positive, label, timeline.weight)
         clear_stopped = share(stood.fp, stood.fp + stood.tn)
-        return Figures(prediction, counts, clear_stopped, outcomes, false_stops, rate)
+        return Figures(prediction, counts, clear_stopped, outcomes, stops)
 
     def count(self, positive: Flags, frames: Flags) -> Counts[float]:
         """The counts among some of the frames."""
@@ -209,10 +233,29 @@ class Study:
         a, b = (unit_counts(p.positive, label, weight, self.folds.unit) for p in (ours, theirs))
         return paired_interval(a, b, figure, seed)
 
-    def hours(self, without: Collection[int] = ()) -> float:
-        """The labelled time outside some folds, by their share of the labelled frames."""
-        fold = self.folds.of_frame[self.timeline.label != Label.UNLABELLED]
-        return self.timeline.labelled_hours * float(outside(fold, without).mean())
+    def frame_times_ns(self, frame: Ints) -> Ints:
+        """On the judge's axis. A recording's first frame also stands for the time before it."""
+        timeline, recording = self.timeline, self.timeline.recording_of(frame)
+        assert self.judge and timeline.arrival_ns is not None
+        since_ns = np.maximum(timeline.arrival_ns[frame] - timeline.origin_ns[recording], 0)
+        since_ns[frame == timeline.bounds[recording]] = 0
+        time_ns: Ints = self.judge.extents.start_ns[recording] + since_ns
+        return time_ns
+
+    @cached_property
+    def blocks(self) -> tuple[Spans, NDArray[np.int8]]:
+        """The judge's axis in stretches of one fold each, in order, and their folds."""
+        assert self.judge
+        bounds, fold = self.timeline.bounds, self.folds.of_frame
+        first = np.union1d(bounds[bounds < len(fold)], np.flatnonzero(fold[1:] != fold[:-1]) + 1)
+        start_ns = self.frame_times_ns(first)
+        order = np.argsort(start_ns, kind="stable")
+        end_ns = np.append(start_ns[order][1:], self.judge.everywhere.end_ns[-1])
+        return Spans(start_ns[order], end_ns), fold[first][order]
+
+    def time_of(self, folds: Collection[int]) -> Spans:
+        blocks, fold = self.blocks
+        return union(blocks.take(np.isin(fold, list(folds))))
 
     def _label(self, without: Collection[int]) -> NDArray[np.int8]:
         """The labels, with the frames of some folds unlabelled."""
@@ -220,6 +263,18 @@ class Study:
             return self.timeline.label
         inside = outside(self.folds.of_frame, without)
         return np.where(inside, self.timeline.label, np.int8(Label.UNLABELLED))
+
+
+def _sightings_so_far(dataset: Dataset, judge: StopJudge) -> Spans:
+    """What may have held the robot while it was recorded: its own stops, or the policy's."""
+    policy, recordings = dataset.policy, dataset.recordings
+    recorded = judge.place([each.rollout.stops if each.rollout else () for each in recordings])
+    plain = union(judge.extents.take(np.array([not each.rollout for each in recordings])))
+    replayed = [
+        stop_levels(recordings, judge, policy, name).at(source.threshold).within(plain).sightings
+        for name, source in policy.sources.items()
+    ]
+    return union(recorded.sightings, *replayed)
 
 
 def _check_labels(timeline: Timeline) -> None:
@@ -246,6 +301,8 @@ def _check_times(timeline: Timeline, requirements: Requirements) -> None:
                 "--independent rows is for a table with no times, and this data has times: the "
                 "frames of one event are not independent; use --independent events or recordings"
             )
-    elif requirements.search_trigger or requirements.max_false_stops_per_hour is not None:
-        option = "--search-trigger" if requirements.search_trigger else "--max-false-stops-per-hour"
-        raise InputError(f"{option} needs times and the table has none; name its --time-column")
+        return
+    for name in ("search_trigger", "max_false_stops_per_hour", "max_needless_s_per_hour"):
+        if getattr(requirements, name) != REQUIREMENTS[name].default:
+            option = f"--{name.replace('_', '-')}"
+            raise InputError(f"{option} needs times and the table has none; name its --time-column")

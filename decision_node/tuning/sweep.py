@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from decision_node.recording import Flags, Floats, Ints, Label
 from decision_node.stats.certificate import Certificate
 from decision_node.stats.counts import Counts, share
-from decision_node.stats.timeline import false_stop_ranges
+from decision_node.stats.rates import Budget
 from decision_node.tuning.certification import certificate_for
 from decision_node.tuning.effective import EffectiveScores
 from decision_node.tuning.requirements import Requirements
+from decision_node.tuning.stop_levels import Amounts, StopLevels, possibly_false, possibly_needless
 from decision_node.tuning.study import Study
 
 ROUNDING = 1e-12
 """Sums of weights that are equal on paper may differ by this share."""
+_RATE_ROUNDING = 1e-7
+"""Stops are added and taken back again, which leaves this much where there are none."""
 _TOTAL = 0.0
 """Everything reaches this level, so each column of counts starts with its total."""
 
@@ -30,7 +33,10 @@ class Curve:
     threshold: Floats
     counts: Counts[Floats]
     clear_stopped: Floats
-    false_stops_per_hour: Floats | None
+    false_stops_per_hour: Floats | None = None
+    """As a ceiling counts them, like the next: with unlabelled stops, and without parked time."""
+    needless_s_per_hour: Floats | None = None
+    hold_s: float = 0.0
 
     def meets(self, requirements: Requirements) -> Flags:
         """Where the floors and ceilings hold. The certificate's cap comes on top."""
@@ -38,17 +44,22 @@ class Curve:
         met &= ~(self.clear_stopped > requirements.max_clear_stopped + ROUNDING)
         if requirements.min_precision:
             met &= self.counts.precision >= requirements.min_precision - ROUNDING
-        if requirements.max_false_stops_per_hour is not None:
-            assert self.false_stops_per_hour is not None
-            met &= self.false_stops_per_hour <= requirements.max_false_stops_per_hour + ROUNDING
+        most, seconds = requirements.max_false_stops_per_hour, requirements.max_needless_s_per_hour
+        if budget := Budget.of(most, seconds, self.hold_s):
+            assert self.false_stops_per_hour is not None and self.needless_s_per_hour is not None
+            met &= self.needless_s_per_hour <= budget.needless_s_per_hour + _RATE_ROUNDING
+            if most is not None:
+                met &= self.false_stops_per_hour <= most + _RATE_ROUNDING
         return met
 
 
 class Sweep:
-    """Works on any effective scores. ``false_stops`` adds their rate, at a price in time."""
+    """Works on any effective scores. A ceiling needs ``stops``, which take time to sweep."""
 
-    def __init__(self, study: Study, effective: EffectiveScores, false_stops: bool = False) -> None:
-        self.study, self.effective = study, effective
+    def __init__(
+        self, study: Study, effective: EffectiveScores, stops: StopSweep | None = None
+    ) -> None:
+        self.study, self.effective, self._stops = study, effective, stops
         timeline, (positive, stopped) = study.timeline, effective
 
         def tally(frame: Ints, values: Floats, weight: Floats | None) -> _ByFold:
@@ -64,13 +75,9 @@ class Sweep:
         faulty = np.flatnonzero((timeline.label == Label.CLEAR) & (stopped != positive))
         counted = ((hazard, positive), (clear, positive), (faulty, stopped), (faulty, positive))
         self._tallies = [tally(frame, score[frame], timeline.weight) for frame, score in counted]
-        if false_stops:
-            for frame, low, high in false_stop_ranges(timeline, positive):
-                self._tallies += [tally(frame, high, None), tally(frame, low, None)]
 
-        # Raising a threshold to the next hazard's score loses nothing, unless it splits a stop.
-        deciding = self._tallies if false_stops else self._tallies[:1]
-        scores = np.unique(np.concatenate([part.values for t in deciding for part in t]))
+        # Raising a threshold to the next hazard's score loses nothing.
+        scores = np.unique(np.concatenate([part.values for part in self._tallies[0]]))
         levels = np.append(_TOTAL, scores[(scores > 0) & (scores <= 1)])
         # Nor is a level the best when the one below it adds nothing but hazards.
         costs = [_reaching(t, levels) for t in self._tallies[1:]]
@@ -92,28 +99,66 @@ class Sweep:
         tp = column(0, self._levels)
         levels = self._levels[: 1 + np.count_nonzero(tp[1:] >= (min_recall - ROUNDING) * tp[0])]
         columns = [tp[: len(levels)], *(column(i, levels) for i in range(1, len(self._tallies)))]
-        return self._curve(levels, columns, () if without is None else (without,))
+        return self._curve(levels, columns, without)
 
-    def at(self, thresholds: Floats) -> Curve:
-        """The figures on all the data at any rising thresholds, such as a plot's."""
+    def at(self, thresholds: Floats, without: int | None = None) -> Curve:
+        """The figures at any rising thresholds, such as a plot's."""
         levels = np.append(_TOTAL, thresholds)
-        return self._curve(levels, [_reaching(tally, levels) for tally in self._tallies], ())
+        return self._curve(levels, [_reaching(t, levels, without) for t in self._tallies], without)
 
     def midway(self, level: float, without: int | None = None) -> float:
         """The threshold that predicts as ``level`` does, as far as can be from any score."""
-        parts = [part for t in self._tallies for fold, part in enumerate(t) if fold != without]
-        neighbours = [part.neighbours(level) for part in parts]
+        neighbours = [part.neighbours(level) for part in _parts(self._tallies, without)]
         return midway(max(low for low, _ in neighbours), min(high for _, high in neighbours))
 
-    def _curve(self, levels: Floats, reaching: list[Floats], without: tuple[int, ...]) -> Curve:
+    def raised(
+        self, threshold: float, asked: Requirements, without: int | None, cap: float
+    ) -> float | None:
+        """The first threshold from this one up that also meets the ceiling, if there is one."""
+        assert self._stops
+        parts = _parts([*self._tallies, *self._stops.tallies], without)
+        scores = np.concatenate([[threshold, cap], *(part.values for part in parts)])
+        levels = np.unique(scores[(scores >= threshold) & (scores <= cap)])
+        if not (met := self.at(levels, without).meets(asked)).any():
+            return None
+        first = int(met.argmax())
+        return midway(float(levels[first - 1]), float(levels[first])) if first else threshold
+
+    def _curve(self, levels: Floats, reaching: list[Floats], without: int | None) -> Curve:
         hazards, clears = reaching[0][0], reaching[1][0]
-        tp, fp, faulty_stopped, faulty_positive, *stops = (column[1:] for column in reaching)
-        rate = None
-        if stops:
-            started, outlasting = stops[0] - stops[1], stops[2] - stops[3]
-            rate = share(started - outlasting, self.study.hours(without))
+        tp, fp, faulty_stopped, faulty_positive = (column[1:] for column in reaching)
         stopped = share(fp + faulty_stopped - faulty_positive, clears)
-        return Curve(levels[1:], Counts(tp, fp, hazards - tp, clears - fp), stopped, rate)
+        curve = Curve(levels[1:], Counts(tp, fp, hazards - tp, clears - fp), stopped)
+        return self._stops.added_to(curve, without) if self._stops else curve
+
+
+class StopSweep:
+    """False stops and needless time at every threshold, as a ceiling counts them."""
+
+    def __init__(self, study: Study, levels: StopLevels, hold_s: float) -> None:
+        judge, weights, (blocks, fold) = study.judge, study.ceiling_weights, study.blocks
+        assert judge and weights
+        folds = range(study.folds.count)
+
+        def tally(found: Amounts) -> _ByFold:
+            own = fold[blocks.index(found.time_ns)]
+            return [_Sorted(found.level[own == each], found.amount[own == each]) for each in folds]
+
+        self.tallies = [
+            tally(possibly_false(levels, judge, weights)),
+            tally(possibly_needless(levels, judge, weights, blocks.start_ns)),
+        ]
+        self._hours = [judge.hours(weights.within(study.time_of([each]))) for each in folds]
+        self._hold_s = hold_s
+
+    def added_to(self, curve: Curve, without: int | None) -> Curve:
+        hours = sum(each for fold, each in enumerate(self._hours) if fold != without)
+        stops, seconds = (_reaching(t, curve.threshold, without) for t in self.tallies)
+        with np.errstate(divide="ignore", invalid="ignore"):  # No hours meet no ceiling.
+            stops, seconds = stops / hours, seconds / hours
+        return replace(
+            curve, false_stops_per_hour=stops, needless_s_per_hour=seconds, hold_s=self._hold_s
+        )
 
 
 def midway(lower: float, upper: float) -> float:
@@ -151,9 +196,13 @@ _ByFold = list[_Sorted]
 """One part for each fold."""
 
 
-def _reaching(tally: _ByFold, levels: Floats) -> Floats:
+def _parts(tallies: list[_ByFold], without: int | None) -> list[_Sorted]:
+    return [part for tally in tallies for fold, part in enumerate(tally) if fold != without]
+
+
+def _reaching(tally: _ByFold, levels: Floats, without: int | None = None) -> Floats:
     total = np.zeros(len(levels))
-    for part in tally:
+    for part in _parts([tally], without):
         if len(part.values):
             total += part.reaching(levels)
     return total
@@ -188,7 +237,9 @@ def choose(
 ) -> Choice:
     """The best threshold on all the data, or on all but the fold ``without``.
 
-    Floors come first, then the certificate's cap, then merit.
+    Floors come first, then the certificate's cap, then merit. A ceiling then only ever raises it,
+    because stops also become fewer by running into each other at low thresholds.
+
     ``options`` is the number of sweeps that the caller picks among. ``spent`` names folds on
     which the caller has fitted something, whose events therefore cannot certify it.
     """
@@ -202,7 +253,7 @@ def choose(
         cap = certificate.cap
 
     curve = sweep.curve(without, requirements.min_recall)
-    usable = np.flatnonzero(curve.meets(requirements) & (curve.threshold <= cap))
+    usable = np.flatnonzero(curve.meets(requirements.without_ceiling()) & (curve.threshold <= cap))
     if not len(usable):
         return Choice(None, certificate)
     counts = curve.counts.take(usable)
@@ -210,4 +261,9 @@ def choose(
     # The first of equals has the lowest threshold, and so the highest recall.
     best = int(np.argmax(merit >= merit.max() - abs(merit.max()) * ROUNDING))
     threshold = min(sweep.midway(curve.threshold[usable[best]], without), cap)
+    if requirements.has_ceiling:
+        if (raised := sweep.raised(threshold, requirements, without, min(cap, 1))) is None:
+            return Choice(None, certificate)
+        threshold, best, counts = raised, 0, sweep.at(np.array([raised]), without).counts
+        merit = requirements.merit(counts)
     return Choice(threshold, certificate, float(merit[best]), float(counts.recall[best]))

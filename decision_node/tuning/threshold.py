@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 from scipy.special import expit, logit
 
 from decision_node.core.policy import Platt, Policy, Trigger
 from decision_node.recording import Floats
+from decision_node.stats.false_stops import Stops
+from decision_node.stats.spans import Spans
 from decision_node.tuning.advice import explain_threshold
 from decision_node.tuning.calibration import ScoreBins, fit_platt
-from decision_node.tuning.effective import EffectiveScores, Prediction, effective_scores
+from decision_node.tuning.effective import (
+    EffectiveScores,
+    Prediction,
+    effective_scores,
+    stop_levels,
+)
 from decision_node.tuning.refusal import Refusal
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.search import Fitted, with_every_source
+from decision_node.tuning.stop_levels import StopLevels
 from decision_node.tuning.study import Folds, Study
-from decision_node.tuning.sweep import Sweep, choose
+from decision_node.tuning.sweep import StopSweep, Sweep, choose
 
 TRIGGERS = (Trigger(1, 1), Trigger(2, 2), Trigger(2, 3), Trigger(3, 4), Trigger(3, 5))
 """Few and fixed beforehand, because the certificate pays for each."""
@@ -35,6 +43,7 @@ class ThresholdSearch:
         self.study, self._n_searches = study, n_searches
         self.start = with_every_source(start, band=None)
         self._effective: dict[tuple[Trigger, str], EffectiveScores] = {}
+        self._levels: dict[tuple[Trigger, str], StopLevels] = {}
         self._bins: dict[str, ScoreBins] = {}
         self._sweeps: dict[Trigger, tuple[object, Sweep]] = {}
 
@@ -43,10 +52,9 @@ class ThresholdSearch:
         if requirements.search_trigger:
             triggers = list(dict.fromkeys([*TRIGGERS, self.start.trigger]))
         scales, spent = self._scales(requirements, without)
-        false_stops = requirements.max_false_stops_per_hour is not None
 
         def fit_with(trigger: Trigger) -> Fitted:
-            sweep = self._sweep(trigger, scales, false_stops)
+            sweep = self._sweep(trigger, scales, requirements.has_ceiling)
             choice = choose(sweep, requirements, without, len(triggers) * self._n_searches, spent)
             policy = self._policy(trigger, scales, choice.threshold) if choice.threshold else None
             return Fitted(policy, choice, lambda: sweep, spent)
@@ -60,12 +68,25 @@ class ThresholdSearch:
         ]
         return reduce(lambda a, b: Prediction(a.positive | b.positive, a.stopped | b.stopped), says)
 
+    def stops(self, policy: Policy, during: Spans) -> Stops:
+        sources = policy.sources.items()
+        parts = [self.levels(policy.trigger, name).at(source.threshold) for name, source in sources]
+        return Stops.union(parts).within(during)
+
+    def levels(self, trigger: Trigger, source: str) -> StopLevels:
+        if (trigger, source) not in self._levels:
+            study, policy = self.study, replace(self.start, trigger=trigger)
+            assert study.judge
+            levels = stop_levels(study.timeline.recordings, study.judge, policy, source)
+            self._levels[trigger, source] = levels
+        return self._levels[trigger, source]
+
     def explain(self, fitted: Fitted, requirements: Requirements) -> Refusal:
         return explain_threshold(self, fitted, requirements)
 
     def on(self, folds: Folds) -> ThresholdSearch:
         search = ThresholdSearch(replace(self.study, folds=folds), self.start, self._n_searches)
-        search._effective = self._effective
+        search._effective, search._levels = self._effective, self._levels
         return search
 
     def _scores(self, trigger: Trigger, source: str) -> EffectiveScores:
@@ -89,8 +110,8 @@ class ThresholdSearch:
             spent = (next((fold for fold in folds if hazards[fold].any()), folds[0]),)
         return {n: bins.fit(fit_platt, spent or folds) for n, bins in self._bins.items()}, spent
 
-    def _sweep(self, trigger: Trigger, scales: _Scales, false_stops: bool) -> Sweep:
-        key = (scales, false_stops)
+    def _sweep(self, trigger: Trigger, scales: _Scales, ceiling: bool) -> Sweep:
+        key = (scales, ceiling)
         if trigger not in self._sweeps or self._sweeps[trigger][0] != key:
             if scales:
                 mapped = [
@@ -101,8 +122,15 @@ class ThresholdSearch:
                 effective = EffectiveScores(*highest)
             else:
                 effective = self._scores(trigger, self.study.timeline.source)
-            self._sweeps[trigger] = key, Sweep(self.study, effective, false_stops)
+            stops = self._stop_sweep(trigger, scales) if ceiling else None
+            self._sweeps[trigger] = key, Sweep(self.study, effective, stops)
         return self._sweeps[trigger][1]
+
+    def _stop_sweep(self, trigger: Trigger, scales: _Scales) -> StopSweep:
+        levels = {name: self.levels(trigger, name) for name in self.start.sources}
+        for name, scale in scales.items():
+            levels[name] = levels[name].mapped(partial(_to_probability, scale))
+        return StopSweep(self.study, StopLevels.highest(list(levels.values())), self.start.hold_s)
 
     def _policy(self, trigger: Trigger, scales: _Scales, level: float) -> Policy:
         policy = replace(self.start, trigger=trigger)

@@ -32,6 +32,14 @@ def test_stops_under_five_seconds_apart_are_one_episode():
     assert alarm.rate(3601 * NS_PER_S) == AlarmState(episodes=2, last_hour=1)
 
 
+def test_an_endless_chain_of_stops_is_an_episode_every_half_minute():
+    alarm = RateAlarm(3, 0)
+    for second in range(0, 600, 3):
+        alarm.mark(second * NS_PER_S)
+    state = alarm.rate(600 * NS_PER_S)
+    assert (state.episodes, state.alarm) == (20, True)
+
+
 @pytest.mark.parametrize("budget", [None, 0])
 def test_without_a_budget_there_is_no_alarm(budget):
     alarm = RateAlarm(budget, 0)

@@ -14,11 +14,11 @@ from test.support.policies import make_policy
 PLAIN = Requirements(confidence_level=None)
 
 
-def sweep_of(data, weight=None, false_stops=False):
+def sweep_of(data, weight=None):
     source = next(iter(data.policy.sources))
     study = Study.of(data, PLAIN)
     study = replace(study, timeline=replace(study.timeline, weight=weight))
-    return Sweep(study, effective_scores(data.recordings, data.policy, source), false_stops)
+    return Sweep(study, effective_scores(data.recordings, data.policy, source))
 
 
 def rows(seed):
@@ -86,19 +86,3 @@ def test_of_equals_the_higher_recall_wins():
 def test_neighbouring_floats_are_still_told_apart():
     above = np.nextafter(0.3, 1)
     assert choose(sweep_of(as_dataset([above, 0.3] * 5, [1, 0] * 5)), PLAIN).threshold == above
-
-
-@pytest.mark.parametrize("seed", range(25))
-def test_false_stops_at_every_threshold_equal_those_counted_one_by_one(seed):
-    random = np.random.default_rng(seed)
-    label = np.repeat(random.choice([0, 0, 0, 1, np.nan], 40), random.integers(1, 15, 40))
-    label[:2] = 0, 1
-    score = random.integers(1, 10, len(label)) / 10 * (random.random(len(label)) < 0.25)
-    times_s = np.cumsum(random.choice([0.5, 0.5, 1, 1, 2.5, 5, 7], len(label)))
-    names = np.arange(len(label)) // 90
-    sweep = sweep_of(as_dataset(score, label, times_s, names, make_policy(hold_s=0)), None, True)
-
-    curve, timeline = sweep.curve(), sweep.study.timeline
-
-    expected = [timeline.false_stops(sweep.effective.positive >= t) for t in curve.threshold]
-    assert curve.false_stops_per_hour * timeline.labelled_hours == pytest.approx(expected)

@@ -1,0 +1,63 @@
+"""False stops and needless time in words, the same for every command."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from decision_node.stats.rates import ENOUGH_BURSTS, Rate, StopFigures
+
+UNKNOWN = "unknown"
+
+
+def rate_text(rate: Rate) -> str:
+    """With its 95% interval."""
+    if math.isnan(rate.rate):
+        return UNKNOWN
+    digits = 2 if rate.high < 10 else 1
+    return f"{rate.rate:,.{digits}f} ({rate.low:,.{digits}f}-{rate.high:,.{digits}f})"
+
+
+def count_text(figures: StopFigures) -> str:
+    """The false stops. Weighted, they are an estimate."""
+    if not figures.measured:
+        return UNKNOWN
+    count = figures.false_stops
+    return f"{count:,}" if isinstance(count, int) else f"about {count:,.0f}"
+
+
+def seconds_text(figures: StopFigures) -> str:
+    return f"{figures.needless_s:,.1f}" if figures.measured or figures.needless_s else UNKNOWN
+
+
+def stop_findings(figures: StopFigures) -> Iterator[str]:
+    """The rates, and then whatever limits them."""
+    if not figures.hours:
+        yield "No good frame was recorded, so every rate is unknown."
+    elif not figures.measured:
+        yield "False stops per hour: unknown, because no stop is labelled."
+    else:
+        yield (
+            "Per hour of good frames, with 95% intervals: "
+            f"{rate_text(figures.per_hour.false_stops)} false stops and "
+            f"{rate_text(figures.needless_s_per_hour)} needless seconds."
+        )
+    yield from stop_caveats(figures)
+
+
+def stop_caveats(figures: StopFigures) -> Iterator[str]:
+    if not figures.hours:
+        return
+    if figures.unlabelled_stops or figures.unlabelled_s:
+        seconds = (figures.needless_s + figures.unlabelled_s) / figures.hours
+        yield (
+            f"If every unlabelled stop is false: {rate_text(figures.per_hour.upper_bound)} false "
+            f"stops and {seconds:,.1f} needless seconds an hour. Label them with `review`."
+        )
+    if figures.measured and not figures.bursts:
+        yield "With no false stop seen, the interval assumes that they come singly, not in bursts."
+    elif figures.measured and figures.bursts < ENOUGH_BURSTS:
+        yield (
+            f"The false stops come in {figures.bursts} burst(s), too few to tell how large bursts "
+            "get, so the interval may be too narrow."
+        )
