@@ -87,7 +87,8 @@ table_options = stacked(
     click.option(
         "--time-column",
         metavar="NAME",
-        help="A table's times in seconds.  [default: time, if present]",
+        help="A table's times: seconds, dates, or ms, us or ns since 1970.  "
+        "[default: time, %time or __time, if present]",
     ),
     click.option("--verifier-column", metavar="NAME", help="A table's second-opinion scores."),
     click.option(

@@ -104,7 +104,7 @@ def _read(
             "recordings, and a file of labels with --labels"
         )
     found = (
-        _read_tables(tables, options, given)
+        _read_tables(tables, options, given, notes)
         if tables
         else _read_bags(bags, options, given, progress, notes)
     )
@@ -121,11 +121,11 @@ def _read(
 
 
 def _read_tables(
-    paths: Sequence[Path], options: DataOptions, given: Policy | None
+    paths: Sequence[Path], options: DataOptions, given: Policy | None, notes: list[str]
 ) -> Generator[tuple[Recording, Policy], None, None]:
     if options.label_topic:
         raise InputError(f"{paths[0]} is a table, which has no topics; use --label-column")
-    tables, policy = read_tables(paths, options, given)
+    tables, policy = read_tables(paths, options, given, notes)
     yield from ((recording, policy) for table in tables for recording in table)
 
 

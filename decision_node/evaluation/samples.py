@@ -66,7 +66,7 @@ class SampleReader:
         for candidate in filter(_is_plain_column, self._candidates):
             for paths in filter(None, (candidate.test, candidate.holdout)):
                 try:
-                    self._load(paths, self._options(candidate, paths))
+                    _check_same_times(self._load(paths, self._options(candidate, paths)))
                 except MissingScore as error:
                     problem = f"candidates are scored on different frames: {error}"
                     raise InputError(problem) from error
@@ -140,6 +140,18 @@ def errors_in(where: str) -> Iterator[None]:
         raise _VerbatimError(f"{where}: {error}") from error
     except InputError as error:
         raise InputError(f"{where}: {as_keys(str(error))}") from error
+
+
+def _check_same_times(dataset: Dataset) -> None:
+    """In PlotJuggler's export an empty score is no error, but the columns' frames then differ."""
+    for recording in dataset.recordings:
+        (first, ours), *others = recording.frames.items()
+        for name, theirs in others:
+            if not np.array_equal(np.asarray(ours.stamp_ns), np.asarray(theirs.stamp_ns)):
+                raise MissingScore(
+                    f"in {recording.path}, {first} and {name} have scores at different times; "
+                    "run every candidate on the same frames"
+                )
 
 
 def _is_plain_column(candidate: Candidate) -> bool:

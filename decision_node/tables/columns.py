@@ -52,6 +52,9 @@ class TextColumn:
     def __getitem__(self, index: int) -> str:
         return self.values[int(self.codes[index])]
 
+    def filled(self) -> Flags:
+        return np.array([bool(value) for value in self.values])[self.codes]
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -66,6 +69,10 @@ class Columns:
     def __len__(self) -> int:
         return len(self.records)
 
+    def unused_titles(self) -> list[str]:
+        used = set(map(title_key, (*self.numbers, *self.words)))
+        return [title for title in self.layout.header if title_key(title) not in used]
+
     def places(self) -> Iterator[str]:
         """The file and row of every row, for messages."""
         numbers, passed = self.layout.row_numbers(), 0
@@ -77,14 +84,27 @@ class Columns:
     def where(self, index: int) -> str:
         return next(replace(self, records=self.records[index:]).places())
 
-    def error(
-        self, index: int, column: str, fix: str, kind: type[InputError] = InputError
-    ) -> InputError:
-        """A refusal that quotes one cell as it stands in the file."""
+    def cell(self, index: int, column: str) -> str:
+        """One cell as it stands in the file."""
         query = f"SELECT {self.layout.column(column)}::VARCHAR FROM ({self.layout.query})"
         with database_for(self.layout.path) as database:
             [(cell,)] = database.execute(f"{query} LIMIT 1 OFFSET {self.records[index]}").fetchall()
-        found = f"{cell!r:.60}" if cell and cell.strip() else "empty"
+        return cell or ""
+
+    def compute(self, *expressions: str) -> list[NDArray[Any]]:
+        """Each row's value of some SQL expressions. It reads the file again."""
+        fields = ", ".join(f"{each} AS x{i}" for i, each in enumerate(expressions))
+        with database_for(self.layout.path) as database:
+            database.execute("SET SESSION TimeZone = 'UTC'")
+            found = database.execute(f"SELECT {fields} FROM ({self.layout.query})").fetchnumpy()
+        return [np.asarray(values)[self.records] for values in found.values()]
+
+    def error(
+        self, index: int, column: str, fix: str, kind: type[InputError] = InputError
+    ) -> InputError:
+        """A refusal that quotes one cell."""
+        cell = self.cell(index, column)
+        found = f"{cell!r:.60}" if cell.strip() else "empty"
         return kind(f"{self.where(index)}: {column} is {found}; {fix}")
 
     def refuse(
@@ -101,12 +121,14 @@ def read_table(
     words: Sequence[str],
     optional: Sequence[str] = (),
     others: bool = False,
+    times: Sequence[str] = (),
 ) -> Columns:
     """Read these columns, whatever their case and padding. ``optional`` ones may be absent.
 
-    With ``others``, the file's remaining columns are read as words.
+    With ``others``, the file's remaining columns are read as words. The first of ``times`` that
+    the file has joins the numbers, with infinity for a cell that is no number and may be a date.
     """
-    required = [name for name in (*numbers, *words) if name not in optional]
+    required = [name for name in (*numbers, *times[:1], *words) if name not in optional]
     with database_for(path) as database:
         layout = find_layout(database, path, required)
         for name in required:
@@ -116,7 +138,8 @@ def read_table(
         if others:
             taken = {"", *map(title_key, (*numbers, *words))}
             words = [*words, *(title for title in layout.header if title_key(title) not in taken)]
-        numbers = list(filter(layout.column, dict.fromkeys(numbers)))
+        time = list(itertools.islice(filter(layout.column, times), 1))
+        numbers = list(filter(layout.column, dict.fromkeys([*numbers, *time])))
         words = list(filter(layout.column, dict.fromkeys(words)))
         small = layout.delimiter and path.stat().st_size < SMALL_BYTES
         fetch = _fetch_at_once if small else _fetch_by_column
@@ -134,7 +157,8 @@ def read_table(
             "with decimal commas, and text with separators, in quotes"
         )
     for i, name in enumerate(numbers):
-        table.refuse(np.isinf(table.numbers[name]), name, "write a plain number, such as 0.5")
+        if name not in time:
+            table.refuse(np.isinf(table.numbers[name]), name, "write a plain number, such as 0.5")
         _check_marks(table, name, cells[f"mark{i}"])
     return table
 
@@ -153,7 +177,9 @@ def _cells_query(layout: TableLayout, numbers: Sequence[str], words: Sequence[st
     fields = [f"{_text(layout.column(name))} AS word{i}" for i, name in enumerate(words)]
     for i, column in enumerate(map(layout.column, numbers)):
         number, mark = f"coalesce({column}::DOUBLE, 'nan')", f"{_Mark.NONE:d}"
-        if column not in layout.floats:
+        if column in layout.dates:
+            number = f"if({column} IS NULL, 'nan', 'inf')::DOUBLE"
+        elif column not in layout.floats:
             number, mark = _number(column), _mark(f"{column}::VARCHAR")
         fields.append(f"{number} AS number{i}, ({mark})::TINYINT AS mark{i}")
     surplus = f"{_text(f'c{len(layout.header)}')} <> ''" if layout.delimiter else "false"

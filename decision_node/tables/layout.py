@@ -39,6 +39,8 @@ class TableLayout:
     """The columns that hold numbers already."""
     delimiter: str | None = None
     header_records: int = 0
+    dates: frozenset[str] = frozenset()
+    """The columns that hold timestamps already."""
 
     def column(self, name: str) -> str | None:
         key = title_key(name)
@@ -127,7 +129,9 @@ def find_layout(database: Database, path: Path, required: Sequence[str]) -> Tabl
     rows = database.sql(f"FROM {source}")
     kinds = {f"c{i}": str(kind) for i, kind in enumerate(rows.types)}
     floats = frozenset(column for column, kind in kinds.items() if kind in ("DOUBLE", "FLOAT"))
-    return TableLayout(path, rows.columns, f"FROM {source} AS t({', '.join(kinds)})", floats)
+    dates = frozenset(column for column, kind in kinds.items() if kind.startswith("TIMESTAMP"))
+    query = f"FROM {source} AS t({', '.join(kinds)})"
+    return TableLayout(path, rows.columns, query, floats, dates=dates)
 
 
 def _find_csv_layout(path: Path, file: str, required: Sequence[str]) -> TableLayout:

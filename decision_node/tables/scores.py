@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,21 +13,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decision_node.core.policy import DEFAULT_THRESHOLD, Policy, Reading, Source
-from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
+from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.errors import InputError
 from decision_node.files import sha256_of
-from decision_node.recording import DataOptions, Frames, Ints, Label, Labels, Recording
+from decision_node.recording import DataOptions, Flags, Frames, Ints, Label, Recording
 from decision_node.tables.columns import Columns, read_table
-from decision_node.tables.layout import SUFFIXES, database_for, find_layout
+from decision_node.tables.layout import SUFFIXES, database_for, find_layout, title_key
+from decision_node.tables.times import MAX_TIME_S as MAX_TIME_S
+from decision_node.tables.times import Times, read_times
+from decision_node.tables.timing import GAP_PERIODS, Rows, dense_timing, indices, sparse_timing
+from decision_node.tables.timing import label_stretches as label_stretches
+from decision_node.tables.titles import PLOTJUGGLER_TIME, ROSTOPIC_TIME, unused_notes
 
 DEFAULT_COLUMN = "score"
 MAX_TIMEOUT_S = 60.0
-MAX_TIME_S = 4.5e9
-"""Past the year 2100: such times are in smaller units, and their differences would overflow."""
 MAX_LATENCY_MS = 1e6
 MAX_RECORDINGS = 100_000
-GAP_PERIODS, GAP_NS = 5, NS_PER_S
-"""A row's label lasts until the next row, unless the wait is longer than both of these."""
 
 _LABELS = {
     **dict.fromkeys(("1", "true", "yes", "hazard"), Label.HAZARD),
@@ -36,14 +38,35 @@ _LABELS = {
 
 _DECLARED_MS = re.compile(r"-?(\d+\.?\d*|\.\d+)")
 
-Rows = slice | Ints
+_EMPTY_SCORE = (
+    "if the detector ran and found nothing, write 0; if it did not run, the row is no frame, so "
+    f"remove it, or call the time column {PLOTJUGGLER_TIME} to have such rows passed over and "
+    "labels held, as in PlotJuggler's export"
+)
+_EXPORT_NOTES = {
+    ROSTOPIC_TIME: f"the times are those of {ROSTOPIC_TIME}, as rostopic echo -p writes them",
+    PLOTJUGGLER_TIME: (
+        f"the times are those of {PLOTJUGGLER_TIME}, so it is read as PlotJuggler's export: a row "
+        "with an empty score is no frame of that source, and a label lasts until the next one"
+    ),
+}
 
 
 def read_tables(
-    paths: Sequence[Path], options: DataOptions, policy: Policy | None
+    paths: Sequence[Path], options: DataOptions, policy: Policy | None, notes: list[str]
 ) -> tuple[list[list[Recording]], Policy]:
-    """Each table's recordings, with their frames under the names of the policy's sources."""
-    tables = [_read(path, options, policy) for path in paths]
+    """Each table's recordings, with their frames under the names of the policy's sources.
+
+    What the user must be told is added to ``notes``, once for all the tables that it is true of.
+    """
+    tables, noted = [], defaultdict(list)
+    for path in paths:
+        own: list[str] = []
+        tables.append(_read(path, options, policy, own))
+        for note in own:
+            noted[note].append(path)
+    for note, (first, *others) in noted.items():
+        notes.append(f"{first}{f' and {len(others):,} more' if others else ''}: {note}")
     return tables, policy or default_policy([each for table in tables for each in table])
 
 
@@ -53,11 +76,13 @@ def source_name(column: str) -> str:
     return name if name[:1].isalpha() else f"{DEFAULT_COLUMN}_{name}".rstrip("_")
 
 
-def _read(path: Path, options: DataOptions, policy: Policy | None) -> list[Recording]:
+def _read(
+    path: Path, options: DataOptions, policy: Policy | None, notes: list[str]
+) -> list[Recording]:
     columns = _match(options.score_column or _usual_columns(path, policy), policy)
     return [
         replace(recording, frames={name: recording.frames[c] for name, c in columns.items()})
-        for recording in read_score_table(path, options, list(columns.values()))
+        for recording in read_score_table(path, options, list(columns.values()), notes)
     ]
 
 
@@ -91,20 +116,18 @@ def _match(columns: Sequence[str], policy: Policy | None) -> dict[str, str]:
 
 def default_policy(recordings: Sequence[Recording]) -> Policy:
     """One source for each of the recordings' score columns, with the default threshold."""
-    timeout_s = _timeout_s(recordings)
-    return Policy(
-        {
-            name: Source(Reading(f"/{name}", "std_msgs/msg/Float32"), DEFAULT_THRESHOLD, timeout_s)
-            for name in recordings[0].frames
-        }
-    )
+    sources = {}
+    for name in recordings[0].frames:
+        reading = Reading(f"/{name}", "std_msgs/msg/Float32")
+        sources[name] = Source(reading, DEFAULT_THRESHOLD, _timeout_s(recordings, name))
+    return Policy(sources)
 
 
-def _timeout_s(recordings: Sequence[Recording]) -> float:
+def _timeout_s(recordings: Sequence[Recording], source: str) -> float:
     """Long enough for the slowest recording's ordinary rows, but not for a pause in one."""
     timeout_s = Source.timeout_s
     for recording in recordings:
-        time_ns = next(iter(recording.frames.values())).arrival_ns
+        time_ns = recording.frames[source].arrival_ns
         if time_ns is not None and len(time_ns) > 1:
             wait_s = np.diff(time_ns) / NS_PER_S
             usual_s = np.median(wait_s)
@@ -121,8 +144,11 @@ def is_table(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.is_dir()
 
 
-def read_score_table(path: Path, options: DataOptions, columns: Sequence[str]) -> list[Recording]:
+def read_score_table(
+    path: Path, options: DataOptions, columns: Sequence[str], notes: list[str] | None = None
+) -> list[Recording]:
     """The table's recordings, by name. Each of ``columns`` becomes a source of that name."""
+    notes = [] if notes is None else notes
     given = {
         "label": options.label_column,
         "recording": options.group_column,
@@ -134,39 +160,47 @@ def read_score_table(path: Path, options: DataOptions, columns: Sequence[str]) -
     ms_columns = [name for name in timings.values() if name and not _DECLARED_MS.fullmatch(name)]
     named = {*columns, *verifier, *options.tag_columns, *given.values()}
     optional = [default for default, name in given.items() if not name and default not in named]
-    numbers = [*columns, *verifier, *ms_columns, time]
-    table = read_table(path, numbers, [label, group, *options.tag_columns], optional)
+    numbers, words = [*columns, *verifier, *ms_columns], [label, group, *options.tag_columns]
+    time_titles = [time] if options.time_column else [time, *_EXPORT_NOTES]
+    table = read_table(path, numbers, words, optional, times=time_titles)
     if not len(table):
         raise InputError(f"{path} has a header and no rows; add a row for each frame")
-    _check_numbers(table, columns, verifier, time)
-    labels = read_labels(table, label)
-    digest, grouped = sha256_of(path), group in table.words
-    detector_ns, delay_ns = (_latencies_ns(table, *timing) for timing in timings.items())
+    time = next(filter(table.numbers.__contains__, time_titles), "")
+    sparse, grouped = title_key(time) == PLOTJUGGLER_TIME, group in table.words
+    is_frame = _check_scores(table, columns, verifier, sparse)
+    times = read_times(table, time) if time else None
+    labels, digest = read_labels(table, label), sha256_of(path)
+    detector_ns, delay_ns = (_latencies_ns(table, *each, is_frame) for each in timings.items())
     if detector_ns is not None and delay_ns is not None:
         delay_ns += detector_ns
+    if sparse or (time in _EXPORT_NOTES and not options.time_column):
+        notes.append(_EXPORT_NOTES[title_key(time)])
+    notes += unused_notes(table.unused_titles(), bool(time), grouped)
 
     recordings = []
-    for name, rows in _groups(table, group, time, path.stem):
-        time_ns, start_ns = _times(table, time, rows)
-        stretches, duration_ns = label_stretches(time_ns, labels[rows])
-        second = table.numbers[verifier[0]][rows] if verifier else None
+    for name, rows in _groups(table, group, times, path.stem):
+        if times and sparse:
+            timing = sparse_timing(table, times, rows, columns, label, labels)
+        else:
+            timing = dense_timing(table, times, rows, columns, labels)
         frames = {
             column: Frames(
-                table.numbers[column][rows],
-                labels[rows],
+                table.numbers[column][own_rows],
+                own_labels,
                 time_ns,
                 time_ns,
-                verifier_score=second,
-                verdict_delay_ns=None if delay_ns is None else delay_ns[rows],
-                detector_ns=None if detector_ns is None else detector_ns[rows],
+                verifier_score=table.numbers[verifier[0]][own_rows] if verifier else None,
+                verdict_delay_ns=None if delay_ns is None else delay_ns[own_rows],
+                detector_ns=None if detector_ns is None else detector_ns[own_rows],
             )
-            for column in columns
+            for column, (own_rows, time_ns, own_labels) in timing.sources.items()
         }
         own = hashlib.sha256(f"{digest} {name}".encode()).hexdigest() if grouped else digest
         tags = _tags(table, options.tag_columns, rows)
-        recordings.append(
-            Recording(name, path, own, frames, stretches, duration_ns, start_ns, tags=tags)
-        )
+        extent = timing.duration_ns, timing.start_ns
+        recordings.append(Recording(name, path, own, frames, timing.labels, *extent, tags=tags))
+    if times:
+        notes += times.doubts(recordings[0].frames[columns[0]].arrival_ns)
     return recordings
 
 
@@ -188,21 +222,48 @@ def _label_word(cell: str) -> str:
     return whole if whole.isdigit() and not fraction.strip("0") else cell.casefold()
 
 
-def _check_numbers(
-    table: Columns, columns: Sequence[str], verifier: Sequence[str], time: str
-) -> None:
+def _check_scores(
+    table: Columns, columns: Sequence[str], verifier: Sequence[str], sparse: bool
+) -> Flags:
+    """Returns which rows are a frame of some source."""
+    is_frame = np.zeros(len(table), bool)
     for column in columns:
-        fix = "write the frame's score, or 0 for a frame with no detection"
-        table.refuse(np.isnan(table.numbers[column]), column, fix, MissingScore)
+        empty = np.isnan(table.numbers[column])
+        is_frame |= ~empty
+        if sparse:
+            _check_no_frame_is_lost(table, column)
+        else:
+            table.refuse(empty, column, _EMPTY_SCORE, MissingScore)
     for column in (*columns, *verifier):
         score = table.numbers[column]
         fix = "a score lies from 0 to 1, so convert percentages and logits first"
         table.refuse((score < 0) | (score > 1), column, fix)
-    if time in table.numbers:
-        table.refuse(~(np.abs(table.numbers[time]) < MAX_TIME_S), time, "write a time in seconds")
+        fix = "this row has no score, so its frame is not known; move it to its frame's row"
+        table.refuse(~is_frame & ~np.isnan(score), column, fix)
+    return is_frame
 
 
-def _latencies_ns(table: Columns, option: str, given: str | None) -> Ints | None:
+def _check_no_frame_is_lost(table: Columns, column: str) -> None:
+    """A message with no detections leaves its score empty too, but it fills its header's cells."""
+    stamps = [
+        title
+        for title in table.layout.header
+        if (topic := re.fullmatch(r"(.+/)header/stamp(/secs?)?", title_key(title)))
+        and title_key(column).startswith(topic[1])
+    ]
+    if stamps:
+        stamp = min(stamps, key=len)
+        [published] = table.compute(
+            f"coalesce(trim({table.layout.column(stamp)}::VARCHAR), '') <> ''"
+        )
+        fix = (
+            f"{stamp} shows that this row is a frame; write 0 on such rows if nothing was "
+            "detected, and leave the other rows empty"
+        )
+        table.refuse(published & np.isnan(table.numbers[column]), column, fix)
+
+
+def _latencies_ns(table: Columns, option: str, given: str | None, is_frame: Flags) -> Ints | None:
     """Each row's latency, from a column or from one declared number of milliseconds."""
     if not given:
         return None
@@ -212,13 +273,15 @@ def _latencies_ns(table: Columns, option: str, given: str | None) -> Ints | None
             raise InputError(f"{option} is {given}; {fix}")
         latency_ms = np.full(len(table), float(given))
     else:
-        latency_ms = table.numbers[given]
+        latency_ms = np.where(is_frame, table.numbers[given], 0)
         table.refuse(~((latency_ms >= 0) & (latency_ms <= MAX_LATENCY_MS)), given, fix)
     latency_ns: Ints = np.rint(latency_ms * NS_PER_MS).astype(np.int64)
     return latency_ns
 
 
-def _groups(table: Columns, group: str, time: str, stem: str) -> Iterator[tuple[str, Rows]]:
+def _groups(
+    table: Columns, group: str, times: Times | None, stem: str
+) -> Iterator[tuple[str, Rows]]:
     """Each recording's rows in order of time: a slice, which copies nothing, where possible."""
     names, codes = [stem], np.zeros(len(table), np.uint32)
     if group in table.words:
@@ -229,41 +292,9 @@ def _groups(table: Columns, group: str, time: str, stem: str) -> Iterator[tuple[
         raise table.error(0, group, f"over {MAX_RECORDINGS:,} names cannot all be recordings")
     order = np.argsort(codes, kind="stable")
     for name, rows in zip(names, np.split(order, np.bincount(codes).cumsum()[:-1]), strict=True):
-        if time in table.numbers:
-            rows = rows[np.argsort(table.numbers[time][rows], kind="stable")]
+        if times:
+            rows = rows[np.argsort(times.values[rows], kind="stable")]
         yield name, slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows
-
-
-def _times(table: Columns, column: str, rows: Rows) -> tuple[Ints | None, int]:
-    """Times from the first row, and that row's own time."""
-    if column not in table.numbers:
-        return None, 0
-    time_s = table.numbers[column][rows]
-    # To the microsecond, which is all that a double keeps of a date.
-    time_ns = np.rint((time_s - time_s[0]) * 1e6).astype(np.int64) * 1000
-    if (repeated := np.diff(time_ns) == 0).any():
-        raise table.error(
-            np.arange(len(table))[rows][repeated.argmax() + 1],
-            column,
-            "another row of that recording has the same time; keep one row for each frame, "
-            "or name the recordings' column with --group-column",
-        )
-    return time_ns, to_ns(float(time_s[0]))
-
-
-def label_stretches(time_ns: Ints | None, label: NDArray[np.int8]) -> tuple[Labels, int | None]:
-    """The rows' labels as stretches of time, and the recording's duration."""
-    if time_ns is None:
-        return Labels.none(), None
-    wait_ns = np.diff(time_ns)
-    period_ns = int(np.median(wait_ns)) if len(wait_ns) else 1
-    gap = np.append(wait_ns > max(GAP_PERIODS * period_ns, GAP_NS), True)
-    last = np.flatnonzero(gap | np.append(label[1:] != label[:-1], True))
-    first = np.append(0, last[:-1] + 1)
-    end_ns = np.where(gap[last], time_ns[last] + period_ns, time_ns.take(last + 1, mode="clip"))
-    keep = label[last] != Label.UNLABELLED
-    hazard = label[last] == Label.HAZARD
-    return Labels.complete(time_ns[first][keep], end_ns[keep], hazard[keep]), int(end_ns[-1])
 
 
 def _tags(table: Columns, columns: Sequence[str], rows: Rows) -> Mapping[str, str]:
@@ -274,5 +305,5 @@ def _tags(table: Columns, columns: Sequence[str], rows: Rows) -> Mapping[str, st
         tags[column] = words.values[codes[0]]
         if (other := codes != codes[0]).any():
             fix = f"its recording began with {tags[column]!r:.60}; give each recording one value"
-            raise table.error(np.arange(len(table))[rows][other.argmax()], column, fix)
+            raise table.error(indices(rows)[other.argmax()], column, fix)
     return tags

@@ -109,7 +109,7 @@ def test_a_path_is_never_a_pattern(saved, name):
         ('time,score\n999,0.1\n"1,000",0.1\n', "row 3: time is '1,000'; that could mark thousands"),
         ("time;score\n999,5;0,1\n1.000;0,1\n", "row 3: time is '1.000'; that could mark thousands"),
         ("time,score\n1,0.1\n2,0.1\n1,0.2\n", "row 4: time is '1'; another row"),
-        ("time,score\n1760000000000,0.1\n", "row 2: .* in seconds"),
+        ("time,score\n176000000000,0.1\n", "row 2: .* in seconds"),
         ("recording,score\na,0.1\n,0.2\n", "row 3: recording is empty"),
         ("scores,label\n0.1,0\n", "no column 'score'; did you mean 'scores'"),
         ("score,Score\n0.1,0\n", "two columns called 'score'"),
