@@ -142,7 +142,7 @@ def _dates_us(table: Columns, column: str) -> Ints:
 
 def _why_no_date(cell: str) -> str:
     if re.match(r"\s*\d\d?([-/.])\d\d?\1(\d\d|\d{4})\b", cell):
-        return "the day and the month could be either way round; write dates as 2025-10-09 08:53:20"
+        return "the order of the day and the month varies by country; write dates as 2025-10-09"
     if re.match(r"\s*\d+:\d\d", cell):
         return f"that has no date, and a spreadsheet may have cut off the hour; {_WRITE_A_TIME}"
     return _WRITE_A_TIME
