@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from decision_node.core.policy import DEFAULT_THRESHOLD, Policy
+from decision_node.core.policy import DEFAULT_THRESHOLD, Platt, Policy, Trigger
 from decision_node.stats.counts import Counts, Difference
 from decision_node.tuning.effective import Prediction
 from decision_node.tuning.refusal import Refusal
@@ -32,6 +32,8 @@ class Fitted:
     """Where the search's own limits cut the sweep off."""
     limits: Mapping[str, float] = field(default_factory=dict)
     """Those limits, for the policy's provenance."""
+    swept_with: tuple[Trigger, Mapping[str, Platt]] | None = None
+    """The trigger and several sources' scales behind a threshold's sweep, even with no policy."""
 
 
 class Search(Protocol):

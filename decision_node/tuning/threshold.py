@@ -49,7 +49,7 @@ class ThresholdSearch:
             sweep = self._sweep(trigger, scales, false_stops)
             choice = choose(sweep, requirements, without, len(triggers) * self._n_searches, spent)
             policy = self._policy(trigger, scales, choice.threshold) if choice.threshold else None
-            return Fitted(policy, choice, lambda: sweep, spent)
+            return Fitted(policy, choice, lambda: sweep, spent, swept_with=(trigger, scales))
 
         return max(map(fit_with, triggers), key=lambda fitted: fitted.choice.rank)
 
