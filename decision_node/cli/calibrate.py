@@ -80,7 +80,7 @@ def command(
 
         told, dataset = len(dataset.notes), with_verifier_scores(dataset)
         print_notes(dataset.notes[told:])
-        tuning = tune_band(dataset, requirements, max_escalation)
+        tuning = tune_band(dataset, requirements, max_escalation, options.verifier_column)
     if tuning.policy:
         save_policy(tuning.policy, output)
 

@@ -9,7 +9,13 @@ from typing import Any
 
 from decision_node.core.policy import Pending, Source
 from decision_node.reports.terminal import say, table
-from decision_node.reports.tuning import describe_source, figures_json, interval, merit_name
+from decision_node.reports.tuning import (
+    RestsOn,
+    describe_source,
+    figures_json,
+    interval,
+    merit_name,
+)
 from decision_node.stats.counts import Difference
 from decision_node.tuning.band_comparison import (
     Approach,
@@ -17,15 +23,15 @@ from decision_node.tuning.band_comparison import (
     ComparisonRow,
     SharedErrors,
 )
-from decision_node.tuning.requirements import Requirements
+from decision_node.tuning.study import Study
 from decision_node.tuning.tune import BandAdvice, Tuning
 
 _NAMES = {
-    Approach.CHEAP_DEFAULT: "cheap at 0.5",
-    Approach.CHEAP_TUNED: "cheap tuned",
-    Approach.BIG_ALONE: "big alone",
-    Approach.TUNED_BAND: "tuned band",
-    Approach.FIXED_BAND: "band 0.3 to 0.7",
+    Approach.CHEAP_DEFAULT: "{detector} at 0.5",
+    Approach.CHEAP_TUNED: "{detector} tuned",
+    Approach.BIG_ALONE: "{verifier} alone",
+    Approach.TUNED_BAND: "{detector} + {verifier}, tuned band",
+    Approach.FIXED_BAND: "{detector} + {verifier}, band 0.3 to 0.7",
 }
 
 _Table = tuple[str, Sequence[str], Sequence[Sequence[object]]]
@@ -44,21 +50,31 @@ def print_band(advice: BandAdvice) -> None:
 
 def tables(advice: BandAdvice) -> Iterator[_Table]:
     if advice.comparison:
-        yield _figures(advice.comparison, advice.best.requirements)
-        yield _gains(advice.comparison, advice.best.requirements)
+        yield _figures(advice.comparison, advice)
+        yield _gains(advice.comparison, advice)
 
 
-def _figures(comparison: BandComparison, asked: Requirements) -> _Table:
-    header = ["", "precision", "recall", f"F{asked.beta:g}", "escalated", "unsure", "stood"]
+def _name(approach: Approach, advice: BandAdvice) -> str:
+    return _NAMES[approach].format(detector=advice.detector, verifier=advice.verifier)
+
+
+def _remark(left_out: Sequence[int], advice: BandAdvice) -> str:
+    return RestsOn.all_but(left_out, advice.best.study).remark
+
+
+def _figures(comparison: BandComparison, advice: BandAdvice) -> _Table:
+    asked = advice.best.requirements
+    header = ["", "precision", "recall", f"F{asked.beta:g}", "escalated", "unsure", "stopped"]
     header += ["p50 ms", "p95 ms", "cost"]
     rows = []
     for approach in Approach:
         row = comparison.rows.get(approach)
         cells = _cells(row, asked.beta) if row else [None] * (len(header) - 1)
-        rows.append((_NAMES[approach], *cells))
+        remark = _remark(row.left_out, advice) if row else ""
+        rows.append((_name(approach, advice) + remark, *cells))
     caption = (
-        "Held out. Stood is the share of clear frames stopped for any cause, pending verdicts "
-        "included. Cost is time in the models, against big alone. A dash is unknown"
+        "Held out. Stopped is the share of clear frames stopped for any cause, pending verdicts "
+        f"included. Cost is time in the models, against {advice.verifier} alone. A dash is unknown"
     )
     missing = len(comparison.rows) < len(Approach)
     ending = "; a row of them met the requirements in none of these folds." if missing else "."
@@ -79,14 +95,18 @@ def _cells(row: ComparisonRow, beta: float) -> Sequence[object]:
     )
 
 
-def _gains(comparison: BandComparison, asked: Requirements) -> _Table:
+def _gains(comparison: BandComparison, advice: BandAdvice) -> _Table:
     rows = [
-        (_NAMES[approach], *map(_difference, (gains.precision, gains.recall, gains.merit)))
+        (
+            _name(approach, advice) + _remark(row.left_out, advice),
+            *map(_difference, (gains.precision, gains.recall, gains.merit)),
+        )
         for approach, row in comparison.rows.items()
         if (gains := row.gains)
     ]
-    caption = f"Each minus {_NAMES[comparison.reference]}, with paired 95% intervals."
-    return caption, ("", "precision", "recall", merit_name(asked)), rows
+    reference = _name(comparison.reference, advice)
+    caption = f"Each minus {reference} on the same folds, with paired 95% intervals."
+    return caption, ("", "precision", "recall", merit_name(advice.best.requirements)), rows
 
 
 def _difference(gain: Difference) -> str | None:
@@ -103,14 +123,33 @@ def recommendation(advice: BandAdvice) -> str:
     if refusal := advice.best.refusal:
         return f"No band is recommended. {' '.join(refusal.reasons)}"
     if advice.recommended and not advice.plain_qualifies:
-        return "The band is recommended: the cheap detector alone cannot meet the requirements."
-    if not (difference := advice.comparison and advice.comparison.band_gain):
-        return "No band is recommended: no held-out data shows that it beats the cheap detector."
+        return _only_the_band_qualifies(advice)
+    plain, comparison = _name(Approach.CHEAP_TUNED, advice), advice.comparison
+    if not comparison or not (difference := comparison.band_gain):
+        return f"No band is recommended: no held-out data shows that it beats {plain}."
+    if comparison.left_out:
+        return (
+            "No band is recommended: the held-out comparison is partial"
+            f"{_remark(comparison.left_out, advice)}, so it cannot show whether the band is "
+            f"better than {plain}."
+        )
     gain = f"{merit_name(advice.best.requirements)} {interval(difference)}"
     if advice.recommended:
-        return f"The band is recommended: held out, it beats the tuned cheap detector, {gain}."
+        return f"The band is recommended: held out, it beats {plain}, {gain}."
+    return f"No band is recommended: held out, it is no better than {plain}, {gain}."
+
+
+def _only_the_band_qualifies(advice: BandAdvice) -> str:
+    held_out, reason = advice.best.held_out, f"{advice.detector} alone cannot meet the requirements"
+    if held_out.figures and not held_out.failed:
+        return f"The band is recommended: {reason}."
+    doubt = "It has no held-out figures to confirm that."
+    if held_out.figures:
+        remark = _remark(held_out.failed, advice)
+        doubt = f"Its held-out figures are partial{remark}, so they do not confirm that."
     return (
-        f"No band is recommended: held out, it is no better than the tuned cheap detector, {gain}."
+        f"The band is written because {reason}. The band meets them on the data that it was "
+        f"tuned on. {doubt}"
     )
 
 
@@ -119,7 +158,8 @@ def findings(advice: BandAdvice) -> Iterator[str]:
     if policy:
         (source,) = policy.sources.values()
         yield (
-            f"With the best band, a frame stops at a score {describe_source(source)}. It escalates "
+            f"With the best band, a frame stops when {advice.detector} is "
+            f"{describe_source(source, advice.verifier)}. It escalates "
             f"{advice.best.escalated_share:.1%} of frames."
         )
         if advice.recommended:
@@ -129,12 +169,20 @@ def findings(advice: BandAdvice) -> Iterator[str]:
     if comparison.left_out:
         yield (
             f"The comparison leaves out {len(comparison.left_out)} of "
-            f"{advice.best.study.folds.count} folds, in which one of the tuned rows had nothing "
-            "that qualified."
+            f"{advice.best.study.folds.count} folds, in which nothing qualified for "
+            f"{_name(Approach.CHEAP_TUNED, advice)} or for the tuned band."
+        )
+    alone = comparison.rows.get(Approach.BIG_ALONE)
+    if alone and (more := len(alone.left_out) - len(comparison.left_out)):
+        yield (
+            f"For {advice.verifier} alone, nothing qualified in {more} of the compared folds, so "
+            "its row rests on less data than the others."
         )
     at = "its tuned threshold" if comparison.errors_at is Approach.CHEAP_TUNED else "0.5"
-    yield f"Misses, with each model alone at {at}: {_together(comparison.misses, 'hazard')}"
-    yield f"False alarms: {_together(comparison.false_alarms, 'clear')}"
+    remark = _remark(comparison.left_out, advice)
+    misses = _together(comparison.misses, "hazard", advice)
+    yield f"Misses{remark}, with each model alone at {at}: {misses}"
+    yield f"False alarms{remark}: {_together(comparison.false_alarms, 'clear', advice)}"
 
 
 def _before_deploying(source: Source) -> Iterator[str]:
@@ -143,15 +191,15 @@ def _before_deploying(source: Source) -> Iterator[str]:
     if source.band and source.band.pending is Pending.STOP:
         yield (
             "With `pending: stop` the robot also halts for each verdict. Those halts count as time "
-            "stood, but not in precision or false stops; `pending: wait` avoids them."
+            "stopped, but not in precision or false stops; `pending: wait` avoids them."
         )
 
 
-def _together(errors: SharedErrors, label: str) -> str:
+def _together(errors: SharedErrors, label: str, advice: BandAdvice) -> str:
     return (
-        f"cheap {errors.cheap:,.0f}, big {errors.big:,.0f} and both {errors.both:,.0f} of "
-        f"{errors.frames:,.0f} {label} frames. Independent models would share "
-        f"{errors.both_by_chance:,.1f}."
+        f"{advice.detector} {errors.cheap:,.0f}, {advice.verifier} {errors.big:,.0f} and both "
+        f"{errors.both:,.0f} of {errors.frames:,.0f} {label} frames. Independent models would "
+        f"share {errors.both_by_chance:,.1f}."
     )
 
 
@@ -170,21 +218,25 @@ def band_json(tuning: Tuning) -> dict[str, Any]:
         "band": {
             "recommended": advice.recommended,
             "recommendation": recommendation(advice),
+            "detector": advice.detector,
+            "verifier": advice.verifier,
             "best": best,
-            "comparison": advice.comparison and _comparison_json(advice.comparison, beta),
+            "comparison": advice.comparison
+            and _comparison_json(advice.comparison, tuning.study, beta),
         },
     }
 
 
-def _comparison_json(comparison: BandComparison, beta: float) -> dict[str, Any]:
+def _comparison_json(comparison: BandComparison, study: Study, beta: float) -> dict[str, Any]:
     rows = {approach.value: comparison.rows.get(approach) for approach in Approach}
     errors = {"misses": comparison.misses, "false_alarms": comparison.false_alarms}
     return {
-        "rows": {name: row and _row_json(row, beta) for name, row in rows.items()},
+        "rows": {name: row and _row_json(row, study, beta) for name, row in rows.items()},
         "reference": comparison.reference.value,
         "folds_left_out": list(comparison.left_out),
         "errors": {
             "at": "tuned" if comparison.errors_at is Approach.CHEAP_TUNED else "default",
+            "rests_on": asdict(RestsOn.all_but(comparison.left_out, study)),
             **{
                 name: {**asdict(e), "both_by_chance": e.both_by_chance}
                 for name, e in errors.items()
@@ -193,9 +245,10 @@ def _comparison_json(comparison: BandComparison, beta: float) -> dict[str, Any]:
     }
 
 
-def _row_json(row: ComparisonRow, beta: float) -> dict[str, Any]:
+def _row_json(row: ComparisonRow, study: Study, beta: float) -> dict[str, Any]:
     return {
         **figures_json(row.figures, beta),
+        "rests_on": asdict(RestsOn.all_but(row.left_out, study)),
         "escalated_share": row.escalated_share,
         "unsure_share": row.unsure_share,
         **asdict(row.latency),

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from decision_node.core.policy import DEFAULT_THRESHOLD, Policy, Source
 from decision_node.recording import Label
@@ -22,19 +24,42 @@ from decision_node.stats.counts import Difference
 from decision_node.tuning.calibration import Calibration
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.search import Fold
-from decision_node.tuning.study import Figures, outside
-from decision_node.tuning.tune import Tuning
+from decision_node.tuning.study import Figures, Study, outside
+from decision_node.tuning.tune import BandAdvice, Tuning
 
-_ROW_NAMES = {"default": "0.5, held out", "start": "start, held out"}
 _BASELINE_NAMES = {"default": "the default 0.5", "start": "the starting policy"}
 _COUNTS = ("tp", "fp", "fn", "tn", "precision", "recall", "f_beta")
+
+
+@dataclass(frozen=True)
+class RestsOn:
+    """The part of the data behind a held-out figure."""
+
+    folds: int
+    of_folds: int
+    hazard_share: float
+    """Of all the hazard frames."""
+    partial: bool
+
+    @classmethod
+    def all_but(cls, left_out: Collection[int], study: Study) -> RestsOn:
+        hazard, weight = study.timeline.label == Label.HAZARD, study.timeline.weight
+        kept = outside(study.folds.of_frame[hazard], left_out)
+        share = float(np.average(kept, weights=None if weight is None else weight[hazard]))
+        return cls(study.folds.count - len(left_out), study.folds.count, share, bool(left_out))
+
+    @property
+    def remark(self) -> str:
+        """What follows a partial figure or its row's name; nothing for a whole one."""
+        part = f"{self.folds} of {self.of_folds} folds, {self.hazard_share:.0%} of hazard frames"
+        return f" (only {part})" if self.partial else ""
 
 
 def print_tuning(tuning: Tuning, output: Path, commands: Sequence[str]) -> None:
     """``commands`` ask for the refusal's alternatives, in their order."""
     say(verdict(tuning), "bold" if tuning.qualified else "bold red")
     if tuning.policy:
-        say(f"Wrote {output}: {policy_settings(tuning.policy)}.")
+        say(f"Wrote {output}: {policy_settings(tuning.policy, tuning.band)}.")
         table(*comparison(tuning))
     for sentence in findings(tuning):
         say(sentence)
@@ -49,8 +74,9 @@ def print_tuning(tuning: Tuning, output: Path, commands: Sequence[str]) -> None:
         )
 
 
-def policy_settings(policy: Policy) -> str:
-    thresholds = ", ".join(f"{name} {describe_source(s)}" for name, s in policy.sources.items())
+def policy_settings(policy: Policy, band: BandAdvice | None) -> str:
+    verifier = band.verifier if band else "the verifier"
+    thresholds = ", ".join(f"{n} {describe_source(s, verifier)}" for n, s in policy.sources.items())
     trigger = policy.trigger
     return f"{thresholds}, trigger {trigger.frames} of {trigger.of}, hold {policy.hold_s:g} s"
 
@@ -58,8 +84,13 @@ def policy_settings(policy: Policy) -> str:
 def comparison(tuning: Tuning) -> tuple[Sequence[str], list[Sequence[object]]]:
     """The header and rows that set the tuned policy beside the untuned ones."""
     held_out, beta = tuning.held_out, tuning.requirements.beta
-    rows = {"tuned, fit": tuning.fit, "tuned, held out": held_out.figures}
-    rows |= {_ROW_NAMES[n]: held_out.baselines[n].figures for n in _baselines_shown(tuning)}
+    names = {"tuned": "tuned", "default": "0.5", "start": "start"}
+    if band := tuning.band:  # Two detectors share the output, so a row must say whose it is.
+        used = f"{band.detector} + {band.verifier}" if band.recommended else band.detector
+        names |= {"tuned": f"{used} tuned", "default": f"{band.detector} at 0.5"}
+    how = f"held out{_rests_on(tuning).remark}"
+    rows = {f"{names['tuned']}, fit": tuning.fit, f"{names['tuned']}, {how}": held_out.figures}
+    rows |= {f"{names[n]}, {how}": held_out.baselines[n].figures for n in _baselines_shown(tuning)}
     header = ("", "recall", "precision", f"F{beta:g}", "events caught", "false stops/h (95%)")
     return header, [(name, *_cells(figures, beta)) for name, figures in rows.items() if figures]
 
@@ -78,12 +109,12 @@ def findings(tuning: Tuning) -> list[str]:
     return [*_gains(tuning), *_folds(tuning), *_events(tuning), *certificate_findings(tuning)]
 
 
-def describe_source(source: Source) -> str:
+def describe_source(source: Source, verifier: str) -> str:
     plain, band = f">= {source.threshold:.6g}", source.band
     if band is None:
         return plain
     return (
-        f"{plain}, or >= {band.bottom:.6g} unless the verifier is under {band.clear_below:g} "
+        f"{plain}, or >= {band.bottom:.6g} unless {verifier} is under {band.clear_below:g} "
         f"(hazard from {band.hazard_from:g})"
     )
 
@@ -99,6 +130,8 @@ def _baselines_shown(tuning: Tuning) -> list[str]:
 
 
 def _gains(tuning: Tuning) -> Iterator[str]:
+    if tuning.held_out.failed:
+        return
     floor = tuning.requirements.min_recall
     for name in _baselines_shown(tuning):
         baseline = tuning.held_out.baselines[name]
@@ -121,24 +154,24 @@ def interval(gain: Difference) -> str:
 
 def _folds(tuning: Tuning) -> Iterator[str]:
     held_out, floor = tuning.held_out, tuning.requirements.min_recall
-    total = len(held_out.folds)
-    if held_out.figures and (recall := held_out.figures.counts.recall) < floor:
-        yield f"Held-out recall is {recall:.3f}, under the floor of {floor:g}."
+    total, rests_on = len(held_out.folds), _rests_on(tuning)
     if not total:
         yield "The data cannot be split without cutting an event, so nothing was held out."
     if held_out.failed:
         yield (
             f"Nothing qualified in {len(held_out.failed)} of {total} folds. The held-out figures "
-            f"leave those out, and with them {_share_left_out(tuning):.0%} of the hazard frames."
+            f"leave those out, and with them {1 - rests_on.hazard_share:.0%} of the hazard "
+            "frames, so they cannot show whether tuning beats the default 0.5."
         )
+    if held_out.figures and (recall := held_out.figures.counts.recall) < floor:
+        yield f"Held-out recall is {recall:.3f}{rests_on.remark}, under the floor of {floor:g}."
     plain = sum(1 for fold in held_out.folds if fold.policy and not fold.choice.certified)
     if plain and tuning.certificate:
         yield f"{plain} of {total} folds had too few events to certify and used only the floors."
 
 
-def _share_left_out(tuning: Tuning) -> float:
-    fold = tuning.study.folds.of_frame[tuning.study.timeline.label == Label.HAZARD]
-    return 1 - float(outside(fold, tuning.held_out.failed).mean())
+def _rests_on(tuning: Tuning) -> RestsOn:
+    return RestsOn.all_but(tuning.held_out.failed, tuning.study)
 
 
 def _events(tuning: Tuning) -> Iterator[str]:
@@ -162,6 +195,7 @@ def tuning_json(tuning: Tuning) -> dict[str, Any]:
     """The keys are the same after a refusal; figures that do not exist are None."""
     study, held_out, beta = tuning.study, tuning.held_out, tuning.requirements.beta
     calibrations = {name: _calibration_json(found) for name, found in tuning.calibrations.items()}
+    rests_on = asdict(_rests_on(tuning)) if held_out.figures else None
     return {
         "qualified": tuning.qualified,
         "certified": tuning.qualified and tuning.certificate is not None,
@@ -171,11 +205,16 @@ def tuning_json(tuning: Tuning) -> dict[str, Any]:
         "fit": figures_json(tuning.fit, beta),
         "held_out": {
             **figures_json(held_out.figures, beta),
+            "rests_on": rests_on,
             "split_by": study.folds.by.value,
             "folds": [_fold_json(fold, beta) for fold in held_out.folds],
         },
         "baselines": {
-            name: {**figures_json(baseline.figures, beta), "gain": asdict(baseline.gain)}
+            name: {
+                **figures_json(baseline.figures, beta),
+                "rests_on": rests_on,
+                "gain": asdict(baseline.gain),
+            }
             for name, baseline in held_out.baselines.items()
         },
         **certificate_json(tuning),

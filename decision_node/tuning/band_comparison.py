@@ -66,7 +66,9 @@ class ComparisonRow:
     unsure_share: float
     latency: LatencyAndCost
     gains: Gains | None
-    """Over the comparison's reference; None for that itself."""
+    """Over the comparison's reference, on this row's folds; None for the reference itself."""
+    left_out: tuple[int, ...]
+    """The comparison's and, for the verifier alone, those in which it had no policy."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ class BandComparison:
     """An approach that qualified in none of the compared folds has no row."""
     reference: Approach
     left_out: tuple[int, ...]
-    """The folds in which one of the rows had nothing that qualified."""
+    """The folds in which the tuned detector or the tuned band had nothing that qualified."""
     errors_at: Approach
     """Whether the errors are those at the tuned thresholds or at the default."""
     misses: SharedErrors
@@ -111,34 +113,42 @@ def compare_approaches(
     study = search.study
     if study.folds.count < 2:
         return None
-    big_search = _verifier_alone(search)
-    tuned = {
-        Approach.TUNED_BAND: band,
-        Approach.CHEAP_TUNED: cheap,
-        Approach.BIG_ALONE: cross_validate(big_search, asked),
-    }
     predictions = {
         Approach.CHEAP_DEFAULT: _at_default(search.plain),
         Approach.FIXED_BAND: _fixed_band(search),
     }
     left_out: list[int] = []
-    for approach, held_out in tuned.items():
+    for approach, held_out in ((Approach.TUNED_BAND, band), (Approach.CHEAP_TUNED, cheap)):
         failed = sorted({*left_out, *held_out.failed})
         if held_out.figures and len(failed) < study.folds.count:
             predictions[approach], left_out = held_out.figures.prediction, failed
-
-    inside = outside(study.folds.of_frame, left_out)
-    if not all((inside & (study.timeline.label == k)).any() for k in (Label.HAZARD, Label.CLEAR)):
+    if not _both_labels_remain(study, left_out):
         return None
+    without = dict.fromkeys(predictions, left_out)
+
+    # The verifier alone is never written, so its failures must not take folds from the others.
+    big_search = _verifier_alone(search)
+    big = cross_validate(big_search, asked)
+    failed = sorted({*left_out, *big.failed})
+    if big.figures and _both_labels_remain(study, failed):
+        predictions[Approach.BIG_ALONE] = big.figures.prediction
+        without[Approach.BIG_ALONE] = failed
+
     reference = (
         Approach.CHEAP_TUNED if Approach.CHEAP_TUNED in predictions else Approach.CHEAP_DEFAULT
     )
-    rows = dict(_rows(search, asked, predictions, reference, left_out))
-    errors_at, big = reference, predictions.get(Approach.BIG_ALONE)
-    if reference is Approach.CHEAP_DEFAULT or big is None:
-        errors_at, big = Approach.CHEAP_DEFAULT, _at_default(big_search)
-    errors = _errors(study, predictions[errors_at].positive, big.positive, inside)
+    rows = dict(_rows(search, asked, predictions, reference, without))
+    errors_at, alone = reference, predictions.get(Approach.BIG_ALONE)
+    if reference is Approach.CHEAP_DEFAULT or alone is None or failed != left_out:
+        errors_at, alone = Approach.CHEAP_DEFAULT, _at_default(big_search)
+    inside = outside(study.folds.of_frame, left_out)
+    errors = _errors(study, predictions[errors_at].positive, alone.positive, inside)
     return BandComparison(rows, reference, tuple(left_out), errors_at, *errors)
+
+
+def _both_labels_remain(study: Study, left_out: list[int]) -> bool:
+    label = study.timeline.label[outside(study.folds.of_frame, left_out)]
+    return Label.HAZARD in label and Label.CLEAR in label
 
 
 def _rows(
@@ -146,12 +156,12 @@ def _rows(
     asked: Requirements,
     predictions: Mapping[Approach, Prediction],
     reference: Approach,
-    left_out: list[int],
+    without: Mapping[Approach, list[int]],
 ) -> Iterator[tuple[Approach, ComparisonRow]]:
     study, timings = search.study, _Timings.of(search.study.timeline, search.start)
-    inside = outside(study.folds.of_frame, left_out)
     for approach in filter(predictions.__contains__, Approach):
-        prediction, gains = predictions[approach], None
+        prediction, left_out, gains = predictions[approach], without[approach], None
+        inside = outside(study.folds.of_frame, left_out)
         if approach is not reference:
             pair = prediction, predictions[reference]
             figures = attrgetter("precision"), attrgetter("recall"), asked.merit
@@ -166,7 +176,7 @@ def _rows(
             latency = timings.of_cascade(inside, escalated, search.cascade.answered)
         measured = study.measure(prediction, asked, search.start.hold_s, left_out)
         shares = float(escalated[inside].mean()), float(unsure[inside].mean())
-        yield approach, ComparisonRow(measured, *shares, latency, gains)
+        yield approach, ComparisonRow(measured, *shares, latency, gains, tuple(left_out))
 
 
 def _verifier_alone(search: BandSearch) -> ThresholdSearch:

@@ -6,10 +6,11 @@ import hashlib
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import PurePath
 from typing import Any
 
 from decision_node import __version__
-from decision_node.core.policy import Policy
+from decision_node.core.policy import Model, Platt, Policy, Source, Trigger
 from decision_node.health.drift import PROVENANCE_KEY, drift_reference
 from decision_node.recording import Dataset
 from decision_node.stats.certificate import Certificate
@@ -56,6 +57,10 @@ class Tuning:
     """With a band, the lowest bottom that the budget for escalation allows."""
     band: BandAdvice | None = field(default=None, repr=False)
     """Where a band and a plain threshold were both tuned, how this one was chosen."""
+    swept_trigger: Trigger = field(default=Trigger(), repr=False)
+    """The sweep's trigger. After a refusal, a search may have left another than the start's."""
+    scales: Mapping[str, Platt] = field(default_factory=dict, repr=False)
+    """With several sources, what maps each one's score to the sweep's shared probability."""
 
     @property
     def qualified(self) -> bool:
@@ -82,6 +87,12 @@ class BandAdvice:
     plain_qualifies: bool
     comparison: BandComparison | None
     """None when nothing could be held out."""
+    verifier: str
+    """What the user calls it: its column, topic or model file."""
+
+    @property
+    def detector(self) -> str:
+        return self.best.study.timeline.source
 
 
 def tune(dataset: Dataset, requirements: Requirements, search: Search | None = None) -> Tuning:
@@ -90,6 +101,7 @@ def tune(dataset: Dataset, requirements: Requirements, search: Search | None = N
     study, held_out = search.study, cross_validate(search, requirements)
     fitted = search.fit(requirements)
     policy = fitted.policy
+    trigger, scales = fitted.swept_with or (search.start.trigger, {})
     tuning = Tuning(
         policy=policy,
         fit=study.measure(search.predict(policy), requirements, policy.hold_s) if policy else None,
@@ -105,23 +117,38 @@ def tune(dataset: Dataset, requirements: Requirements, search: Search | None = N
         notes=tuple(_notes(dataset, search, fitted, requirements)),
         spent=fitted.spent,
         least_bottom=fitted.least_level,
+        swept_trigger=trigger,
+        scales=scales,
     )
     return replace(tuning, policy=policy and _finish(policy, tuning, dataset, fitted.limits))
 
 
-def tune_band(dataset: Dataset, requirements: Requirements, max_escalation: float) -> Tuning:
+def tune_band(
+    dataset: Dataset,
+    requirements: Requirements,
+    max_escalation: float,
+    verifier_column: str | None = None,
+) -> Tuning:
     """A band if it helps, else a plain threshold. The frames must carry their verifier's scores."""
     check_bandable(dataset, requirements)
     # The data chooses between the two, so each gets half of the risk.
     search = BandSearch(Study.of(dataset, requirements), dataset.policy, max_escalation, 2)
     plain, band = tune(dataset, requirements, search.plain), tune(dataset, requirements, search)
     comparison = compare_approaches(search, requirements, band.held_out, plain.held_out)
-    # A second model is worth running only for a gain that is more than noise.
-    helps = bool(comparison and (gain := comparison.band_gain) and gain.low > 0)
+    # A second model is worth running only for a gain on every fold that is more than noise.
+    gain = comparison.band_gain if comparison and not comparison.left_out else None
+    helps = bool(gain and gain.low > 0)
     recommended = band.qualified and (helps or not plain.qualified)
-    advice = BandAdvice(recommended, band, plain.qualified, comparison)
+    verifier = verifier_column or _verifier_name(*dataset.policy.sources.values())
+    advice = BandAdvice(recommended, band, plain.qualified, comparison, verifier)
     notes = (*band.notes, *verdict_notes(search))
     return replace(band if recommended else plain, notes=notes, band=advice)
+
+
+def _verifier_name(source: Source) -> str:
+    if isinstance(source.verifier, Model):
+        return PurePath(source.verifier.path).name
+    return source.verifier.topic if source.verifier else "the verifier"
 
 
 def _finish(policy: Policy, tuning: Tuning, data: Dataset, limits: Mapping[str, float]) -> Policy:
@@ -190,7 +217,10 @@ def _notes(dataset: Dataset, search: Search, fitted: Fitted, asked: Requirements
         )
     for fold in fitted.spent:
         spent = int((events.counted & (folds.of_event == fold)).sum())
-        yield f"{spent:,} events put the sources on one scale, so the certificate cannot use them"
+        yield (
+            f"{spent:,} events were used to compare the sources' scores, so the certificate "
+            "cannot use them"
+        )
     if search.study.timeline.weight is not None:
         yield "frames are weighted by their chance of being labelled, so counts are estimates"
     if folds.count < asked.folds:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -130,8 +132,10 @@ def test_the_terminal_and_the_report_show_all_five_contenders(tmp_path):
     arguments = ("-o", tmp_path / "tuned.yaml", "--report", report, *BAND, *UNCERTIFIED)
     result = run("calibrate", table(tmp_path), *arguments)
     for text in (result.out, report.read_text()):
-        for words in ("cheap at 0.5", "cheap tuned", "big alone", "tuned band", "band 0.3 to 0.7"):
+        for words in ("score at 0.5", "score tuned", "big alone", "score + big, tuned band"):
             assert words in text
+        assert "score + big, band 0.3 to 0.7" in text
+        assert not any(words in text for words in ("cheap", "stood", "of hazard frames)"))
         assert "The band is recommended" in text and "names no verifier" in text
 
 
@@ -141,6 +145,7 @@ def test_a_second_detectors_topic_serves_as_the_verifier(tmp_path):
     result, output = calibrate(bag, "--policy", policy, *labels, *BAND[2:], *UNCERTIFIED)
     assert (result["fit"]["fp"], result["fit"]["fn"]) == (0, 0)
     assert load_policy(output).sources["front"].verifier.topic == "lidar"
+    assert (result["band"]["detector"], result["band"]["verifier"]) == ("front", "lidar")
     row = result["band"]["comparison"]["rows"]["tuned_band"]
     assert (row["p50_ms"], row["p95_ms"], row["cost"]) == (20, 50, None)
     assert_replays(result, bag, "--policy", output, *labels)
@@ -163,6 +168,7 @@ def test_a_models_saved_scores_serve_as_the_verifier(tmp_path):
     result, output = calibrate(bag, *arguments)
     assert result["band"]["recommended"]
     assert result["band"]["comparison"]["rows"]["tuned_band"]["cost"] > 0
+    assert result["band"]["verifier"] == Path(source.verifier.path).name
     assert_replays(result, bag, "--policy", output, "--label-topic", "/hazard")
 
 
