@@ -23,7 +23,9 @@ def drives(folder, weak):
     drive, row = np.divmod(np.arange(1000), 200)
     hazard = row < np.where(drive == 0, 120, 20)
     scores = {"camera": np.where(hazard | (row >= 190), 0.4, 0.1), "lidar": 0.1 + 0.8 * hazard}
-    scores[weak][(drive > 0) & (row < 6)] = 0
+    hard = (drive > 0) & (row < 6)
+    scores["camera"][hard] = 0.9
+    scores[weak][hard] = 0
     return write_table(folder / "scores.csv", recording=drive, label=hazard * 1, **scores)
 
 
