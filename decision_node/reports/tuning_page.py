@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from markupsafe import Markup
+from matplotlib.axes import Axes
 
 from decision_node.core.policy import DEFAULT_THRESHOLD
 from decision_node.core.units import NS_PER_S
@@ -14,6 +15,7 @@ from decision_node.recording import Flags, Ints, Label
 from decision_node.reports import band
 from decision_node.reports.certificate import verdict
 from decision_node.reports.page import ACCENT, CLEAR, GOOD, HAZARD, MUTED, chart, render, svg
+from decision_node.reports.slider import Moves, Slider
 from decision_node.reports.tuning import comparison, findings, policy_settings
 from decision_node.tuning.calibration import Calibration
 from decision_node.tuning.sweep import Curve
@@ -23,6 +25,8 @@ STRIP_COLUMNS = 1000
 MOST_STRIPS = 60
 HISTOGRAM_LEFT, HISTOGRAM_WIDTH = 0.07, 0.91
 """Shares of the chart's width, by which the page lays its slider under the score axis."""
+HISTOGRAM_IN, LINE_IN = 2.3, 0.16
+"""The height of the histogram's plot, and of a line of text under it."""
 
 Runs = list[tuple[int, int]]
 """The first column and the width of each filled stretch of a strip."""
@@ -33,7 +37,8 @@ class Miss:
     recording: str
     start_s: float
     end_s: float
-    critical_score: float
+    caught_up_to: Sequence[str]
+    """The slider's columns at the highest level that catches it."""
     missed_by: str
 
 
@@ -50,14 +55,14 @@ class Strip:
 
 def tuning_page(tuning: Tuning, commands: Sequence[str], notes: Sequence[str]) -> str:
     """``commands`` ask for a refusal's alternatives; ``notes`` came from reading the data."""
-    shown = tuning.level or DEFAULT_THRESHOLD
-    curve = tuning.sweep.at(np.union1d(np.arange(1, 201) / 200, [shown]))
+    slider, shown = Slider.of(tuning), tuning.level or DEFAULT_THRESHOLD
+    curve = tuning.sweep.at(slider.levels(shown))
     usable = curve.meets(tuning.requirements)
     if tuning.certificate:
         usable &= curve.threshold <= tuning.certificate.cap
     usable &= curve.threshold >= (tuning.least_bottom or 0)
     timed = tuning.study.timeline.arrival_ns is not None
-    misses = list(_misses(tuning)) if timed else []
+    misses = list(_misses(tuning, slider)) if timed else []
     return render(
         "tuning.html",
         tuning=tuning,
@@ -68,12 +73,14 @@ def tuning_page(tuning: Tuning, commands: Sequence[str], notes: Sequence[str]) -
         comparison=comparison(tuning),
         commands=commands,
         notes=[*notes, *tuning.notes],
-        histograms=_histograms(tuning),
+        histograms=_histograms(tuning, slider),
+        axis_height=HISTOGRAM_IN / _histogram_height_in(slider),
         axis_left=HISTOGRAM_LEFT,
         axis_width=HISTOGRAM_WIDTH,
         reliability=_reliability,
-        trade_off=_trade_off(tuning, curve, usable),
-        slider=_slider_rows(curve, usable, tuning.requirements.beta),
+        trade_off=_trade_off(tuning, slider, curve, usable),
+        slider=slider,
+        positions=list(_positions(slider, curve, usable, tuning.requirements.beta)),
         slider_start=int(np.searchsorted(curve.threshold, shown)),
         timed=timed,
         strips=_strips(tuning, misses) if timed else [],
@@ -82,19 +89,36 @@ def tuning_page(tuning: Tuning, commands: Sequence[str], notes: Sequence[str]) -
     )
 
 
-def _slider_rows(curve: Curve, usable: Flags, beta: float) -> list[dict[str, float | None]]:
-    columns = {"threshold": curve.threshold, **curve.counts.summary(beta), "usable": usable}
-    return [
-        {name: None if np.isnan(c[row]) else float(c[row]) for name, c in columns.items()}
-        for row in range(len(usable))
-    ]
+def _positions(
+    slider: Slider, curve: Curve, usable: Flags, beta: float
+) -> Iterator[dict[str, object]]:
+    columns = {**curve.counts.summary(beta), "usable": usable}
+    for row, level in enumerate(curve.threshold.tolist()):
+        figures = {name: None if np.isnan(c[row]) else float(c[row]) for name, c in columns.items()}
+        yield {
+            "along": level / slider.end,
+            "settings": slider.cells(level),
+            "figures": figures,
+        }
 
 
-def _misses(tuning: Tuning) -> Iterator[Miss]:
+def _caught_up_to(slider: Slider, critical: float) -> list[str]:
+    if critical <= 0:
+        return ["-"] * (1 + len(slider.tuning.scales))
+    if slider.moves is Moves.BOTTOM and critical >= slider.end:
+        return ["any"]
+    return slider.cells(critical)
+
+
+def _misses(tuning: Tuning, slider: Slider) -> Iterator[Miss]:
     """Without a policy, the events that no threshold catches."""
-    timeline, events = tuning.study.timeline, tuning.study.events
-    critical = tuning.study.critical_scores(tuning.sweep.effective.positive, tuning.requirements)
-    missed = {"every threshold": critical <= 0}
+    study, banded = tuning.study, slider.moves is Moves.BOTTOM
+    timeline, events = study.timeline, study.events
+    if banded:  # Under the top, a frame stops the robot for a hazard only once its verdict is in.
+        delay_ns = timeline.optional_column("verdict_delay_ns", 0).clip(0)
+        study = study.delayed(delay_ns * (timeline.column("score") < slider.end))
+    critical = study.critical_scores(tuning.sweep.effective.positive, tuning.requirements)
+    missed = {"every bottom" if banded else "every threshold": critical <= 0}
     if tuning.fit:
         missed["the policy"] = ~tuning.fit.events.caught
     if tuning.fit and (held_out := tuning.held_out.figures):
@@ -105,7 +129,7 @@ def _misses(tuning: Tuning) -> Iterator[Miss]:
             timeline.recordings[recording].name,
             timeline.seconds(recording, events.start_ns[event]),
             timeline.seconds(recording, events.end_ns[event]),
-            float(critical[event]),
+            _caught_up_to(slider, float(critical[event])),
             next(name for name, flags in missed.items() if flags[event]),
         )
 
@@ -140,12 +164,30 @@ def _runs(start_ns: Ints, end_ns: Ints, origin_ns: int, duration_ns: int) -> Run
     ]
 
 
-def _histograms(tuning: Tuning) -> Markup:
-    timeline, score = tuning.study.timeline, np.minimum(tuning.sweep.effective.positive, 1)
-    edges = np.linspace(0, 1, 51)
-    with chart(height_in=2.6) as drawing:
+def _label_levels(axes: Axes, slider: Slider) -> None:
+    """Under a shared probability goes a line of thresholds for each source."""
+    axes.set(xlim=(0, slider.end), xlabel=slider.moves.value)
+    if slider.moves is Moves.BOTTOM:
+        axes.set_xlabel(f"band's bottom, up to its top of {slider.end:g}")
+    if slider.moves is Moves.PROBABILITY:
+        ticks = [0.1, 0.3, 0.5, 0.7, 0.9]
+        lines = ([tick, *map(float, slider.settings(tick))] for tick in ticks)
+        axes.set_xticks(ticks, ["\n".join(f"{n:.3g}" for n in line) for line in lines])
+        names = ", then ".join(slider.scores)
+        axes.set_xlabel(f"shared probability, and under it the threshold of {names}")
+
+
+def _histogram_height_in(slider: Slider) -> float:
+    return HISTOGRAM_IN + LINE_IN * (3 + len(slider.tuning.scales))
+
+
+def _histograms(tuning: Tuning, slider: Slider) -> Markup:
+    timeline, height_in = tuning.study.timeline, _histogram_height_in(slider)
+    score = np.minimum(tuning.sweep.effective.positive, slider.end)
+    edges, bottom = np.linspace(0, slider.end, 51), 1 - HISTOGRAM_IN / height_in
+    with chart(height_in=height_in) as drawing:
         drawing.set_layout_engine("none")
-        axes = drawing.add_axes((HISTOGRAM_LEFT, 0.1, HISTOGRAM_WIDTH, 0.86))
+        axes = drawing.add_axes((HISTOGRAM_LEFT, bottom, HISTOGRAM_WIDTH, 0.96 - bottom))
         for label, colour in ((Label.CLEAR, CLEAR), (Label.HAZARD, HAZARD)):
             inside = timeline.label == label
             weight = None if timeline.weight is None else timeline.weight[inside]
@@ -153,14 +195,15 @@ def _histograms(tuning: Tuning) -> Markup:
             axes.stairs(
                 frames, edges, fill=True, alpha=0.55, color=colour, label=label.name.lower()
             )
-        axes.set(xlim=(0, 1), ylabel="frames")
+        _label_levels(axes, slider)
+        axes.set_ylabel("frames")
         axes.set_yscale("symlog", linthresh=1, linscale=0.3)
         axes.yaxis.set_major_formatter("{x:.0e}" if len(score) > 1e5 else "{x:.0f}")
         axes.legend(loc="upper center", ncols=2)
         return svg(drawing)
 
 
-def _trade_off(tuning: Tuning, curve: Curve, usable: Flags) -> Markup:
+def _trade_off(tuning: Tuning, slider: Slider, curve: Curve, usable: Flags) -> Markup:
     asked, counts, certificate = tuning.requirements, curve.counts, tuning.certificate
     with chart() as drawing:
         axes = drawing.subplots()
@@ -174,11 +217,12 @@ def _trade_off(tuning: Tuning, curve: Curve, usable: Flags) -> Markup:
         axes.axhline(asked.min_recall, color=HAZARD, ls=":", lw=1, label="recall floor")
         if certificate and certificate.granted:
             axes.axvline(
-                min(certificate.cap, 1), color=GOOD, ls="--", lw=1, label="certified up to"
+                min(certificate.cap, slider.end), color=GOOD, ls="--", lw=1, label="certified up to"
             )
         if tuning.level:
             axes.axvline(tuning.level, color=ACCENT, label="chosen")
-        axes.set(xlim=(0, 1), ylim=(0, 1.02), xlabel="threshold")
+        _label_levels(axes, slider)
+        axes.set_ylim(0, 1.02)
         drawing.legend(loc="outside right upper")
         return svg(drawing)
 
