@@ -114,6 +114,10 @@ class Stop:
     ongoing: bool = False
     """The recording ended during it. A sighting that went on too ends just after the stop."""
 
+    @property
+    def sighted(self) -> bool:
+        return self.reason in SIGHTINGS or bool(self.sightings)
+
     def moved(self, by_ns: int) -> Stop:
         sightings = tuple((start_ns + by_ns, end_ns + by_ns) for start_ns, end_ns in self.sightings)
         start_ns, end_ns = self.start_ns + by_ns, self.end_ns + by_ns

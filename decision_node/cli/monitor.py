@@ -18,6 +18,7 @@ from decision_node.cli.results import (
     print_notes,
     report_option,
 )
+from decision_node.errors import InputError
 
 
 @click.command()
@@ -61,8 +62,13 @@ def command(
     options = data_options(arguments)
     check_outputs([csv, report], [*data, *options.labels, *filter(None, [options.policy])])
     notes: list[str] = []
-    with progress("Reading") as advance:
-        fleet = count_stops(iter_recordings(data, options, advance, notes), limit, needless_limit)
+    try:
+        with progress("Reading") as advance:
+            recordings = iter_recordings(data, options, advance, notes)
+            fleet = count_stops(recordings, limit, needless_limit)
+    except InputError:
+        print_notes(notes)  # One of them may name the cause, such as an unused time column.
+        raise
     notes += fleet.notes
     if fleet.rollouts and (options.policy or options.hold_s is not None):
         notes.append("rollouts give the stops that they recorded; to try a policy, use replay")

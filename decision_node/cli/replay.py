@@ -61,8 +61,10 @@ def command(
         # The new policy may read other classes or zones, so it gets its own reading of DATA.
         options = replace(options, policy=new_policy)
         comparison = compare(before, run(load(data, options), options, deadline_s, held))
-    print_notes(replay_notes(before, comparison))
+    notes = list(replay_notes(before, comparison))
+    print_notes(notes)
     if as_json:
-        print_json(replay_json(before, comparison, beta))
+        result = replay_json(before, comparison, beta)
+        print_json({**result, "notes": [*before.dataset.notes, *notes]})
     else:
         print_replay(before, comparison, beta)

@@ -19,7 +19,7 @@ from decision_node.core.policy import Model
 from decision_node.core.units import NS_PER_S
 from decision_node.data.extraction import readings_of
 from decision_node.errors import InputError
-from decision_node.evaluation.samples import Sample, SampleReader, errors_in
+from decision_node.evaluation.samples import Sample, SampleReader, as_keys, errors_in
 from decision_node.evaluation.specification import Candidate, Metric, Specification, TieWinner
 from decision_node.evaluation.speed import Speed, find_speed
 from decision_node.files import sha256_of
@@ -75,7 +75,8 @@ def prepare(spec: Specification) -> CandidateSet:
                 if entry.holdout:
                     _check_no_overlap(entry.test, entry.holdout)
             agreement = _labellers_agreement(first.test, spec.data.min_kappa)
-    notes = [note for entry in entries.values() for note in entry.test.dataset.notes]
+    samples = (each for entry in entries.values() for each in (entry.test, entry.holdout) if each)
+    notes = [as_keys(note) for sample in samples for note in sample.dataset.notes]
     if spec.review_by < date.today():
         notes.append(f"the specification's review was due by {spec.review_by}")
     hashes = _hashes(spec, list(entries.values()))

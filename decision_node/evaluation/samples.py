@@ -81,7 +81,7 @@ class SampleReader:
             study = replace(shared, timeline=timeline)
         else:
             study = Study.of(dataset, spec.tuning)
-            if is_table(paths[0]):  # Its columns share their times and labels.
+            if is_table(paths[0]) and _is_plain_column(candidate):  # They share times and labels.
                 self._table_studies[key] = study
         mix = _mix_weights(spec.data, study.timeline) if spec.data.production_mix else None
         return Sample(dataset, options, study, _find_strata(spec, study), mix)

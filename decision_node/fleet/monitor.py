@@ -12,7 +12,7 @@ import numpy as np
 from decision_node.core.decision import Cause
 from decision_node.core.policy import Policy
 from decision_node.errors import InputError
-from decision_node.fleet.tally import UNKNOWN, Period, Tally, measure, periods, thinned
+from decision_node.fleet.tally import UNKNOWN, Exposure, Period, Tally, measure, periods, thinned
 from decision_node.policy_file import policy_id
 from decision_node.recording import Odometry, Recording, Stop
 from decision_node.replay.frames import replay, with_verdicts
@@ -99,6 +99,8 @@ class _Kept:
     stops: Sequence[Stop]
     whereabouts: Mapping[int, _Whereabouts]
     """By each stop's start."""
+    last_tallies: Sequence[Tally]
+    """Those that the moment between this rollout and the next is added to."""
 
 
 @dataclass
@@ -129,12 +131,14 @@ class _FleetCounter:
             recording = replace(recording, odometry=thinned(recording.odometry))
         whereabouts: dict[int, _Whereabouts] = {}
         for period in periods(recording, policies, coverage.watched):
-            whereabouts.update(self._add_period(recording, period, stops))
-        self.kept.append(_Kept(coverage, stops, whereabouts))
+            shared, by_source = self._add_period(recording, period, stops)
+            whereabouts.update(_whereabouts(recording, period, stops, shared, by_source))
+        self.kept.append(_Kept(coverage, stops, whereabouts, (*shared, *by_source.values())))
 
     def finish(
         self, false_stops_per_hour: float | None, needless_s_per_hour: float | None
     ) -> Fleet:
+        hold_s = round(self.hold_s_by_time / max(self.total.exposure.watched_ns, 1), 6)
         stops, in_service = self._judge()
         for tally in (self.total, *self.groups.values()):
             tally.judged = stops
@@ -146,7 +150,6 @@ class _FleetCounter:
             "lost journal entries, so stops may be missing": self.incomplete,
         }
         self.notes += [f"{n} of the rollouts {remark}" for remark, n in remarks.items() if n]
-        hold_s = round(self.hold_s_by_time / max(self.total.exposure.watched_ns, 1), 6)
         return Fleet(
             len(self.kept),
             sum(each.coverage.robot is not None for each in self.kept),
@@ -161,9 +164,13 @@ class _FleetCounter:
 
     def _add_period(
         self, recording: Recording, period: Period, stops: Sequence[Stop]
-    ) -> Iterator[tuple[int, _Whereabouts]]:
-        robot = recording.rollout.robot_id if recording.rollout else UNKNOWN
-        keys = [("robot", robot), ("day", period.day), ("policy", policy_id(period.policy))]
+    ) -> tuple[tuple[Tally, ...], dict[str, Tally]]:
+        """The tallies that all of its stops belong to, and that of each source."""
+        keys = [
+            ("robot", _robot(recording)),
+            ("day", period.day),
+            ("policy", policy_id(period.policy)),
+        ]
         keys += [("tag", f"{key}={value}") for key, value in recording.tags.items()]
         shared = (self.total, *(self.groups[key] for key in keys))
         exposure = measure(period, list(recording.frames.values()), stops, recording.odometry)
@@ -171,20 +178,12 @@ class _FleetCounter:
         for tally in shared:
             tally.exposure.add(exposure)
 
-        tallies: dict[str | None, tuple[Tally, ...]] = {}
-        for source in period.policy.sources:
+        by_source = {source: self.groups["source", source] for source in period.policy.sources}
+        for source, tally in by_source.items():
             frames = [recording.frames[source]] if source in recording.frames else []
             own = [stop for stop in stops if stop.source == source]
-            tally = self.groups["source", source]
             tally.exposure.add(measure(period, frames, own, recording.odometry))
-            tallies[source] = (*shared, tally)
-
-        begun = [stop for stop in stops if period.holds(_sighted_ns(stop))]
-        regions = _regions_of(recording, period.policy, [stop for stop in begun if stop.sightings])
-        for stop in begun:
-            place = _place_at(recording.odometry, robot, _sighted_ns(stop))
-            found = _Whereabouts(tallies.get(stop.source, shared), place, regions.get(stop))
-            yield stop.start_ns, found
+        return shared, by_source
 
     def _judge(self) -> tuple[JudgedStops, StopFigures]:
         """Every stop, numbered as the tallies list them, and the figures without parked time."""
@@ -197,6 +196,9 @@ class _FleetCounter:
             for member, stop in judge.whole(placed, own):
                 self._count(counted, stop, members[member].whereabouts[stop.start_ns])
                 counted += 1
+            for kept, between_ns in zip(members, judge.watched_between_ns(), strict=True):
+                for tally in kept.last_tallies:
+                    tally.exposure.add(Exposure(between_ns, between_ns))
             unparked = Weights.over(judge.in_service(placed.sightings))
             every.append(judge.judge(placed).later(clock_s))
             in_service.append(judge.judge(placed, unparked).later(clock_s))
@@ -211,6 +213,26 @@ class _FleetCounter:
             self.places[where.place].append(number)
         if where.region:
             self.regions[where.region].append(number)
+
+
+def _robot(recording: Recording) -> str:
+    return recording.rollout.robot_id if recording.rollout else UNKNOWN
+
+
+def _whereabouts(
+    recording: Recording,
+    period: Period,
+    stops: Sequence[Stop],
+    shared: tuple[Tally, ...],
+    by_source: Mapping[str, Tally],
+) -> Iterator[tuple[int, _Whereabouts]]:
+    begun = [stop for stop in stops if period.holds(_sighted_ns(stop))]
+    regions = _regions_of(recording, period.policy, [stop for stop in begun if stop.sightings])
+    tallies = {source: (*shared, tally) for source, tally in by_source.items()}
+    for stop in begun:
+        place = _place_at(recording.odometry, _robot(recording), _sighted_ns(stop))
+        own = tallies.get(stop.source or "", shared)
+        yield stop.start_ns, _Whereabouts(own, place, regions.get(stop))
 
 
 def _replayed_stops(recording: Recording, policy: Policy) -> tuple[Stop, ...]:

@@ -88,7 +88,7 @@ def marked_stop(recording: Recording, mark_ns: int) -> Stop | None:
     recent = (
         stop
         for stop in reversed(stops)
-        if stop.sightings and stop.start_ns <= mark_ns <= stop.end_ns + REACTION_NS
+        if stop.sighted and stop.start_ns <= mark_ns <= stop.end_ns + REACTION_NS
     )
     return next(recent, None)
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from decision_node.core.policy import Pending, Source
+from decision_node.reports.stops import STOP_COLUMNS, stop_cells
 from decision_node.reports.terminal import say, table
 from decision_node.reports.tuning import (
     RestsOn,
@@ -51,6 +52,7 @@ def print_band(advice: BandAdvice) -> None:
 def tables(advice: BandAdvice) -> Iterator[_Table]:
     if advice.comparison:
         yield _figures(advice.comparison, advice)
+        yield _costs(advice.comparison, advice)
         yield _gains(advice.comparison, advice)
 
 
@@ -63,36 +65,45 @@ def _remark(left_out: Sequence[int], advice: BandAdvice) -> str:
 
 
 def _figures(comparison: BandComparison, advice: BandAdvice) -> _Table:
-    asked = advice.best.requirements
-    header = ["", "precision", "recall", f"F{asked.beta:g}", "escalated", "unsure", "stopped"]
-    header += ["p50 ms", "p95 ms", "cost"]
-    rows = []
-    for approach in Approach:
-        row = comparison.rows.get(approach)
-        cells = _cells(row, asked.beta) if row else [None] * (len(header) - 1)
-        remark = _remark(row.left_out, advice) if row else ""
-        rows.append((_name(approach, advice) + remark, *cells))
-    caption = (
-        "Held out. Stopped is the share of clear frames stopped for any cause, pending verdicts "
-        f"included. Cost is time in the models, against {advice.verifier} alone. A dash is unknown"
-    )
+    beta = advice.best.requirements.beta
+
+    def cells(row: ComparisonRow) -> Sequence[object]:
+        counts = row.figures.counts
+        return counts.precision, counts.recall, counts.f_beta(beta), *stop_cells(row.figures.stops)
+
+    caption = "Held out. A dash is unknown"
     missing = len(comparison.rows) < len(Approach)
     ending = "; a row of them met the requirements in none of these folds." if missing else "."
-    return caption + ending, header, rows
+    header = ("", "precision", "recall", f"F{beta:g}", *STOP_COLUMNS)
+    return caption + ending, header, _rows(comparison, advice, cells, len(header) - 1)
 
 
-def _cells(row: ComparisonRow, beta: float) -> Sequence[object]:
-    counts, latency = row.figures.counts, row.latency
-    shares = (row.escalated_share, row.unsure_share, row.figures.clear_stopped)
-    return (
-        counts.precision,
-        counts.recall,
-        counts.f_beta(beta),
-        *(_known(share, ".1%") for share in shares),
-        _known(latency.p50_ms, ",.0f"),
-        _known(latency.p95_ms, ",.0f"),
-        _known(latency.cost, ".2f"),
+def _costs(comparison: BandComparison, advice: BandAdvice) -> _Table:
+    def cells(row: ComparisonRow) -> Sequence[object]:
+        shares = (row.escalated_share, row.unsure_share, row.figures.clear_stopped)
+        times_ms = (_known(ms, ",.0f") for ms in (row.latency.p50_ms, row.latency.p95_ms))
+        return *(_known(each, ".1%") for each in shares), *times_ms, _known(row.latency.cost, ".2f")
+
+    caption = (
+        "Stopped is the share of clear frames stopped for any cause, pending verdicts included. "
+        f"Cost is time in the models, against {advice.verifier} alone."
     )
+    header = ("", "escalated", "unsure", "stopped", "p50 ms", "p95 ms", "cost")
+    return caption, header, _rows(comparison, advice, cells, len(header) - 1)
+
+
+def _rows(
+    comparison: BandComparison,
+    advice: BandAdvice,
+    cells: Callable[[ComparisonRow], Sequence[object]],
+    width: int,
+) -> list[Sequence[object]]:
+    return [
+        (_name(approach, advice) + _remark(row.left_out, advice), *cells(row))
+        if (row := comparison.rows.get(approach))
+        else (_name(approach, advice), *[None] * width)
+        for approach in Approach
+    ]
 
 
 def _gains(comparison: BandComparison, advice: BandAdvice) -> _Table:
@@ -190,8 +201,8 @@ def _before_deploying(source: Source) -> Iterator[str]:
         yield "The policy names no verifier. Add one to its source before the node runs it."
     if source.band and source.band.pending is Pending.STOP:
         yield (
-            "With `pending: stop` the robot also halts for each verdict. Those halts count as time "
-            "stopped, but not in precision or false stops; `pending: wait` avoids them."
+            "With `pending: stop` the robot also halts for each verdict. In clear time those halts "
+            "are false stops, though precision does not show them; `pending: wait` avoids them."
         )
 
 

@@ -16,7 +16,13 @@ from decision_node.errors import printable
 from decision_node.fleet.monitor import Cell, Fleet
 from decision_node.fleet.tally import UNKNOWN, Tally
 from decision_node.recording import Label
-from decision_node.reports.stops import count_text, rate_text, seconds_text, stop_findings
+from decision_node.reports.stops import (
+    budget_text,
+    rate_text,
+    seconds_text,
+    stop_cells,
+    stop_findings,
+)
 from decision_node.reports.terminal import figure, say, table
 from decision_node.stats.rates import NO_SIGHTING, Budget, BudgetVerdict, StopFigures
 from decision_node.tables.cells import csv_text, spreadsheet_text
@@ -122,11 +128,8 @@ def _headlines(fleet: Fleet) -> Iterator[str]:
 
 
 def _budget_lines(budget: Budget, in_service: StopFigures, hours: float) -> Iterator[str]:
-    limits = {"needless_s": f"{budget.needless_s_per_hour:g} needless seconds"}
-    if budget.false_stops_per_hour is not None:
-        limits = {"false_stops": f"{budget.false_stops_per_hour:g} false stops", **limits}
     verdict, each = budget.verdict(in_service), budget.verdicts(in_service)
-    line = f"The budget of {' and '.join(limits.values())} per hour is {_VERDICTS[verdict]}"
+    line = f"The budget of {budget_text(budget)} is {_VERDICTS[verdict]}"
     if verdict is BudgetVerdict.EXCEEDED and len(set(each.values())) > 1:
         line += ", in needless time" if each["needless_s"] is verdict else ", in false stops"
     yield f"{line}."
@@ -205,7 +208,7 @@ def _counts(found: StopFigures) -> dict[str, float]:
 
 
 def _cells(found: StopFigures) -> tuple[object, ...]:
-    return len(found.stops.label), count_text(found), seconds_text(found), found.unlabelled_stops
+    return len(found.stops.label), *stop_cells(found), found.unlabelled_stops
 
 
 def _hotspot(cell: Cell, found: StopFigures, owner: str, unit: str) -> dict[str, Any]:

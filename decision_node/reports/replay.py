@@ -10,7 +10,7 @@ from decision_node.core.units import NS_PER_S
 from decision_node.policy_file import policy_id
 from decision_node.recording import Label
 from decision_node.replay.dataset import DatasetReplay, JudgedStop, NamedEvent, PolicyChange
-from decision_node.reports.stops import count_text, seconds_text, stop_findings
+from decision_node.reports.stops import STOP_COLUMNS, stop_cells, stop_findings
 from decision_node.reports.terminal import figure, say, table
 from decision_node.stats.rates import NO_STOP_SUMMARY
 
@@ -149,11 +149,8 @@ def _print_figures(runs: dict[str, DatasetReplay], beta: float) -> None:
                 "worst time to stop, s": figure(events["time_to_stop_s"]["worst"]),
             }
             if stops := run.stop_figures:
-                columns[name] |= {
-                    "false stops": count_text(stops),
-                    "needless s": seconds_text(stops),
-                    "unlabelled stops": stops.unlabelled_stops,
-                }
+                columns[name] |= dict(zip(STOP_COLUMNS, stop_cells(stops), strict=True))
+                columns[name]["unlabelled stops"] = stops.unlabelled_stops
     if columns:
         keys = next(iter(columns.values()))
         table(("", *columns), [(key, *(each[key] for each in columns.values())) for key in keys])

@@ -9,7 +9,7 @@ from enum import Enum
 import numpy as np
 
 from decision_node.recording import Floats
-from decision_node.tuning.threshold import _to_probability, to_score
+from decision_node.tuning.threshold import to_probability, to_score
 from decision_node.tuning.tune import Tuning
 
 STEPS = 200
@@ -45,7 +45,7 @@ class Slider:
         for name in tuning.start.sources:
             score = np.concatenate([r.frames[name].score for r in tuning.study.timeline.recordings])
             scores[name] = np.union1d(score[(score > 0) & (score < end)], [0, end])
-        mapped = {name: _to_probability(s, scores[name]) for name, s in tuning.scales.items()}
+        mapped = {name: to_probability(s, scores[name]) for name, s in tuning.scales.items()}
         return cls(tuning, moves, end, scores, mapped or scores)
 
     def levels(self, start: float) -> Floats:

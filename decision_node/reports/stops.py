@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from decision_node.stats.rates import ENOUGH_BURSTS, Rate, StopFigures
+from decision_node.stats.rates import ENOUGH_BURSTS, Budget, Rate, StopFigures
 
 UNKNOWN = "unknown"
+STOP_COLUMNS = ("false stops", "needless s")
 
 
 def rate_text(rate: Rate) -> str:
@@ -28,6 +29,17 @@ def count_text(figures: StopFigures) -> str:
 
 def seconds_text(figures: StopFigures) -> str:
     return f"{figures.needless_s:,.1f}" if figures.measured or figures.needless_s else UNKNOWN
+
+
+def stop_cells(figures: StopFigures | None) -> tuple[str | None, str | None]:
+    """Under ``STOP_COLUMNS``. The count never stands without the time."""
+    return (count_text(figures), seconds_text(figures)) if figures else (None, None)
+
+
+def budget_text(budget: Budget) -> str:
+    most = budget.false_stops_per_hour
+    stops = "" if most is None else f"{most:g} false stops and "
+    return f"{stops}{budget.needless_s_per_hour:g} needless seconds per hour"
 
 
 def stop_findings(figures: StopFigures) -> Iterator[str]:

@@ -19,8 +19,16 @@ from decision_node.reports.certificate import (
     refusal_json,
     verdict,
 )
-from decision_node.reports.terminal import figure, say, table
+from decision_node.reports.stops import (
+    STOP_COLUMNS,
+    budget_text,
+    rate_text,
+    stop_caveats,
+    stop_cells,
+)
+from decision_node.reports.terminal import say, table
 from decision_node.stats.counts import Difference
+from decision_node.stats.rates import NO_STOP_SUMMARY, Budget
 from decision_node.tuning.calibration import Calibration
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.search import Fold
@@ -91,22 +99,36 @@ def comparison(tuning: Tuning) -> tuple[Sequence[str], list[Sequence[object]]]:
     how = f"held out{_rests_on(tuning).remark}"
     rows = {f"{names['tuned']}, fit": tuning.fit, f"{names['tuned']}, {how}": held_out.figures}
     rows |= {f"{names[n]}, {how}": held_out.baselines[n].figures for n in _baselines_shown(tuning)}
-    header = ("", "recall", "precision", f"F{beta:g}", "events caught", "false stops/h (95%)")
+    header = (
+        "",
+        "recall",
+        "precision",
+        f"F{beta:g}",
+        "events caught",
+        *STOP_COLUMNS,
+        "false stops/h (95%)",
+    )
     return header, [(name, *_cells(figures, beta)) for name, figures in rows.items() if figures]
 
 
 def _cells(figures: Figures, beta: float) -> tuple[object, ...]:
-    counts, events, rate = figures.counts, figures.events.summary(), figures.false_stops_per_hour
+    counts, events, stops = figures.counts, figures.events.summary(), figures.stops
     caught = f"{events['caught']:,} of {events['count']:,}" if events["count"] else None
-    stops = rate and f"{figure(rate.rate, 1)} ({figure(rate.low, 1)}-{figure(rate.high, 1)})"
-    return counts.recall, counts.precision, counts.f_beta(beta), caught, stops
+    rate = stops and rate_text(stops.per_hour.false_stops)
+    return counts.recall, counts.precision, counts.f_beta(beta), caught, *stop_cells(stops), rate
 
 
 def findings(tuning: Tuning) -> list[str]:
     """What the figures mean, most important first."""
     if tuning.refusal:
         return list(tuning.refusal.reasons)
-    return [*_gains(tuning), *_folds(tuning), *_events(tuning), *certificate_findings(tuning)]
+    return [
+        *_gains(tuning),
+        *_folds(tuning),
+        *_events(tuning),
+        *_stops(tuning),
+        *certificate_findings(tuning),
+    ]
 
 
 def describe_source(source: Source, verifier: str) -> str:
@@ -191,6 +213,26 @@ def _events(tuning: Tuning) -> Iterator[str]:
         )
 
 
+def _stops(tuning: Tuning) -> Iterator[str]:
+    if not (tuning.fit and (stops := tuning.fit.stops)):
+        return
+    yield from stop_caveats(stops)
+    asked, study, held_out = tuning.requirements, tuning.study, tuning.held_out.figures
+    most, seconds = asked.max_false_stops_per_hour, asked.max_needless_s_per_hour
+    if not (budget := Budget.of(most, seconds, tuning.start.hold_s)):
+        return
+    yield (
+        f"The ceiling of {budget_text(budget)} holds on this data, without parked time and with "
+        "unlabelled stops taken as false."
+    )
+    if held_out and held_out.prediction.stops and study.ceiling_weights:
+        found = study.judged(
+            held_out.prediction.stops, study.ceiling_weights, tuning.held_out.failed
+        )
+        if not budget.holds_at_worst(found):
+            yield f"Held out{_rests_on(tuning).remark}, it does not hold."
+
+
 def tuning_json(tuning: Tuning) -> dict[str, Any]:
     """The keys are the same after a refusal; figures that do not exist are None."""
     study, held_out, beta = tuning.study, tuning.held_out, tuning.requirements.beta
@@ -227,15 +269,11 @@ def tuning_json(tuning: Tuning) -> dict[str, Any]:
 
 def figures_json(figures: Figures | None, beta: float) -> dict[str, Any]:
     if figures is None:
-        return dict.fromkeys(
-            (*_COUNTS, "clear_stopped", "false_stops", "false_stops_per_hour", "events")
-        )
-    rate = figures.false_stops_per_hour
+        return dict.fromkeys((*_COUNTS, "clear_stopped", *NO_STOP_SUMMARY, "events"))
     return {
         **figures.counts.summary(beta),
         "clear_stopped": figures.clear_stopped,
-        "false_stops": figures.false_stops,
-        "false_stops_per_hour": asdict(rate) if rate else None,
+        **(figures.stops.summary() if figures.stops else NO_STOP_SUMMARY),
         "events": figures.events.summary(),
     }
 

@@ -16,7 +16,7 @@ from decision_node.core.policy import Policy
 from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
 from decision_node.labels.label_file import Sampling
 from decision_node.labels.marks import mark_times_ns, marked_stop, staged_intervals, stop_span_ns
-from decision_node.recording import Ints, Recording, Stop
+from decision_node.recording import Recording, Stop
 from decision_node.stats.spans import Spans, join_spans, minus, union
 from decision_node.stats.timeline import times
 
@@ -76,8 +76,11 @@ def find_cases(
     return [case for turn in itertools.zip_longest(*queues) for case in turn if case]
 
 
-def short_spans(start_ns: Ints, end_ns: Ints, gap_ns: int) -> list[Span]:
-    """Sorted spans, joined across short gaps and then cut to a length that one can watch."""
+def short_spans(recording: Recording, whole: Spans, gap_ns: int) -> list[Span]:
+    """Joined across short gaps, and cut to a length that one can watch, without long silences."""
+    everything = Spans.of([(0, recording.duration_ns or 0)])
+    kept = minus(union(whole), minus(everything, Spans.of(recording.recorded_spans_ns())))
+    start_ns, end_ns = kept.start_ns, kept.end_ns
     first, last = join_spans(start_ns, end_ns, gap_ns)
     spans: list[Span] = []
     for start, end in zip(start_ns[first].tolist(), end_ns[last].tolist(), strict=True):
@@ -122,13 +125,9 @@ def _picked_spans(
 
     def spans_of(chosen: Iterable[Stop]) -> list[Span]:
         spans = Spans.of(stop_span_ns(recording, stop) for stop in chosen)
-        spans = minus(union(spans), silences)
-        return short_spans(spans.start_ns, spans.end_ns, JOIN_NS)
+        return short_spans(recording, spans, JOIN_NS)
 
-    silences = minus(
-        Spans.of([(0, recording.duration_ns or 0)]), Spans.of(recording.recorded_spans_ns())
-    )
-    seen = [stop for stop in stops if stop.sightings]
+    seen = [stop for stop in stops if stop.sighted]
     marks_ns = mark_times_ns(recording, Action.MARK_FALSE_STOP)
     marked = dict.fromkeys(filter(None, (marked_stop(recording, at) for at in marks_ns)))
     missed_ns = mark_times_ns(recording, Action.MARK_MISSED_STOP)
@@ -161,6 +160,5 @@ def _near_misses(recording: Recording, stops: Sequence[Stop], policy: Policy) ->
     duration_ns = recording.duration_ns or 0
     stamp_ns = stamp_ns[(begun == ended) & (stamp_ns >= 0) & (stamp_ns < duration_ns)]
     half_ns = JOIN_NS // 2
-    return short_spans(
-        np.maximum(stamp_ns - half_ns, 0), np.minimum(stamp_ns + half_ns, duration_ns), 1
-    )
+    around = Spans(stamp_ns - half_ns, stamp_ns + half_ns).clip(0, duration_ns)
+    return short_spans(recording, around, 1)

@@ -26,6 +26,7 @@ from decision_node.recording import DataOptions, Dataset, Label, Recording
 from decision_node.replay.frames import replay
 from decision_node.review.cases import Case, Span, find_cases, short_spans
 from decision_node.stats.events import find_events
+from decision_node.stats.spans import Spans
 from decision_node.stats.timeline import Timeline
 from decision_node.tables.layout import shared_engine
 
@@ -132,7 +133,8 @@ class ReviewSession:
     def _disputes(self) -> Iterator[Case]:
         for index, pieces in self._pieces.items():
             unsettled = pieces.disputed & (pieces.people.get(self._me, SILENT) == SILENT)
-            for start, end in short_spans(pieces.start_ns[unsettled], pieces.end_ns[unsettled], 1):
+            spans = Spans(pieces.start_ns, pieces.end_ns).take(unsettled)
+            for start, end in short_spans(self.recordings[index], spans, 1):
                 if end - start >= SHORTEST_DISPUTE_NS:
                     yield Case(index, start, end, Sampling.DISAGREEMENT)
 

@@ -147,6 +147,14 @@ class StopJudge:
         watched = common(self.watched, union(weights.spans)) if weights else self.watched
         return Weights.over(watched).total_s / 3600
 
+    def watched_between_ns(self) -> list[int]:
+        """For each recording, the watched time between its end and the next rollout's start."""
+        end_ns = self.extents.start_ns + [part.end_ns for part in self._parts]
+        between_ns: list[int] = (
+            (self.extents.end_ns - end_ns) * self.watched.covers(end_ns)
+        ).tolist()
+        return between_ns
+
     def possibly_needless(self, weights: Weights) -> Weights:
         """What a second of sighting costs if all unlabelled time is clear."""
         return weights.within(union(self._needless, self._maybe_needless))

@@ -50,16 +50,12 @@ class Times:
         if time_ns is None or self.unit_ns != NS_PER_S:
             return
         wait_s = np.median(np.diff(time_ns)) / NS_PER_S if len(time_ns) > 1 else 1
-        if unit := unit_in(self.column):
-            sign = f"its title says {unit}"
-        elif not MIN_USUAL_WAIT_S <= wait_s <= MAX_USUAL_WAIT_S:
-            sign = f"that puts its frames {wait_s:.3g} s apart"
-        else:
-            return
-        yield (
-            f"column {self.column!r} is read as seconds, though {sign}; in any other unit every "
-            "duration and rate is wrong, so convert it to seconds"
-        )
+        if not MIN_USUAL_WAIT_S <= wait_s <= MAX_USUAL_WAIT_S:
+            yield (
+                f"column {self.column!r} is read as seconds, though that puts its frames "
+                f"{wait_s:.3g} s apart; in any other unit every duration and rate is wrong, so "
+                f"{_NAME_THE_UNIT}"
+            )
 
 
 def read_times(table: Columns, column: str) -> Times:
@@ -71,7 +67,7 @@ def read_times(table: Columns, column: str) -> Times:
     largest, named = np.abs(values).max(), unit_in(column)
     if is_rostopic_time(column) and (values == np.rint(values)).all():
         unit_ns = 1
-    elif largest < MAX_TIME_S:
+    elif largest < MAX_TIME_S and not named:
         return Times(column, values, NS_PER_S)
     else:
         unit_ns = _UNIT_NS[named] if named else _unit_since_1970(table, column)

@@ -163,10 +163,9 @@ class BandSearch:
         most, seconds = asked.max_false_stops_per_hour, asked.max_needless_s_per_hour
         if not (budget := Budget.of(most, seconds, policy.hold_s)):
             return True
-        judge = self.study.judge
-        assert judge
-        stops = self.stops(policy, judge.everywhere)
-        return budget.holds_at_worst(judge.figures(stops, self.study.ceiling_weights))
+        judge, weights = self.study.judge, self.study.ceiling_weights
+        assert judge and weights
+        return budget.holds_at_worst(judge.figures(self.stops(policy, judge.everywhere), weights))
 
     def _grid(self, asked: Requirements) -> _Grid:
         """Other floors can use the same one."""

@@ -23,6 +23,7 @@ from decision_node.tuning.search import (
     HeldOut,
     cross_validate,
     predict_out_of_fold,
+    predict_with_stops,
     with_every_source,
 )
 from decision_node.tuning.study import Figures, Study, outside
@@ -194,7 +195,7 @@ def _verifier_alone(search: BandSearch) -> ThresholdSearch:
 
 
 def _at_default(search: ThresholdSearch) -> Prediction:
-    return search.predict(with_every_source(search.start, threshold=DEFAULT_THRESHOLD))
+    return predict_with_stops(search, with_every_source(search.start, threshold=DEFAULT_THRESHOLD))
 
 
 def _fixed_band(search: BandSearch) -> Prediction:

@@ -22,7 +22,7 @@ from decision_node.stats.counts import (
 )
 from decision_node.stats.coverage import Coverage
 from decision_node.stats.events import EventOutcomes, Events, find_events
-from decision_node.stats.false_stops import StopJudge
+from decision_node.stats.false_stops import StopJudge, Stops
 from decision_node.stats.rates import Rate, StopFigures
 from decision_node.stats.spans import Spans, Weights, union
 from decision_node.stats.timeline import Timeline
@@ -209,11 +209,17 @@ class Study:
         ).among(outside(self.folds.of_event, without))
         stops = None
         if self.judge and prediction.stops:
-            kept = self.time_of(set(range(self.folds.count)) - set(without))
-            stops = self.judge.figures(prediction.stops, self.judge.sampling_weights.within(kept))
+            stops = self.judged(prediction.stops, self.judge.sampling_weights, without)
         counts = count(positive, label, timeline.weight)
         clear_stopped = share(stood.fp, stood.fp + stood.tn)
         return Figures(prediction, counts, clear_stopped, outcomes, stops)
+
+    def judged(self, stops: Stops, weights: Weights, without: Collection[int] = ()) -> StopFigures:
+        """The figures of some stops, on all but the folds ``without``."""
+        assert self.judge
+        if without:
+            weights = weights.within(self.time_of(set(range(self.folds.count)) - set(without)))
+        return self.judge.figures(stops, weights)
 
     def count(self, positive: Flags, frames: Flags) -> Counts[float]:
         """The counts among some of the frames."""

@@ -115,7 +115,7 @@ class ThresholdSearch:
         if trigger not in self._sweeps or self._sweeps[trigger][0] != key:
             if scales:
                 mapped = [
-                    [_to_probability(scale, scores) for scores in self._scores(trigger, name)]
+                    [to_probability(scale, scores) for scores in self._scores(trigger, name)]
                     for name, scale in scales.items()
                 ]
                 highest = (reduce(np.maximum, column) for column in zip(*mapped, strict=True))
@@ -129,7 +129,7 @@ class ThresholdSearch:
     def _stop_sweep(self, trigger: Trigger, scales: _Scales) -> StopSweep:
         levels = {name: self.levels(trigger, name) for name in self.start.sources}
         for name, scale in scales.items():
-            levels[name] = levels[name].mapped(partial(_to_probability, scale))
+            levels[name] = levels[name].mapped(partial(to_probability, scale))
         return StopSweep(self.study, StopLevels.highest(list(levels.values())), self.start.hold_s)
 
     def _policy(self, trigger: Trigger, scales: _Scales, level: float) -> Policy:
@@ -140,7 +140,7 @@ class ThresholdSearch:
         return policy
 
 
-def _to_probability(scale: Platt, score: Floats) -> Floats:
+def to_probability(scale: Platt, score: Floats) -> Floats:
     """Unclipped, so that it has an inverse: 0 stays 0, and 1 reaches every threshold."""
     probability: Floats = expit(scale.a * logit(np.minimum(score, 1)) + scale.b)
     return probability

@@ -21,7 +21,7 @@ from decision_node.tuning.calibration import Calibration, ScoreBins, choose_cali
 from decision_node.tuning.certification import certificate_record
 from decision_node.tuning.refusal import Refusal
 from decision_node.tuning.requirements import Requirements
-from decision_node.tuning.search import Fitted, HeldOut, Search, cross_validate
+from decision_node.tuning.search import Fitted, HeldOut, Search, cross_validate, predict_with_stops
 from decision_node.tuning.study import Figures, Study
 from decision_node.tuning.sweep import Sweep
 from decision_node.tuning.threshold import ThresholdSearch
@@ -102,9 +102,12 @@ def tune(dataset: Dataset, requirements: Requirements, search: Search | None = N
     fitted = search.fit(requirements)
     policy = fitted.policy
     trigger, scales = fitted.swept_with or (search.start.trigger, {})
+    fit = None
+    if policy:
+        fit = study.measure(predict_with_stops(search, policy), requirements, policy.hold_s)
     tuning = Tuning(
         policy=policy,
-        fit=study.measure(search.predict(policy), requirements, policy.hold_s) if policy else None,
+        fit=fit,
         held_out=held_out,
         certificate=fitted.choice.certificate,
         refusal=None if policy else search.explain(fitted, requirements),
@@ -222,6 +225,9 @@ def _notes(dataset: Dataset, search: Search, fitted: Fitted, asked: Requirements
             "cannot use them"
         )
     if search.study.timeline.weight is not None:
-        yield "frames are weighted by their chance of being labelled, so counts are estimates"
+        yield (
+            "frames are weighted by their chance of being labelled, and so are stops, so counts "
+            "are estimates"
+        )
     if folds.count < asked.folds:
         yield f"the data splits into only {folds.count} of the {asked.folds} folds asked for"

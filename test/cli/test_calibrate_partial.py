@@ -55,7 +55,7 @@ def test_a_gain_on_some_folds_earns_no_band(tmp_path):
         row["rests_on"] == PART for row in (*comparison["rows"].values(), comparison["errors"])
     )
     for name in ("camera at 0.5", "lidar alone", "tuned band", "band 0.3 to 0.7"):
-        assert text.count(f"{name} {REMARK}") == 2
+        assert text.count(f"{name} {REMARK}") == 3
 
 
 def test_a_band_that_alone_qualifies_is_written_without_claiming_held_out_support(tmp_path):
@@ -71,7 +71,7 @@ def test_the_verifier_failing_alone_takes_no_fold_from_the_other_rows(tmp_path):
     assert rows.pop("big_alone")["rests_on"] == PART
     assert [row["rests_on"] for row in rows.values()] == [WHOLE] * 4
     assert rows["cheap_tuned"]["fp"] == 50
-    assert text.count(REMARK) == text.count(f"lidar alone {REMARK}") == 2
+    assert text.count(REMARK) == text.count(f"lidar alone {REMARK}") == 3
 
 
 def test_on_kitti_each_row_gives_its_share_of_the_hazard_frames(real_data, tmp_path):

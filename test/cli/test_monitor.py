@@ -61,34 +61,41 @@ def fleet(tmp_path):
     return folder
 
 
-def test_stops_are_joined_judged_and_grouped(fleet):
+def test_each_stop_is_judged_and_grouped(fleet):
     result = monitor(fleet)
-    assert counts(result) == [5, 1, 1, 2]
-    assert (result["hours"], result["stopped_s"]) == pytest.approx((0.05, 8))
+    assert counts(result) == [6, 2, 1, 2]
+    assert (result["recorded_hours"], result["hours"]) == pytest.approx((0.05, 177 / 3600))
+    assert (result["stopped_s"], result["needless_s"]) == pytest.approx((8, 2.5))
     assert {key: n for key, n in result["stops_by_reason"].items() if n} == {
-        "hazard": 4,
+        "hazard": 5,
         "stale": 1,
     }
     groups = {by: {k: v["stops"] for k, v in each.items()} for by, each in result["by"].items()}
     assert groups == {
-        "robot": {"ada": 4, "bob": 1},
-        "tag": {"site=north": 4},
-        "day": {"2025-10-09": 4, "2025-10-10": 1},
-        "source": {"front": 5},
-        "policy": {policy_id(POLICY): 5},
+        "robot": {"ada": 5, "bob": 1},
+        "tag": {"site=north": 5},
+        "day": {"2025-10-09": 5, "2025-10-10": 1},
+        "source": {"front": 6},
+        "policy": {policy_id(POLICY): 6},
     }
 
 
-def test_the_interval_is_exact_and_unlabelled_stops_only_raise_the_upper_bound(fleet):
-    result = monitor(fleet)
-    low, high = stats.chi2.ppf([0.025, 0.975], [2, 4]) / 2 / 0.05
-    assert result["false_stops_per_hour"] == pytest.approx({"rate": 20, "low": low, "high": high})
-    assert result["upper_bound_per_hour"]["rate"] == pytest.approx(60)
+def test_the_interval_allows_for_the_burst_and_unlabelled_stops_only_raise_the_upper_bound(fleet):
+    result, hours = monitor(fleet), 177 / 3600
+    low, high = stats.chi2.ppf([0.025, 0.975], [2, 4]) / hours  # One burst of two.
+    expected = {"rate": 2 / hours, "low": low, "high": high}
+    assert result["false_stops_per_hour"] == pytest.approx(expected)
+    assert result["upper_bound_per_hour"]["rate"] == pytest.approx(4 / hours)
+    assert "1 burst(s), too few to tell" in run("monitor", fleet).out
 
 
-def test_a_fleet_without_labels_is_not_said_to_have_no_false_stops(fleet):
-    assert "unknown, because no stop" in run("monitor", *fleet.glob("bob*")).out
+def test_a_fleet_without_labels_is_not_said_to_have_no_false_stops(fleet, tmp_path):
+    text = run("monitor", *fleet.glob("bob*"), "--report", tmp_path / "bob.html").out
+    assert "unknown, because no stop" in text and "0.0 (0.0" not in text
+    assert "0.0 (0.0" not in (tmp_path / "bob.html").read_text()
     assert "unknown, because no stop" not in run("monitor", fleet).out
+    bob = monitor(fleet)["by"]["robot"]["bob"]
+    assert bob["false_stops_per_hour"]["rate"] is bob["needless_s_per_hour"]["rate"] is None
 
 
 def test_a_link_or_an_inner_file_is_told_of_the_labels_that_it_leaves_unread(fleet, tmp_path):
@@ -103,21 +110,21 @@ def test_a_link_or_an_inner_file_is_told_of_the_labels_that_it_leaves_unread(fle
 def test_odometry_rates_leave_out_the_robot_that_has_none(fleet):
     result = monitor(fleet)
     assert (result["km"], result["moving_hours"]) == pytest.approx((0.1, 50 / 3600))
-    assert result["stops_per_km"]["rate"] == pytest.approx(40)
-    assert result["false_stops_per_moving_hour"]["rate"] == pytest.approx(72)
+    assert result["stops_per_km"]["rate"] == pytest.approx(50)
+    assert result["false_stops_per_moving_hour"]["rate"] == pytest.approx(144)
     assert result["by"]["robot"]["bob"]["stops_per_km"]["rate"] is None
 
 
 def test_places_and_image_regions_are_ranked(fleet):
     result = monitor(fleet)
     places = [(place["robot"], place["x_m"], place["y_m"]) for place in result["places"]]
-    assert places == [("ada", [x, x + 2], [-2, 0]) for x in (20, 60, 100)]
+    assert places == [("ada", [x, x + 2], [-2, 0]) for x in (20, 26, 100, 60)]
     (region,) = result["image_regions"]
-    assert (region["x_px"], region["y_px"], region["stops"]) == ([480, 640], [0, 160], 4)
+    assert (region["x_px"], region["y_px"], region["stops"]) == ([480, 640], [0, 160], 5)
 
 
 @pytest.mark.parametrize(
-    ("limit", "code", "verdict"), [(0.4, 3, "exceeded"), (10, 0, "undecided"), (200, 0, "met")]
+    ("limit", "code", "verdict"), [(0.4, 3, "exceeded"), (10, 0, "undecided"), (500, 0, "met")]
 )
 def test_a_budget_fails_only_on_evidence(fleet, limit, code, verdict):
     result = run("monitor", fleet, "--max-false-stops-per-hour", limit, "--json")
@@ -149,11 +156,12 @@ def test_overruns_and_latency_come_from_the_stamps(tmp_path):
 @pytest.mark.parametrize(
     ("second_half", "expected"), [("clear", [1, 1, 0, 0]), ("hazard", [1, 0, 1, 0])]
 )
-def test_an_episode_that_a_rotation_cuts_counts_once(tmp_path, second_half, expected):
+def test_a_stop_that_a_rotation_cuts_counts_once(tmp_path, second_half, expected):
     with ScriptedRollout(tmp_path, POLICY) as first:
-        drive(first, range(11), hazards_s=(8,))
-    with ScriptedRollout(tmp_path, POLICY, start_ns=first.ns(11)) as second:
-        drive(second, range(10), hazards_s=(1,))
+        drive(first, range(11), hazards_s=(9, 10))
+    state = {"machine": first.machine, "first_number": first.number}
+    with ScriptedRollout(tmp_path, start_ns=first.ns(11), **state) as second:
+        drive(second, range(10), hazards_s=(0, 1))
     label(first, "0,10,clear")
     label(second, f"0,9,{second_half}")
     assert counts(monitor(second.folder, first.folder)) == expected
@@ -169,7 +177,7 @@ def test_an_operators_mark_makes_a_stop_false(tmp_path):
 def test_a_rollout_keeps_its_recorded_stops_under_another_policy(fleet, tmp_path):
     save_policy(POLICY.with_source("front", threshold=0.99), tmp_path / "new.yaml")
     result = run("monitor", fleet, "--policy", tmp_path / "new.yaml", "--json")
-    assert counts(result.json) == [5, 1, 1, 2]
+    assert counts(result.json) == [6, 2, 1, 2]
     assert "use replay" in result.err
 
 
@@ -205,7 +213,7 @@ def test_the_csv_has_a_row_for_each_group_and_no_formula(fleet, tmp_path):
     with (tmp_path / "rates.csv").open(newline="") as file:
         rows = {row["name"]: row for row in csv.DictReader(file)}
     assert {"all", "'=1+1", "'@site=a,b", "site=north"} <= rows.keys()
-    assert float(rows["ada"]["false_stops_per_hour.rate"]) == pytest.approx(36)
+    assert float(rows["ada"]["false_stops_per_hour.rate"]) == pytest.approx(2 * 3600 / 97)
     assert rows["bob"]["stops_per_km.rate"] == ""
 
 

@@ -24,7 +24,7 @@ def first_alarm_h(alarm, rng, per_hour, start_h, end_h, burst=1):
 
 def test_stops_under_five_seconds_apart_are_one_episode():
     alarm = RateAlarm(None, 0)
-    for start_s, end_s in [(0, 60), (64, 65), (69, 70), (75, 76)]:
+    for start_s, end_s in [(0, 20), (24, 25), (29, 70), (75, 76)]:
         alarm.observe(start_s * NS_PER_S, True)
         alarm.observe(start_s * NS_PER_S + 1, True)
         alarm.observe(end_s * NS_PER_S, False)

@@ -10,9 +10,11 @@ from decision_node.core.units import to_ns
 from decision_node.errors import InputError
 from decision_node.labels.label_file import Sampling, label_path, read_intervals
 from decision_node.recording import Frames, Label, Recording, Stop
+from decision_node.replay.frames import replay
 from decision_node.review.cases import find_cases
 from decision_node.review.session import CaseAnswer
 from decision_node.tables.cells import spreadsheet_text
+from test.support.bags import scene, write_bag
 from test.support.cli import run
 from test.support.policies import make_policy
 from test.support.reviews import open_session, write_walk
@@ -187,3 +189,13 @@ def test_a_name_with_blanks_keeps_its_answers_for_every_command(walk, name):
     monitored = run("monitor", walk.parent, "--json").json
     assert (monitored["false_stops"], monitored["unlabelled_stops"]) == (1, 0)
     assert run("replay", walk, "--labels", file, "--json").json["counts"]["tp"] == 20
+
+
+def test_a_clock_step_from_1970_gives_cases_only_where_there_are_frames(tmp_path, load):
+    records = [*scene([0] * 199 + [0.9], start_ns=10**9), *scene([0.9] + [0] * 299)]
+    dataset = load(write_bag(tmp_path / "boot", records))
+    (recording,) = dataset.recordings
+    stops = replay(recording, dataset.policy).stops
+    cases = find_cases([recording], [stops], dataset.policy, 0, set())
+    assert Counter(case.sampling for case in cases) == {Sampling.RANDOM: 5, Sampling.STOP: 1}
+    assert max(case.end_ns - case.start_ns for case in cases) < 11 * 10**9

@@ -114,10 +114,13 @@ def test_a_title_settles_the_unit_of_large_numbers(read, title, unit_ns):
     assert read(times, title) == (1500 * 10**9 * unit_ns, ELAPSED_NS)
 
 
+def test_a_title_settles_the_unit_of_small_numbers(read):
+    assert read([0, 100, 250], "time_ms") == (0, [0, 100_000_000, 250_000_000])
+
+
 @pytest.mark.parametrize(
     ("title", "times", "sign"),
     [
-        ("time_ms", [0, 1, 2], "its title says milliseconds"),
         ("timestamp", [0, 100, 200], "100 s apart"),
         ("day", [45939.370370, 45939.370371, 45939.370372], "1e-06 s apart"),
     ],

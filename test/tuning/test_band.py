@@ -114,11 +114,29 @@ def test_a_held_out_folds_labels_cannot_move_its_band():
     assert picks[0] == picks[1] is not None
 
 
+def pending(data, mode):
+    return replace(data, policy=data.policy.with_source("score", band=Band(0.1, 0.5, 0.5, mode)))
+
+
 def test_a_ceiling_on_false_stops_moves_the_band():
-    data, asked = drive(600, hold_s=0.2), replace(UNCERTIFIED, min_recall=0.8, folds=2)
+    data, asked = (
+        pending(drive(600, hold_s=0.2), Pending.WAIT),
+        replace(UNCERTIFIED, min_recall=0.8, folds=2),
+    )
     free = search_band(data, asked, 0.2)
     capped = search_band(data, replace(asked, max_false_stops_per_hour=12), 0.2)
     assert capped.fit.false_stops_per_hour.rate <= 12 < free.fit.false_stops_per_hour.rate
+    assert capped.thresholds["score"] >= free.thresholds["score"]
+
+
+@pytest.mark.parametrize("mode", Pending)
+def test_a_bands_sweep_counts_the_stops_that_the_state_machine_makes(mode):
+    asked = replace(UNCERTIFIED, max_needless_s_per_hour=3600)
+    found = search_band(pending(drive(hold_s=0.2), mode), asked, 0.2)
+    swept, stops = found.sweep.at(np.array([found.level])), found.fit.stops
+    assert swept.false_stops_per_hour * stops.hours == pytest.approx(stops.false_stops)
+    assert swept.needless_s_per_hour * stops.hours == pytest.approx(stops.needless_s)
+    assert stops.false_stops > 0
 
 
 def test_the_verifier_is_unsure_where_its_hazards_are_often_wrong():

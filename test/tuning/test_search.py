@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from decision_node.replay.frames import replay
+from decision_node.replay.frames import replay, replayed_stops
 from decision_node.tuning.effective import Prediction
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.search import Fitted, cross_validate
@@ -31,6 +31,9 @@ class FixedHolds:
     def predict(self, policy):
         replayed = replay(self.study.timeline.recordings[0], policy)
         return Prediction(replayed.positive, replayed.stopped)
+
+    def stops(self, policy, during):
+        return replayed_stops(self.study.timeline.recordings, self.study.judge, policy, during)
 
 
 @pytest.fixture

@@ -9,7 +9,6 @@ from decision_node.tuning.effective import effective_scores
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.study import Study
 from decision_node.tuning.sweep import Sweep, choose
-from test.support.policies import make_policy
 
 PLAIN = Requirements(confidence_level=None)
 

@@ -150,7 +150,9 @@ def test_several_sources_are_tuned_together_each_on_its_own_scale():
 def test_events_that_set_the_sources_scales_stay_out_of_the_certificate():
     tuning = tune(two_sources(), Requirements())
     assert tuning.certificate.units == tuning.policy.provenance["certificate"]["events"] == 80
-    assert any("20 events put the sources on one scale" in note for note in tuning.notes)
+    assert any(
+        "20 events were used to compare the sources' scores" in note for note in tuning.notes
+    )
 
 
 def test_events_chosen_by_score_are_left_out_and_staged_ones_are_counted():
