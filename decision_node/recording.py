@@ -31,6 +31,12 @@ class Label(IntEnum):
     HAZARD = 1
 
 
+MAX_SOURCE_NAME = 64
+_SPAN = [("start_ns", np.int64), ("end_ns", np.int64)]
+DISPUTE = np.dtype([*_SPAN, ("outvoted", bool), ("unbiased", bool), ("staged", bool)])
+HAZARD_SOURCE = np.dtype([*_SPAN, ("name", f"U{MAX_SOURCE_NAME}")])
+
+
 @dataclass(frozen=True)
 class Labels:
     """Labelled stretches ``[start, end)``, sorted and disjoint. All other time is unlabelled."""
@@ -43,6 +49,16 @@ class Labels:
     unbiased: Flags
     """Chosen without regard to scores or stops: fully labelled, staged, or drawn at random."""
     staged: Flags
+    disputes: NDArray[np.void] = field(default_factory=lambda: np.empty(0, DISPUTE))
+    """Time that somebody called a hazard and the majority did not; sorted and disjoint. It is
+    clear where they were ``outvoted``, else unlabelled. Only events read it."""
+    hazard_sources: NDArray[np.void] = field(default_factory=lambda: np.empty(0, HAZARD_SOURCE))
+    """Which source should see the hazard of a stretch, where labels say so. These may overlap."""
+
+    def __post_init__(self) -> None:
+        # The cache keeps an array's bytes, and not the names of its fields.
+        object.__setattr__(self, "disputes", self.disputes.view(DISPUTE))
+        object.__setattr__(self, "hazard_sources", self.hazard_sources.view(HAZARD_SOURCE))
 
     @classmethod
     def complete(cls, start_ns: Ints, end_ns: Ints, hazard: Flags) -> Labels:

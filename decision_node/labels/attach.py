@@ -56,6 +56,8 @@ class LabelReader:
         self._owners: dict[Path, dict[str, Path]] = {path: {} for path in self._given}
         """For each given file, the recording that took the rows of each name."""
         self._notes: list[str] = []
+        self._unknown_sources: dict[str, str] = {}
+        """A note for each ``hazard_source`` that the policy does not have."""
 
     def apply(self, recordings: Sequence[Recording]) -> tuple[list[Recording], list[str]]:
         """Weights and a model's kappa are measured over the recordings of one call."""
@@ -86,13 +88,30 @@ class LabelReader:
             self._notes += _unmatched(file, keys, [name])
             rows += (row for key in keys for row in file[key])
         self._notes += _passed_over(recording, beside)
+        rows = [self._with_source(recording, row) if row.hazard_source else row for row in rows]
         return self._inside(recording, rows) if rows else []
 
     def finish(self) -> list[str]:
         unmatched = (
             _unmatched(file, self._owners[path], self._names) for path, file in self._given.items()
         )
-        return [*self._notes, *chain(*unmatched), *self.quality.notes()]
+        unknown = self._unknown_sources.values()
+        return [*self._notes, *chain(*unmatched), *unknown, *self.quality.notes()]
+
+    def _with_source(self, recording: Recording, row: Interval) -> Interval:
+        """An unknown name is no error, as one camera may be tuned on the labels of several."""
+        name, known = row.hazard_source, recording.frames
+        if name in known:
+            return row
+        for source in known:
+            if source.casefold() == name.casefold():
+                return replace(row, hazard_source=source)
+        if name not in self._unknown_sources:
+            self._unknown_sources[name] = (
+                f"{row.origin}: hazard_source is {name!r}, which is no source of the policy, so "
+                f"its events are reported under that name; if it is a slip, {suggest(name, known)}"
+            )
+        return row
 
     def _inside(self, recording: Recording, rows: Sequence[Interval]) -> list[Interval]:
         if (end_ns := recording.duration_ns) is None:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from decision_node.core.units import NS_PER_S, to_ns
 from decision_node.errors import suggest
 from decision_node.files import write_atomically
-from decision_node.recording import Ints, Label, Recording
+from decision_node.recording import MAX_SOURCE_NAME, Ints, Label, Recording
 from decision_node.tables.cells import csv_text, from_cell, spreadsheet_text
 from decision_node.tables.columns import Columns, read_table
 from decision_node.tables.layout import check_path
@@ -28,6 +28,8 @@ FORMAT = 1
 SUFFIX = ".labels.csv"
 MODEL = "model:"
 COLUMNS = ("recording", "start", "end", "label", "by", "at", "sampling", "chance", "case", "format")
+SOURCE_COLUMN = "hazard_source"
+"""Written only where a row has one."""
 
 
 class Sampling(str, Enum):
@@ -66,6 +68,8 @@ class Interval:
     others: tuple[tuple[str, str], ...] = ()
     """The title and cell of the columns that users added, so that a rewrite keeps them."""
     origin: str = field(default="", compare=False)
+    hazard_source: str = ""
+    """The source that should see this hazard."""
 
     def is_about(self, name: str) -> bool:
         """Blanks around a name are lost unless ``spreadsheet_text`` wrote it."""
@@ -108,9 +112,9 @@ def now() -> str:
 
 
 def read_intervals(path: Path) -> list[Interval]:
-    words = ("recording", "label", "by", "at", "sampling", "case")
+    words = ("recording", "label", "by", "at", "sampling", "case", SOURCE_COLUMN)
     numbers = ("start", "end", "chance", "format")
-    table = read_table(path, numbers, words, optional=COLUMNS[4:], others=True)
+    table = read_table(path, numbers, words, optional=(*COLUMNS[4:], SOURCE_COLUMN), others=True)
     others = [title for title in table.words if title not in words]
     _check(table)
     labels = read_labels(table, "label")
@@ -133,6 +137,7 @@ def read_intervals(path: Path) -> list[Interval]:
             text("case", i),
             tuple((from_cell(title), text(title, i)) for title in others if text(title, i)),
             where,
+            text(SOURCE_COLUMN, i),
         )
         for i, where in enumerate(table.places())
     ]
@@ -141,12 +146,15 @@ def read_intervals(path: Path) -> list[Interval]:
 def write_intervals(path: Path, intervals: Sequence[Interval]) -> None:
     check_path(path)
     titles = list(dict.fromkeys(title for row in intervals for title, _ in row.others))
+    if any(row.hazard_source for row in intervals):
+        titles.insert(0, SOURCE_COLUMN)
     lines: list[Sequence[object]] = [(*COLUMNS, *map(spreadsheet_text, titles))]
     for row in intervals:
         what = _seconds(row.start_ns), _seconds(row.end_ns), label_word(row.label)
         who = spreadsheet_text(row.by), spreadsheet_text(row.at)
         how = row.sampling.value, row.chance, spreadsheet_text(row.case), FORMAT
-        others = (spreadsheet_text(dict(row.others).get(title, "")) for title in titles)
+        cells = {**dict(row.others), SOURCE_COLUMN: row.hazard_source}
+        others = (spreadsheet_text(cells.get(title, "")) for title in titles)
         lines.append((spreadsheet_text(row.recording), *what, *who, *how, *others))
     write_atomically(path, csv_text(lines))
 
@@ -197,6 +205,10 @@ def _check(table: Columns) -> None:
     if "chance" in numbers:
         wrong = (numbers["chance"] < 1e-9) | (numbers["chance"] > 1)
         table.refuse(wrong, "chance", "a chance is above 0 and at most 1")
+    if sources := table.words.get(SOURCE_COLUMN):
+        too_long = np.array([len(name) > MAX_SOURCE_NAME for name in sources.values], bool)
+        fix = f"write a source's name, of at most {MAX_SOURCE_NAME} characters"
+        table.refuse(too_long[sources.codes], SOURCE_COLUMN, fix)
     names = table.words["recording"]
     if names.values[:1] == [""]:
         table.refuse(names.codes == 0, "recording", "name the recording on every row")

@@ -25,7 +25,17 @@ from decision_node.labels.marks import (
     marked_stop,
     staged_intervals,
 )
-from decision_node.recording import Flags, Floats, Frames, Ints, Label, Labels, Recording
+from decision_node.recording import (
+    DISPUTE,
+    HAZARD_SOURCE,
+    Flags,
+    Floats,
+    Frames,
+    Ints,
+    Label,
+    Labels,
+    Recording,
+)
 
 SILENT = -2
 """Beside the values of ``Label``: this labeller did not look, which is not the same as unsure."""
@@ -86,6 +96,9 @@ class LabelPieces:
         self.people = self._votes(self.rows)
         self.models = self._votes([row for row in rows if row.by_model])
         self.said, self.disputed = self._majority(self.people.values())
+        self.hazard_to_some = np.zeros(len(self.start_ns), bool)
+        for votes in self.people.values():
+            self.hazard_to_some |= votes == Label.HAZARD
         self.own: Votes = own.at(self.start_ns)[0]
         self.own[self.own == Label.UNLABELLED] = SILENT
         self.label = self.reference = _first_of(self.said, self.own)
@@ -133,10 +146,37 @@ class LabelPieces:
             weight[first],
             self.unbiased[first],
             staged[first],
+            self._disputes(staged),
+            self._hazard_sources(),
         )
+
+    def outvoted_hazards(self) -> int:
+        """How many stretches somebody called a hazard and the majority called clear throughout."""
+        run = np.cumsum(~self.hazard_to_some)
+        upheld = run[self.hazard_to_some & (self.said != Label.CLEAR)]
+        return len(np.setdiff1d(run[self.hazard_to_some], upheld))
 
     def seconds(self, pieces: Flags) -> float:
         return float(self.length_ns[pieces].sum() / NS_PER_S)
+
+    def _disputes(self, staged: Flags) -> NDArray[np.void]:
+        columns = self.start_ns, self.end_ns, self.said == Label.CLEAR, self.unbiased, staged
+        pieces = self.hazard_to_some & (self.said != Label.HAZARD)
+        return np.array(list(zip(*(column[pieces] for column in columns), strict=True)), DISPUTE)
+
+    def _hazard_sources(self) -> NDArray[np.void]:
+        """A labeller's row names the source until they call it no hazard, or name another later."""
+        naming = [row for row in self.rows if row.hazard_source and row.label is Label.HAZARD]
+        named_s: dict[str, Floats] = defaultdict(lambda: np.full(len(self.start_ns), -np.inf))
+        found: list[tuple[int, int, str]] = []
+        for row in sorted(naming, key=lambda row: -row.made_s):
+            pieces = self.under(row)
+            latest_s = named_s[row.labeller][pieces]
+            stands = (self.people[row.labeller][pieces] == Label.HAZARD) & (latest_s <= row.made_s)
+            latest_s[stands] = row.made_s
+            spans = zip(self.start_ns[pieces][stands], self.end_ns[pieces][stands], strict=True)
+            found += ((start_ns, end_ns, row.hazard_source) for start_ns, end_ns in spans)
+        return np.array(sorted(found), HAZARD_SOURCE)
 
     def _covered(self, rows: Iterable[Interval]) -> Flags:
         inside = np.zeros(len(self.start_ns), bool)
@@ -181,7 +221,7 @@ class LabelQuality:
         self.agreements: dict[tuple[str, str], Agreement] = defaultdict(Agreement)
         self._disputed_s = self._overruled_s = self._unsure_s = 0.0
         self._picked = self._fair = False
-        self._waiting = 0
+        self._waiting = self._outvoted = 0
         self._idle_marks: list[str] = []
 
     def add(self, pieces: LabelPieces) -> None:
@@ -189,6 +229,7 @@ class LabelQuality:
         for pair, agreement in pair_agreements([pieces]).items():
             self.agreements[pair] += agreement
         self._disputed_s += pieces.seconds(pieces.disputed)
+        self._outvoted += pieces.outvoted_hazards()
         self._overruled_s += pieces.seconds((own != SILENT) & (own != pieces.reference))
         unsure = (pieces.said == Label.UNLABELLED) & ~pieces.disputed
         self._unsure_s += pieces.seconds(unsure & pieces.unbiased)
@@ -207,8 +248,14 @@ class LabelQuality:
             yield f"labels by {names}: {agreement}"
         if self._disputed_s:
             yield (
-                f"{self._disputed_s:,.1f} s on which labellers disagree stay unlabelled; "
+                f"{self._disputed_s:,.1f} s on which labellers disagree stay unlabelled, but "
+                "where one of them saw a hazard it counts as an event, from its earliest start; "
                 "a third can settle them in: decision-node review"
+            )
+        if self._outvoted:
+            yield (
+                f"{self._outvoted:,} stretch(es) that a labeller called a hazard are clear by "
+                "majority; they are no events, unless one follows within a second"
             )
         if self._unsure_s:
             yield (

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
-from decision_node.recording import Flags, Floats, Ints, Label
+from decision_node.recording import DISPUTE, Flags, Floats, Ints, Label, Labels
 from decision_node.stats.rates import join_spans
 from decision_node.stats.timeline import Timeline, times, trailing_max
 
@@ -61,11 +63,13 @@ class Events:
     unbiased: Flags
     staged: Flags
     frame: Ints
-    """The timeline's hazard frames, event by event and in order of arrival."""
+    """The frames that somebody called a hazard, event by event and in order of arrival."""
     owner: Ints
     """The event of each of those frames."""
     delay_ns: Ints
     """From its event's start to the decision on each of those frames."""
+    of_source: Mapping[str, Flags] = field(default_factory=dict)
+    """The events that each source should see, where the labels name a ``hazard_source``."""
 
     def __len__(self) -> int:
         return len(self.start_ns)
@@ -125,34 +129,74 @@ class Events:
 
 def find_events(timeline: Timeline, rows: bool = False) -> Events:
     """The timeline's events. With no times there are none, unless each row is to be one."""
-    frame = np.flatnonzero(timeline.label == Label.HAZARD)
     if timeline.arrival_ns is None:
+        frame = np.flatnonzero(timeline.label == Label.HAZARD)
         return _rows_as_events(timeline, frame if rows else frame[:0])
 
     labels = timeline.labels
-    stretch = np.flatnonzero(labels.hazard)
-    first, last = join_spans(labels.start_ns[stretch], labels.end_ns[stretch], JOINED_GAP_NS)
-    first, last = stretch[first], stretch[last]
-    start_ns, end_ns = labels.start_ns[first], labels.end_ns[last]
+    opening, end_ns = _spans(labels)
+    start_ns, unbiased, staged = (opening[key].copy() for key in ("start_ns", "unbiased", "staged"))
     # The margin places a hazard that was stamped just before its recording's start.
     recording = np.searchsorted(timeline.origin_ns - 5 * NS_PER_S, start_ns, side="right") - 1
     recording = np.maximum(recording, 0)
 
-    after_clear = (first > 0) & (start_ns - labels.end_ns[first - 1] <= LABEL_SLACK_NS)
+    before = np.searchsorted(labels.start_ns, start_ns)
+    after_clear = (before > 0) & (start_ns - np.append(0, labels.end_ns)[before] <= LABEL_SLACK_NS)
     from_the_outset = start_ns <= _outsets_ns(timeline)[recording] + LABEL_SLACK_NS
-    unbiased, staged = labels.unbiased[first], labels.staged[first]
     # The rest of an event that a rotation cut would count again, and as an easy catch.
     continues = np.array([bool(r.rollout and r.rollout.continues) for r in timeline.recordings])
     cut = continues[recording] & (start_ns - timeline.origin_ns[recording] < JOINED_GAP_NS)
     known = (after_clear | from_the_outset | staged) & ~cut
 
-    stamp_ns = _hazard_stamps_ns(timeline)
-    owner = np.searchsorted(start_ns, stamp_ns, side="right") - 1
-    inside = np.flatnonzero(owner > np.searchsorted(end_ns, stamp_ns, side="right") - 1)
+    frame, stamp_ns = _hazard_frames(timeline)
+    owner = _span_of(stamp_ns, start_ns, end_ns)
+    inside = np.flatnonzero(owner >= 0)
     order = inside[np.argsort(owner[inside], kind="stable")]
     frame, owner = frame[order], owner[order]
     delay_ns = timeline.arrival_ns[frame] - start_ns[owner]
-    return Events(recording, start_ns, end_ns, known, unbiased, staged, frame, owner, delay_ns)
+    of_source = _of_source(labels.hazard_sources, start_ns, end_ns)
+    return Events(
+        recording, start_ns, end_ns, known, unbiased, staged, frame, owner, delay_ns, of_source
+    )
+
+
+def _spans(labels: Labels) -> tuple[NDArray[np.void], Ints]:
+    """The stretch that opens each event, and the event's end.
+
+    A later start would give the detector more time, so the earliest that anybody gave counts,
+    even if they were outvoted. Beyond that, outvoted time makes, joins and prolongs no event.
+    """
+    agreed = np.zeros(np.count_nonzero(labels.hazard), DISPUTE)
+    for key in ("start_ns", "end_ns", "unbiased", "staged"):
+        agreed[key] = getattr(labels, key)[labels.hazard]
+    said = np.concatenate([agreed, labels.disputes])
+    said = said[np.argsort(said["start_ns"], kind="stable")]
+    upheld = np.flatnonzero(~said["outvoted"])
+    joined = join_spans(said["start_ns"][upheld], said["end_ns"][upheld], JOINED_GAP_NS)
+    first, last = (upheld[index] for index in joined)
+
+    runs, _ = join_spans(said["start_ns"], said["end_ns"], JOINED_GAP_NS)
+    earliest = runs[np.searchsorted(runs, first, side="right") - 1]
+    first = np.where(earliest > np.append(-1, last[:-1]), earliest, first)
+    return said[first], said["end_ns"][last]
+
+
+def _span_of(time_ns: Ints, start_ns: Ints, end_ns: Ints) -> Ints:
+    """Which of some sorted, disjoint spans holds each moment, or -1."""
+    span = np.searchsorted(start_ns, time_ns, side="right") - 1
+    return np.where(span >= np.searchsorted(end_ns, time_ns, side="right"), span, -1)
+
+
+def _of_source(named: NDArray[np.void], start_ns: Ints, end_ns: Ints) -> dict[str, Flags]:
+    """An event is the first named source's: one that sees it later did not have to catch it."""
+    event = _span_of(named["start_ns"], start_ns, end_ns)
+    named, event = named[event >= 0], event[event >= 0]
+    first_ns = end_ns.copy()
+    np.minimum.at(first_ns, event, named["start_ns"])
+    opens = named["start_ns"] <= first_ns[event] + LABEL_SLACK_NS
+    event, name = event[opens], named["name"][opens]
+    every = np.arange(len(start_ns))
+    return {each: np.isin(every, event[name == each]) for each in np.unique(name).tolist()}
 
 
 def _rows_as_events(timeline: Timeline, frame: Ints) -> Events:
@@ -167,11 +211,14 @@ def _outsets_ns(timeline: Timeline) -> Ints:
     return timeline.origin_ns + np.array([a[0] if len(a) else 0 for a in arrivals], np.int64)
 
 
-def _hazard_stamps_ns(timeline: Timeline) -> Ints:
-    parts = (recording.frames[timeline.source] for recording in timeline.recordings)
-    return np.concatenate(
-        [
-            times(frames)[1][frames.label == Label.HAZARD] + origin_ns
-            for frames, origin_ns in zip(parts, timeline.origin_ns, strict=True)
-        ]
-    )
+def _hazard_frames(timeline: Timeline) -> tuple[Ints, Ints]:
+    """The frames that somebody called a hazard, and their stamps on the axis."""
+    frame, stamp_ns = [], []
+    for index, recording in enumerate(timeline.recordings):
+        frames, origin_ns = recording.frames[timeline.source], timeline.origin_ns[index]
+        own_ns, hazard = times(frames)[1], frames.label == Label.HAZARD
+        if len(disputes := recording.labels.disputes):
+            hazard |= _span_of(own_ns, disputes["start_ns"], disputes["end_ns"]) >= 0
+        frame.append(np.flatnonzero(hazard) + timeline.bounds[index])
+        stamp_ns.append(own_ns[hazard] + origin_ns)
+    return np.concatenate(frame), np.concatenate(stamp_ns)

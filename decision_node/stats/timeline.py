@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -159,17 +159,29 @@ def _extent_ns(recording: Recording, source: str) -> tuple[int, int]:
 def _joined_labels(
     recordings: Sequence[Recording], extents: Sequence[tuple[int, int]], origin_ns: Ints
 ) -> Labels:
-    moved = [
-        replace(
-            recording.labels,
-            start_ns=np.clip(recording.labels.start_ns, *extent) + origin,
-            end_ns=np.clip(recording.labels.end_ns, *extent) + origin,
-        )
-        for recording, extent, origin in zip(recordings, extents, origin_ns, strict=True)
-    ]
-    columns = [np.concatenate([getattr(part, f.name) for part in moved]) for f in fields(Labels)]
-    whole = Labels(*columns)
-    return Labels(*(column[whole.start_ns < whole.end_ns] for column in columns))
+    parts = [recording.labels for recording in recordings]
+
+    def moved(times_ns: Sequence[Ints]) -> Ints:
+        lengths = [len(each) for each in times_ns]
+        first_ns, last_ns = np.repeat(extents, lengths, axis=0).T
+        inside_ns: Ints = np.clip(np.concatenate(times_ns), first_ns, last_ns)
+        return inside_ns + np.repeat(origin_ns, lengths)
+
+    def joined(tables: Sequence[NDArray[np.void]]) -> NDArray[np.void]:
+        whole = np.concatenate(tables)
+        for edge in ("start_ns", "end_ns"):
+            whole[edge] = moved([each[edge] for each in tables])
+        return whole[whole["start_ns"] < whole["end_ns"]]
+
+    start_ns, end_ns = moved([p.start_ns for p in parts]), moved([p.end_ns for p in parts])
+    kept = start_ns < end_ns
+    hazard, weight, unbiased, staged = (
+        np.concatenate([getattr(part, name) for part in parts])[kept]
+        for name in ("hazard", "weight", "unbiased", "staged")
+    )
+    disputes = joined([part.disputes for part in parts])
+    sources = joined([part.hazard_sources for part in parts])
+    return Labels(start_ns[kept], end_ns[kept], hazard, weight, unbiased, staged, disputes, sources)
 
 
 def _weights(parts: Sequence[Frames]) -> Floats | None:
