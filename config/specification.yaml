@@ -51,6 +51,7 @@ disqualifiers:                        # checked first; such a candidate's scores
 tuning:                               # the options of `calibrate`, the same for every candidate
   min_recall: 0.9
   confidence_level: 0.95
+  # growing: true                     # if this is to be run again as test data comes in
   hold_s: 0.5
 
 bars:                                 # each is judged by itself, on held-out figures

@@ -16,9 +16,10 @@ import numpy as np
 from decision_node.core.policy import Policy
 from decision_node.errors import InputError
 from decision_node.evaluation.candidates import CandidateSet
+from decision_node.evaluation.catches import Catches
 from decision_node.evaluation.lock import Lock, check_unopened, record_opening, record_result
 from decision_node.evaluation.samples import Sample, errors_in
-from decision_node.evaluation.scoring import Catches, Scorecard
+from decision_node.evaluation.scoring import Scorecard
 from decision_node.evaluation.specification import Check, Metric, Rule, Specification, TieWinner
 from decision_node.evaluation.trial import Trial, TrialFigures, run_trial
 from decision_node.health.drift import PROVENANCE_KEY

@@ -12,56 +12,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from decision_node.evaluation.catches import Catches
 from decision_node.evaluation.samples import Sample, frame_weights, per_recording
 from decision_node.evaluation.specification import Aggregation, Bar, Check, Metric
-from decision_node.recording import Flags, Floats, Ints, Label
-from decision_node.stats.certificate import allowed_misses, recall_lower_bound
+from decision_node.recording import Flags, Floats, Label
 from decision_node.stats.counts import share
 from decision_node.stats.timeline import false_stop_ranges
-from decision_node.tuning.requirements import Requirements
-from decision_node.tuning.study import Study
-from decision_node.tuning.tune import Tuning
-
-
-@dataclass(frozen=True)
-class Catches:
-    """The events, recordings or rows that a certificate rests on, and what a policy did."""
-
-    recording: Ints
-    missed: Flags
-    risk: float
-    tuned_here: bool
-    """The policy was chosen on these very units, so their plain count would flatter it."""
-
-    @classmethod
-    def of(
-        cls, study: Study, caught: Flags, asked: Requirements, tuning: Tuning | None = None
-    ) -> Catches | None:
-        """``caught`` is over the study's events; ``tuning`` is what was tuned on them, if any."""
-        if asked.confidence_level is None:
-            return None
-        # One fixed policy on new data has no search to pay for.
-        options = tuning.certificate.options if tuning and tuning.certificate else 1
-        used = study.certifying(tuning.spent if tuning else ())
-        recording, missed = study.events.recording[used], ~caught[used]
-        if asked.independent == "recordings":
-            missed = np.bincount(recording, missed)[np.unique(recording)] > 0
-            recording = np.unique(recording)
-        return cls(recording, missed, (1 - asked.confidence_level) / options, bool(tuning))
-
-    def bound(self, recordings: Flags, floor: float, shared_by: int = 1) -> float:
-        """A lower bound on recall in some recordings, to hold against a floor fixed beforehand.
-
-        A tuned policy is credited with no fewer misses than the floor allows. Bounds that are to
-        be averaged share the risk, and then must hold whichever number of misses it was tuned to.
-        """
-        inside = recordings[self.recording]
-        units, misses, risk = int(inside.sum()), int(self.missed[inside].sum()), self.risk
-        if shared_by > 1:
-            risk /= shared_by * (units + 1 if self.tuned_here else 1)
-        elif self.tuned_here:
-            misses = max(misses, allowed_misses(units, floor, risk) or 0)
-        return recall_lower_bound(units, misses, risk)
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ import numpy as np
 
 from decision_node.core.policy import Policy
 from decision_node.evaluation.candidates import CandidateData
+from decision_node.evaluation.catches import Catches
 from decision_node.evaluation.samples import Sample, as_keys
-from decision_node.evaluation.scoring import Catches, Scorecard
+from decision_node.evaluation.scoring import Scorecard
 from decision_node.evaluation.specification import Bar, Candidate, Check, Metric, Specification
 from decision_node.evaluation.speed import Speed
 from decision_node.recording import Flags, Floats

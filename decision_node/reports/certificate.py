@@ -3,48 +3,116 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from itertools import groupby
 from typing import Any
 
 from decision_node.reports.terminal import say
+from decision_node.stats.new_conditions import MIN_RECORDINGS
+from decision_node.stats.recall_groups import GroupRecall, recall_by_group
 from decision_node.tuning.refusal import Refusal
+from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.tune import Tuning
 
-_ASSUMPTIONS = {
-    "events": "treats events as independent. If those of one recording are alike, use "
-    "--independent recordings",
-    "recordings": "treats recordings as independent, and counts one as missed if any of its "
-    "events is",
-    "rows": "treats rows as independent, which the frames of a video are not",
+MOST_GROUPS = 20
+"""In one sentence. The worst come first, and ``--json`` has them all."""
+
+_HERE = "these recordings' conditions, in this mix"
+_SCOPES = {
+    "events": f"events under {_HERE}, not frame recall, and treats events as independent. If "
+    "those of one recording are alike, use --independent recording-averages or recordings",
+    "recordings": "new recordings that are made as these were, not frame recall. It treats "
+    "recordings as independent, and counts one as missed if any of its events is",
+    "recording-averages": "new recordings that are made as these were, not frame recall. It "
+    "treats recordings as independent, and weighs them equally however many events each has",
+    "rows": "rows like these, in this mix, and treats rows as independent, which the frames of a "
+    "video are not",
 }
 
 
 def verdict(tuning: Tuning) -> str:
+    floor = tuning.requirements.min_recall
+    if not (under := [group for group in _groups(tuning) if group.recall < floor]):
+        return _promise(tuning)
+    opening = "But these are" if tuning.qualified else "Even at the lowest threshold, these are"
+    return f"{_promise(tuning)} {opening} under the floor of {floor:g}: {_catches(under, True)}."
+
+
+def _promise(tuning: Tuning) -> str:
     asked, certificate = tuning.requirements, tuning.certificate
     if not tuning.qualified:
         return "Nothing meets the requirements, so no policy was written."
     if certificate is None or certificate.recall_lower_bound is None:
         return "Uncertified: the floors hold on this data, which promises nothing about new data."
-    bound = math.floor(certificate.recall_lower_bound * 1000) / 1000
+    bound = _at_least(certificate.recall_lower_bound)
     opening = f"Certified: with confidence {asked.confidence_level:g}"
     if asked.independent == "rows":
-        return f"{opening}, at least {bound:.1%} of hazard rows are caught."
+        return f"{opening}, {bound} of hazard rows like these are caught."
     caught = f"caught within {asked.deadline_s:g} s{' and held' if asked.held else ''}"
-    if asked.independent == "recordings":
-        return f"{opening}, in at least {bound:.1%} of recordings every event is {caught}."
-    return f"{opening}, at least {bound:.1%} of events are {caught}."
+    if asked.averaged:
+        return f"{opening}, {bound} of a recording's events are {caught}, on average."
+    if asked.by_recording:
+        return f"{opening}, in {bound} of recordings every event is {caught}."
+    return f"{opening}, {bound} of events are {caught}, under {_HERE}."
+
+
+def _at_least(bound: float) -> str:
+    return f"at least {math.floor(round(bound * 1000, 9)) / 1000:.1%}"
+
+
+def _groups(tuning: Tuning) -> list[GroupRecall]:
+    """After a refusal they are counted at the lowest threshold: the best that could be done."""
+    study = tuning.study
+    if tuning.fit:
+        caught = tuning.fit.events.caught
+    else:
+        caught = study.critical_scores(tuning.sweep.effective.positive, tuning.requirements) > 0
+    return recall_by_group(study.timeline.recordings, study.events, caught)
+
+
+def _catches(groups: Sequence[GroupRecall], with_kind: bool = False) -> str:
+    shown = sorted(groups, key=lambda group: group.recall)[:MOST_GROUPS]
+    parts = [
+        f"{f'{each.by} ' if with_kind else ''}{each.name} caught {each.caught:,} of {each.count:,}"
+        for each in shown
+    ]
+    more = len(groups) - len(shown)
+    return "; ".join(parts) + (f"; and {more:,} more, which --json lists" if more else "")
 
 
 def certificate_findings(tuning: Tuning) -> Iterator[str]:
+    for by, groups in groupby(_groups(tuning), key=lambda group: group.by):
+        yield f"Events by {by}, on the tuning data: {_catches(list(groups))}."
     if not tuning.policy or not tuning.certificate:
         return
-    record = tuning.policy.provenance["certificate"]
+    asked, record = tuning.requirements, tuning.policy.provenance["certificate"]
     yield (
         f"The certificate rests on {record['events']:,} events ({record['staged']:,} staged, "
-        f"{record['left_out']:,} others left out). It covers events like these, not frame recall, "
-        f"and {_ASSUMPTIONS[tuning.requirements.independent]}. Retrying on growing data until it "
-        "passes spends confidence too."
+        f"{record['left_out']:,} others left out). It covers {_SCOPES[asked.independent]}."
+    )
+    if asked.independent == "events":
+        yield _new_conditions(record, asked)
+    if asked.growing:
+        yield (
+            f"It stays valid however often this is run as {asked.units} come in, provided that "
+            "every run has the same settings and keeps all the earlier data."
+        )
+    else:
+        yield "It holds for one try: only --growing allows for trying again as data grows."
+
+
+def _new_conditions(record: Mapping[str, Any], asked: Requirements) -> str:
+    if (bound := record["new_conditions_lower_bound"]) is None:
+        return (
+            f"It says nothing about new conditions: a bound for those needs {MIN_RECORDINGS} "
+            f"recordings with events, and it has {record['recordings']:,}."
+        )
+    return (
+        f"For new conditions, which differ as these {record['recordings']:,} recordings do, "
+        f"{_at_least(bound)} of events are caught. That bound is approximate: it is too high if a "
+        "few places or days are far worse than the rest"
+        + (", and --growing does not cover it." if asked.growing else ".")
     )
 
 
@@ -52,24 +120,26 @@ def print_alternatives(refusal: Refusal, commands: Sequence[str]) -> None:
     for alternative, command in zip(refusal.alternatives, commands, strict=True):
         kind = "certified" if alternative.confidence_level else "uncertified"
         say()
-        say(f"The best {kind} policy that this data supports:")
+        say(f"The best {kind} policy that this data supports, {refusal.terms_of(alternative)}:")
         say(f"  {command}")
 
 
 def certificate_json(tuning: Tuning) -> dict[str, Any]:
-    certificate = asdict(tuning.certificate) if tuning.certificate else None
-    return {"events": _events_json(tuning), "certificate": certificate}
+    certificate = tuning.certificate.summary() if tuning.certificate else None
+    return {"verdict": verdict(tuning), "events": _events_json(tuning), "certificate": certificate}
 
 
 def _events_json(tuning: Tuning) -> dict[str, Any]:
-    events, certificate = tuning.study.events, tuning.certificate
+    events, floor = tuning.study.events, tuning.requirements.min_recall
     unjudged = {"count": int(events.counted.sum()), "caught": None, "released_early": None}
-    bound = certificate.recall_lower_bound if certificate and tuning.qualified else None
+    record = tuning.policy.provenance["certificate"] if tuning.policy and tuning.certificate else {}
     return {
         **(tuning.fit.events.summary() if tuning.fit else unjudged),
-        "recall_lower_bound": bound,
+        "recall_lower_bound": record.get("recall_lower_bound"),
+        "new_conditions_lower_bound": record.get("new_conditions_lower_bound"),
         "staged": int((events.counted & events.staged).sum()),
         "left_out": int((~events.counted).sum()),
+        "groups": [{**g.summary(), "under_floor": g.recall < floor} for g in _groups(tuning)],
     }
 
 

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
 
-from decision_node.stats.certificate import Certificate
-from decision_node.tuning.requirements import Requirements
+from decision_node.stats.certificate import Certificate, recall_lower_bound
+from decision_node.tuning.requirements import REQUIREMENTS, Requirements
+
+LEAST_USEFUL_FLOOR = 0.5
+"""A policy that may miss most people is never worth suggesting."""
+_BAD_LUCK = 0.05
 
 
 class Obstacle(Enum):
@@ -21,6 +25,46 @@ class Obstacle(Enum):
     CAP = auto()
     TOO_FEW_FOR_A_BAND = auto()
     ESCALATION = auto()
+
+
+class Limit(str, Enum):
+    """A requirement that can conflict with the floor on recall."""
+
+    PRECISION = "min_precision"
+    CLEAR_STOPPED = "max_clear_stopped"
+    CEILING = "false_stop_ceiling"
+    DEADLINE = "deadline_s"
+    HELD = "catch"
+
+    def dropped(self, asked: Requirements) -> Requirements:
+        if self is Limit.CEILING:
+            return asked.without_ceiling()
+        _, longest_s = REQUIREMENTS["deadline_s"].bounds or (0, math.inf)
+        loosest: dict[Limit, Any] = {
+            Limit.PRECISION: 0.0,
+            Limit.CLEAR_STOPPED: 1.0,
+            Limit.DEADLINE: longest_s,
+            Limit.HELD: "first",
+        }
+        return replace(asked, **{self.value: loosest[self]})
+
+    def binds(self, asked: Requirements) -> bool:
+        return self.dropped(asked) != asked
+
+    def describe(self, asked: Requirements) -> str:
+        ceilings = {
+            "--max-false-stops-per-hour": asked.max_false_stops_per_hour,
+            "--max-needless-s-per-hour": asked.max_needless_s_per_hour,
+        }
+        ceiling = " ".join(f"{key} {n:g}" for key, n in ceilings.items() if n is not None)
+        return {
+            Limit.PRECISION: f"the precision floor (--min-precision {asked.min_precision:g})",
+            Limit.CLEAR_STOPPED: "the limit on clear frames stopped "
+            f"(--max-clear-stopped {asked.max_clear_stopped:g})",
+            Limit.CEILING: f"the false-stop ceiling ({ceiling})",
+            Limit.DEADLINE: f"the deadline (--deadline-s {asked.deadline_s:g})",
+            Limit.HELD: "the rule that a stop must last (--catch held)",
+        }[self]
 
 
 @dataclass(frozen=True)
@@ -45,26 +89,56 @@ class Refusal:
     max_escalation: float = math.nan
     alternatives: tuple[Requirements, ...] = ()
     """The nearest requirements that this data does meet: certified first, if there are any."""
+    conflicts: tuple[tuple[Limit, ...], ...] = ()
+    """Without the limits of any one of these, the floor on recall is met."""
+    caught_without: dict[Limit, int] = field(default_factory=dict)
+    """How many of the certificate's uncatchable units only that limit makes so."""
 
     @property
     def more_needed(self) -> int | None:
-        """The events, recordings or rows that the certificate lacks, if all are caught."""
-        if not self.certificate or Obstacle.TOO_FEW_EVENTS not in self.obstacles:
+        """The events, recordings or rows that the certificate lacks, if misses keep their rate.
+
+        None when more data of the same kind would not help.
+        """
+        too_few = {Obstacle.TOO_FEW_EVENTS, Obstacle.TOO_FEW_FOR_A_BAND} & set(self.obstacles)
+        unreachable = {Obstacle.NO_SCORES, Obstacle.RECALL} & set(self.obstacles)
+        if not self.certificate or not too_few or unreachable:
             return None
-        return self.certificate.needed and self.certificate.needed - self.certificate.units
+        needed = self.certificate.needed_at_this_rate
+        return needed and needed - self.certificate.units
 
     @property
     def reasons(self) -> tuple[str, ...]:
         """The fields in sentences, as an exception has its message."""
-        return (*_frame_reasons(self), *_event_reasons(self), *_other_reasons(self))
+        parts = _frame_reasons, _event_reasons, _conflict_reasons, _other_reasons
+        return tuple(reason for part in parts for reason in part(self))
+
+    def dropped_by(self, alternative: Requirements) -> list[Limit]:
+        return [each for each in Limit if each.binds(self.asked) and not each.binds(alternative)]
+
+    def terms_of(self, alternative: Requirements) -> str:
+        """What an alternative gives up, to end a sentence."""
+        floor, dropped = alternative.min_recall, self.dropped_by(alternative)
+        terms = f"with a recall floor of {floor:g}"
+        if floor != self.asked.min_recall:
+            terms += f" in place of {self.asked.min_recall:g}"
+        return f"{terms}, without {_listed(dropped, self.asked)}" if dropped else terms
 
     def summary(self) -> dict[str, Any]:
         """What ``--json`` and a notebook show."""
         shown = "reasons", "best_recall", "best_precision", "more_needed", "cutoffs", "alternatives"
-        return {name: getattr(self, name) for name in shown}
+        return {
+            **{name: getattr(self, name) for name in shown},
+            "conflicts": [[limit.value for limit in limits] for limits in self.conflicts],
+            "dropped": [[limit.value for limit in self.dropped_by(a)] for a in self.alternatives],
+        }
 
     def __repr__(self) -> str:
         return f"Refusal({', '.join(f'{k}={v!r}' for k, v in self.summary().items())})"
+
+
+def _listed(limits: Iterable[Limit], asked: Requirements) -> str:
+    return " and ".join(limit.describe(asked) for limit in limits)
 
 
 def _frame_reasons(refusal: Refusal) -> Iterator[str]:
@@ -95,40 +169,103 @@ def _frame_reasons(refusal: Refusal) -> Iterator[str]:
 def _event_reasons(refusal: Refusal) -> Iterator[str]:
     if not (certificate := refusal.certificate):
         return
+    asked = refusal.asked
     if Obstacle.NO_EVENTS in refusal.obstacles:
         yield (
             "A table with no times has no events to certify. Name its --time-column or, only if "
             "no row resembles its neighbours, pass --independent rows."
         )
     if Obstacle.TOO_FEW_EVENTS in refusal.obstacles:
-        yield _too_few(certificate, refusal.asked)
+        yield f"{_too_few(refusal, certificate)}{_supported(certificate)}"
+        if refusal.more_needed and not asked.growing:
+            yield "Try again once, when you have them all: only --growing allows for repeated tries."
     if Obstacle.CAP in refusal.obstacles:
         yield (
             f"The certificate allows no threshold above {certificate.cap:.4g}, and none that low "
             "meets the other requirements."
         )
     if Obstacle.TOO_FEW_FOR_A_BAND in refusal.obstacles:
+        yield _too_few_for_a_band(refusal, certificate)
+    for limit, count in refusal.caught_without.items():
         yield (
-            f"A band is chosen among {certificate.options} options, so its certificate needs "
-            f"{certificate.needed:,} {refusal.asked.independent}, and the data has "
-            f"{certificate.units:,}."
+            f"Without {limit.describe(asked)}, {count:,} of those {certificate.uncatchable:,} "
+            f"{asked.units} would be caught."
         )
 
 
-def _too_few(certificate: Certificate, asked: Requirements) -> str:
-    unit = asked.independent
+def _too_few(refusal: Refusal, certificate: Certificate) -> str:
+    asked, needed = refusal.asked, certificate.needed_at_this_rate
     if certificate.needed is None:
-        return f"No number of {unit} can certify a recall of {asked.min_recall:g}."
+        return f"No number of {asked.units} can certify a recall of {asked.min_recall:g}."
     searched = f" over {certificate.options} options" if certificate.options > 1 else ""
-    missed = ""
-    if certificate.uncatchable:
-        missed = f", as no threshold catches {certificate.uncatchable:,} of them in time"
-    return (
-        f"A certificate of {asked.min_recall:g} at confidence {asked.confidence_level:g}{searched} "
-        f"needs {certificate.needed:,} {unit}{missed}. The data has {certificate.units:,}: collect "
-        f"{certificate.needed - certificate.units:,} more. These support a floor of "
-        f"{math.floor(certificate.supported_recall * 1000) / 1000:g}."
+    wanted = (
+        f"certificate of {asked.min_recall:g} at confidence {asked.confidence_level:g}{searched}"
+        + (" with --growing" if asked.growing else "")
     )
+    missed = _misses(certificate, asked)
+    if needed is None:
+        return (
+            f"{missed} At that rate no amount of data would give a {wanted}."
+            f"{_bad_luck(certificate, asked)}"
+        )
+    advice = ", but no amount of data would help while frame recall ends under the floor"
+    if refusal.more_needed:
+        advice = f": collect {refusal.more_needed:,} more"
+    opening = f"{missed} At that rate a {wanted} needs about" if missed else f"A {wanted} needs"
+    return f"{opening} {needed:,} {asked.units}. The data has {certificate.units:,}{advice}."
+
+
+def _too_few_for_a_band(refusal: Refusal, certificate: Certificate) -> str:
+    asked, needed = refusal.asked, certificate.needed_at_this_rate
+    missed = _misses(certificate, asked)
+    if missed:
+        missed += " So does a band, which only asks about what the first detector saw. "
+    if needed is None:
+        return f"{missed}No amount of such data would certify a band at {asked.min_recall:g}."
+    return (
+        f"{missed}A band is chosen among {certificate.options} options, so its certificate needs "
+        f"{'about ' if missed else ''}{needed:,} {asked.units}{' at that rate' if missed else ''}, "
+        f"and the data has {certificate.units:,}."
+    )
+
+
+def _misses(certificate: Certificate, asked: Requirements) -> str:
+    """What is missed at every threshold, as a sentence; empty if nothing is."""
+    if not certificate.uncatchable:
+        return ""
+    some = f"{certificate.uncatchable:,} of the {certificate.units:,} {asked.units}"
+    if not asked.by_recording:
+        return f"Every threshold misses {some}."
+    average = f"; the average recording has {certificate.best_recall:.1%} caught"
+    return f"Every threshold misses an event in {some}{average if asked.averaged else ''}."
+
+
+def _bad_luck(certificate: Certificate, asked: Requirements) -> str:
+    """One miss in ten events does not show that a detector is under a floor of 0.95."""
+    caught = round((certificate.best_recall or 0) * certificate.units)
+    least_miss_rate = recall_lower_bound(certificate.units, caught, _BAD_LUCK)
+    if least_miss_rate > 1 - asked.min_recall:
+        return " The detector, or what counts as a catch, has to change."
+    return (
+        f" The data has {certificate.units:,}, though, so that rate may be bad luck: with no "
+        f"further miss, {certificate.needed:,} {asked.units} in all would do."
+    )
+
+
+def _supported(certificate: Certificate) -> str:
+    if certificate.supported_recall < LEAST_USEFUL_FLOOR:
+        return ""
+    return f" These support a floor of {math.floor(certificate.supported_recall * 1000) / 1000:g}."
+
+
+def _conflict_reasons(refusal: Refusal) -> Iterator[str]:
+    asked = refusal.asked
+    if refusal.conflicts:
+        either = ", or else ".join(_listed(limits, asked) for limits in refusal.conflicts)
+        yield f"To keep a recall of {asked.min_recall:g}, loosen {either}."
+    for each in filter(refusal.dropped_by, refusal.alternatives):
+        kind = "A certified" if each.confidence_level else "An uncertified"
+        yield f"{kind} policy exists {refusal.terms_of(each)}."
 
 
 def _other_reasons(refusal: Refusal) -> Iterator[str]:

@@ -16,7 +16,7 @@ from decision_node.errors import InputError
 if TYPE_CHECKING:
     from decision_node.stats.counts import Amount, Counts
 
-Independent = Literal["events", "recordings", "rows"]
+Independent = Literal["events", "recordings", "rows", "recording-averages"]
 Catch = Literal["first", "held"]
 
 MAX_FOLDS = 100
@@ -85,7 +85,10 @@ class Requirements:
         0.5, "An event is caught by a stop this soon after its start.", (0, 3600)
     )
     independent: Independent = _field(  # noqa: RUF009
-        "events", "What the certificate may treat as independent.", words=get_args(Independent)
+        "events",
+        "What the certificate may treat as independent. With `recordings` one missed event fails "
+        "its recording; with `recording-averages` it counts as its share.",
+        words=get_args(Independent),
     )
     catch: Catch = _field(  # noqa: RUF009
         "first",
@@ -99,6 +102,9 @@ class Requirements:
         None,
         "A ceiling on needless time.  [default: false stops x (hold + 5)]",
         (0, 3600),
+    )
+    growing: bool = _field(
+        False, "Keep the certificate valid however often this is run as events come in."
     )
 
     def __post_init__(self) -> None:
@@ -119,6 +125,19 @@ class Requirements:
     @property
     def held(self) -> bool:
         return self.catch == "held"
+
+    @property
+    def averaged(self) -> bool:
+        return self.independent == "recording-averages"
+
+    @property
+    def by_recording(self) -> bool:
+        return self.averaged or self.independent == "recordings"
+
+    @property
+    def units(self) -> str:
+        """What the certificate counts, as a word."""
+        return "recordings" if self.by_recording else self.independent
 
     def merit(self, counts: Counts[Amount]) -> Amount:
         """What tuning maximises: F-beta, or minus the expected cost of a frame."""

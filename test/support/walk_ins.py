@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logit, ndtr
+from scipy.special import expit, logit, ndtr, ndtri
 
 from decision_node.recording import Floats, Ints
 from decision_node.tuning.arrays import as_dataset
@@ -47,6 +47,25 @@ def walk_ins(
     labels = np.tile([0] * CLEAR_FRAMES + [1] * HAZARD_FRAMES, events)
     names = np.repeat(recording, CLEAR_FRAMES + HAZARD_FRAMES)
     return expit(np.hstack([clear, hazard])).ravel(), labels, names
+
+
+def critical_scores(
+    random: np.random.Generator, effects: Floats, each: int, alike: float = 0.5
+) -> tuple[Floats, Ints]:
+    """Those of ``each`` events in every recording, and their recordings.
+
+    With normal ``effects`` they are uniform over all recordings, so a threshold is its own miss rate.
+    """
+    recording = np.repeat(np.arange(len(effects)), each)
+    own = math.sqrt(1 - alike) * random.normal(size=len(recording))
+    return ndtr(math.sqrt(alike) * effects[recording] + own), recording
+
+
+def recall_among(effects: Floats, threshold: float, alike: float = 0.5) -> float:
+    """The true recall of a threshold on those scores, in recordings with these effects."""
+    return float(
+        ndtr((math.sqrt(alike) * effects - ndtri(threshold)) / math.sqrt(1 - alike)).mean()
+    )
 
 
 def true_recall(threshold: float) -> float:
