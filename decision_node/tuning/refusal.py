@@ -178,7 +178,7 @@ def _event_reasons(refusal: Refusal) -> Iterator[str]:
     if Obstacle.TOO_FEW_EVENTS in refusal.obstacles:
         yield f"{_too_few(refusal, certificate)}{_supported(certificate)}"
         if refusal.more_needed and not asked.growing:
-            yield "Try again once, when you have them all: only --growing allows for repeated tries."
+            yield "Try again when you have them all: only --growing allows for repeated tries."
     if Obstacle.CAP in refusal.obstacles:
         yield (
             f"The certificate allows no threshold above {certificate.cap:.4g}, and none that low "

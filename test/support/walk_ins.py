@@ -54,7 +54,7 @@ def critical_scores(
 ) -> tuple[Floats, Ints]:
     """Those of ``each`` events in every recording, and their recordings.
 
-    With normal ``effects`` they are uniform over all recordings, so a threshold is its own miss rate.
+    With normal ``effects`` they are uniform overall, so a threshold is its own miss rate.
     """
     recording = np.repeat(np.arange(len(effects)), each)
     own = math.sqrt(1 - alike) * random.normal(size=len(recording))
