@@ -8,11 +8,12 @@ the lower one is taken. Neither holds when a few recordings are far worse than t
 from __future__ import annotations
 
 import math
+from functools import cache
 
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 from scipy.optimize import brentq
-from scipy.special import betaincinv, fdtri, gammaln, log_ndtr, ndtri, softmax, stdtrit
+from scipy.special import betaincinv, fdtri, gammaln, log_ndtr, ndtr, ndtri, softmax, stdtrit
 
 from decision_node.recording import Floats, Ints
 
@@ -24,7 +25,7 @@ _MOST_CORRELATION = 0.99
 _EFFECTS = np.linspace(-6, 6, 121)
 """A recording's effect, in standard deviations."""
 _CHANCES = softmax(-(_EFFECTS**2) / 2)
-_FARTHEST_PROBIT = 8.0
+_WRAP_AROUND = 1e-10
 
 
 def new_conditions_bound(
@@ -77,9 +78,12 @@ def correlation_limit(values: Floats, recording: Ints) -> float:
 def probit_binomial_bound(misses: int, sizes: Ints, correlation: float, risk: float) -> float:
     """The recall at which so few misses have the chance ``risk``, if normal effects add up."""
     kinds = list(zip(*np.unique(sizes, return_counts=True), strict=True))
-    # Each recording's counts over `misses` are dropped, so their sum cannot wrap around.
-    length = next_fast_len(int(np.minimum(sizes, misses).sum()) + 1, real=True)
+    # The recordings' misses are added by FFT. Damping the higher totals, which wrap around, lets
+    # it be as short as a few times the misses.
+    length = next_fast_len(3 * (misses + 1), real=True)
+    damping = _WRAP_AROUND ** (np.arange(misses + 1) / length)
 
+    @cache
     def surplus(probit: float) -> float:
         own = (probit + math.sqrt(correlation) * _EFFECTS[:, None]) / math.sqrt(1 - correlation)
         log_missed, log_caught = log_ndtr(own), log_ndtr(-own)
@@ -88,8 +92,10 @@ def probit_binomial_bound(misses: int, sizes: Ints, correlation: float, risk: fl
             count = np.arange(min(size, misses) + 1)
             ways = gammaln(size + 1) - gammaln(count + 1) - gammaln(size - count + 1)
             chances = _CHANCES @ np.exp(ways + count * log_missed + (size - count) * log_caught)
-            spectrum *= rfft(chances, length) ** recordings
-        return float(irfft(spectrum, length)[: misses + 1].sum()) - risk
+            spectrum *= rfft(chances * damping[count], length) ** recordings
+        return float((irfft(spectrum, length)[: misses + 1] / damping).sum()) - risk
 
-    probit = brentq(surplus, -_FARTHEST_PROBIT, _FARTHEST_PROBIT, xtol=1e-7)
-    return math.exp(log_ndtr(-probit))
+    seen, reach = float(ndtri((misses + 0.5) / sizes.sum())), 8 / math.sqrt(sizes.sum())
+    while surplus(seen - reach) < 0 or surplus(seen + reach) > 0:
+        reach *= 2
+    return float(ndtr(-brentq(surplus, seen - reach, seen + reach, xtol=1e-6)))
