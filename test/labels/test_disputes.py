@@ -21,8 +21,9 @@ OTHERS = {
 ASKED = ("--min-recall", 0.6, "--hold-s", 0)
 
 
-def walk_ins(folder, seen_from_s, labellers, sampling):
-    """The detector sees each walk-in from its own time on, and until 10 s."""
+def walk_ins(folder, seen_from_s, labellers, sampling, far=0.9):
+    """The detector sees each walk-in from its own time on, scores it ``far`` up to 6 s, and
+    loses it at 10 s."""
     time_s = np.arange(WALK_INS * PERIOD_S * 10) / 10
     phase_s, walk_in = time_s % PERIOD_S + 1e-6, (time_s // PERIOD_S).astype(int)
     seen = (phase_s >= np.resize(seen_from_s, WALK_INS)[walk_in]) & (phase_s < 10)
@@ -33,7 +34,8 @@ def walk_ins(folder, seen_from_s, labellers, sampling):
         for start, end, label in stretches
     ]
     (folder / "scores.labels.csv").write_text("\n".join(rows))
-    return write_table(folder / "scores.csv", time=time_s, score=0.9 * seen)
+    score = seen * np.where(phase_s < 6, far, 0.9)
+    return write_table(folder / "scores.csv", time=time_s, score=score)
 
 
 def calibrated(table):
@@ -51,6 +53,13 @@ def test_the_certificate_is_that_of_the_earliest_labeller_alone(
     assert together["certificate"] == alone["certificate"]
     assert (together["certified"], together["certificate"]["units"]) == (certified, WALK_INS)
     assert together["events"]["caught"] == (WALK_INS if certified else None)
+
+
+@pytest.mark.xfail(strict=True, reason="Sweep tries only the scores of frames labelled hazard")
+def test_a_weak_sighting_in_disputed_time_lowers_the_threshold(tmp_path):
+    result = calibrated(walk_ins(tmp_path, [4.3], [EARLY, LATE], "full", far=0.3))
+    assert result["certified"] and result["thresholds"]["score"] <= 0.3
+    assert result["events"]["caught"] == WALK_INS
 
 
 @pytest.mark.parametrize("others", OTHERS)
