@@ -13,6 +13,7 @@ refusal promises nothing, so it is no failure.
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable
 
@@ -24,7 +25,6 @@ from decision_node.recording import Floats, Ints
 from decision_node.stats.certificate import allowed_misses, certify, certify_averages, units_needed
 from decision_node.stats.new_conditions import MIN_RECORDINGS, new_conditions_bound
 from test.support.walk_ins import (
-    FAILURE_LIMIT,
     TRIALS,
     critical_scores,
     failure_rates,
@@ -32,14 +32,17 @@ from test.support.walk_ins import (
 )
 
 FLOOR, LEVEL, RISK = 0.95, 0.95, 0.05
-LIMIT = round(100 * FAILURE_LIMIT, 1)
 EVENTS, MOST_EVENTS = 300, 2000
 QUICK_TRIALS = 2000
-QUICK_LIMIT = round(100 * (RISK + 2 * (RISK * LEVEL / QUICK_TRIALS) ** 0.5), 1)
+GROWING_TRIALS = 10_000
 
 Effects = Callable[[Floats], Floats]
 """Recordings' effects, with mean 0 and variance 1, from their quantiles."""
 _EVERY_RECORDING = (np.arange(4000) + 0.5) / 4000
+
+
+def limit(trials: int) -> float:
+    return round(100 * (RISK + 2 * math.sqrt(RISK * LEVEL / trials)), 1)
 
 
 def skewed(quantile: Floats) -> Floats:
@@ -54,11 +57,13 @@ def one_in_ten_bad(quantile: Floats) -> Floats:
 def the_tuner(figures: Figures) -> None:
     for events in (59, 300, 1000):
         rates = failure_rates(events)
-        figures.at_most(f"{events} events, certified", 100 * rates.certified, LIMIT, "%")
+        figures.at_most(f"{events} events, certified", 100 * rates.certified, limit(TRIALS), "%")
         figures.note(f"{events} events, floors alone", 100 * rates.plain, "%")
     for independent in ("recordings", "recording-averages"):
         rate = failure_rates(EVENTS, 60, alike=0.5, independent=independent).certified
-        figures.at_most(f"300 events of 60 recordings, as {independent}", 100 * rate, LIMIT, "%")
+        figures.at_most(
+            f"300 events of 60 recordings, as {independent}", 100 * rate, limit(TRIALS), "%"
+        )
 
 
 def clustered(recordings: int, effects_at: Effects) -> dict[str, float]:
@@ -90,11 +95,13 @@ def new_conditions(figures: Figures) -> None:
     """``rule`` lowers the cap until the approximate bound reaches the floor, where it can."""
     for recordings in (10, 20, 60):
         failed, name = clustered(recordings, ndtri), f"{recordings} recordings"
-        figures.at_most(f"{name}, their own conditions", failed["here"], QUICK_LIMIT, "%")
+        figures.at_most(f"{name}, their own conditions", failed["here"], limit(QUICK_TRIALS), "%")
         figures.note(f"{name}, that bound taken for new ones", failed["naive"], "%")
         if "bound" in failed:
-            figures.at_most(f"{name}, approximate bound", failed["bound"], QUICK_LIMIT, "%")
-            figures.at_most(f"{name}, it held to the floor", failed["rule"], QUICK_LIMIT, "%")
+            figures.at_most(f"{name}, approximate bound", failed["bound"], limit(QUICK_TRIALS), "%")
+            figures.at_most(
+                f"{name}, it held to the floor", failed["rule"], limit(QUICK_TRIALS), "%"
+            )
     for name, effects_at in (("skewed", skewed), ("one in ten bad", one_in_ten_bad)):
         failed = clustered(20, effects_at)
         figures.note(f"20 recordings, {name}, approximate bound", failed["bound"], "%")
@@ -104,7 +111,9 @@ def new_conditions(figures: Figures) -> None:
 def growing(figures: Figures) -> None:
     """A threshold whose recall is just under the floor passes when it has few enough misses."""
     random, units = np.random.default_rng(0), np.arange(1, MOST_EVENTS + 1)
-    missed = (random.random((10 * TRIALS, MOST_EVENTS)) < 1 - FLOOR).cumsum(axis=1, dtype=np.int16)
+    missed = (random.random((GROWING_TRIALS, MOST_EVENTS)) < 1 - FLOOR).cumsum(
+        axis=1, dtype=np.int16
+    )
 
     def ever_passes(every: int, up_to: int, is_growing: bool) -> float:
         looks = units[every - 1 : up_to : every]
@@ -115,9 +124,14 @@ def growing(figures: Figures) -> None:
     for up_to in (1000, MOST_EVENTS):
         name = f"tried every 10 events up to {up_to:,}"
         figures.note(f"{name}, plain", ever_passes(10, up_to, False), "%")
-        figures.at_most(f"{name}, --growing", ever_passes(10, up_to, True), 5.4, "%")
+        figures.at_most(
+            f"{name}, --growing", ever_passes(10, up_to, True), limit(GROWING_TRIALS), "%"
+        )
     figures.at_most(
-        "tried after every event, --growing", ever_passes(1, MOST_EVENTS, True), 5.4, "%"
+        "tried after every event, --growing",
+        ever_passes(1, MOST_EVENTS, True),
+        limit(GROWING_TRIALS),
+        "%",
     )
     figures.note("events that --growing needs", units_needed(FLOOR, RISK, growing=True) or np.nan)
 
@@ -135,7 +149,7 @@ def betting(figures: Figures) -> None:
             )
         name = f"120 recordings of {each}"
         failed = 100 * (caps[0] > 1 - FLOOR).mean()
-        figures.at_most(f"{name}, as recording-averages", failed, QUICK_LIMIT, "%")
+        figures.at_most(f"{name}, as recording-averages", failed, limit(QUICK_TRIALS), "%")
         rules = ("recording-averages", "recording-averages --growing", "recordings")
         for rule, cap in zip(rules, caps, strict=True):
             figures.note(

@@ -15,7 +15,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import betainc, betaln, logsumexp, rel_entr, roots_sh_legendre, xlogy
+from scipy.special import betainc, betaln, rel_entr, roots_sh_legendre, xlogy
 
 from decision_node.recording import Floats
 
@@ -51,7 +51,8 @@ def averages_support(
     if not growing:
         bets, weights = np.array([_best_bet(float(recordings.sum()), floor, risk)]), np.ones(1)
     factors = np.outer((1 - bets * (1 - floor)) / floor, 1 - missed) + np.outer(bets, missed)
-    return bool(logsumexp(xlogy(recordings, factors).sum(axis=1), b=weights) >= -math.log(risk))
+    stakes = np.log(weights) + xlogy(recordings, factors).sum(axis=1)
+    return bool(np.logaddexp.reduce(stakes) >= -math.log(risk))
 
 
 def _best_bet(recordings: float, floor: float, risk: float) -> float:
