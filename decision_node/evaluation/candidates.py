@@ -20,7 +20,13 @@ from decision_node.core.units import NS_PER_S
 from decision_node.data.extraction import readings_of
 from decision_node.errors import InputError
 from decision_node.evaluation.samples import Sample, SampleReader, as_keys, errors_in
-from decision_node.evaluation.specification import Candidate, Metric, Specification, TieWinner
+from decision_node.evaluation.specification import (
+    OF_STOPS,
+    Candidate,
+    Metric,
+    Specification,
+    TieWinner,
+)
 from decision_node.evaluation.speed import Speed, find_speed
 from decision_node.files import sha256_of
 from decision_node.labels.attach import agreement, label_files
@@ -104,7 +110,7 @@ def _check_bars(spec: Specification, sample: Sample) -> None:
     asked = {spec.rule.rank_by: "rule.rank_by"} | {bar.metric: bar.key for bar in spec.bars}
     for metric, key in asked.items():
         lack = None
-        if metric is Metric.FALSE_STOPS_PER_HOUR and not timed:
+        if metric in OF_STOPS and not timed:
             lack = "the table has no times; name its time_column"
         elif metric is Metric.VALID_SHARE and is_table(sample.dataset.recordings[0].path):
             lack = "a table holds no invalid messages; use the recordings"

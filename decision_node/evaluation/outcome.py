@@ -24,7 +24,7 @@ from decision_node.evaluation.specification import Check, Metric, Rule, Specific
 from decision_node.evaluation.trial import Trial, TrialFigures, run_trial
 from decision_node.health.drift import PROVENANCE_KEY
 from decision_node.recording import Floats
-from decision_node.replay.frames import replay
+from decision_node.replay.frames import replay, replayed_stops
 from decision_node.stats.counts import Counts, Difference, paired_interval, share
 from decision_node.tuning.calibration import probabilities
 from decision_node.tuning.effective import Prediction
@@ -231,9 +231,12 @@ def _judge(spec: Specification, holdout: Sample, policy: Policy) -> Confirmation
         np.concatenate([getattr(each, name) for each in replays])
         for name in ("positive", "stopped", "wait_ns")
     )
-    figures = study.measure(Prediction(positive, stopped, wait_ns), asked, policy.hold_s)
+    judge, recordings = study.judge, holdout.dataset.recordings
+    stops = replayed_stops(recordings, judge, policy, judge.everywhere) if judge else None
+    prediction = Prediction(positive, stopped, wait_ns, stops=stops)
+    figures = study.measure(prediction, asked, policy.hold_s)
     catches = Catches.of(study, figures.events.caught, asked)
     calibrator = policy.sources[study.timeline.source].calibration
     probability = probabilities(calibrator, study.timeline.column("score"))
-    card = Scorecard(holdout, positive, asked.beta, lambda: probability, catches)
-    return Confirmation(tuple(card.check(bar) for bar in spec.bars), figures)
+    card = Scorecard(holdout, prediction, asked.beta, lambda: probability, catches)
+    return Confirmation(tuple(card.checks(spec, policy.hold_s).values()), figures)

@@ -14,16 +14,24 @@ import numpy as np
 
 from decision_node.evaluation.catches import Catches
 from decision_node.evaluation.samples import Sample, frame_weights, per_recording
-from decision_node.evaluation.specification import Aggregation, Bar, Check, Metric
+from decision_node.evaluation.specification import (
+    OF_STOPS,
+    Aggregation,
+    Bar,
+    Check,
+    Metric,
+    Specification,
+)
 from decision_node.recording import Flags, Floats, Label
 from decision_node.stats.counts import share
-from decision_node.stats.timeline import false_stop_ranges
+from decision_node.stats.spans import Spans
+from decision_node.tuning.effective import Prediction
 
 
 @dataclass(frozen=True)
 class Scorecard:
     sample: Sample
-    positive: Flags
+    prediction: Prediction
     beta: float
     probability: Callable[[], Floats]
     """Of each frame of the first source. It is worked out only for a Brier score."""
@@ -48,6 +56,12 @@ class Scorecard:
         unit, label = self.sample.study.folds.unit, self.sample.study.timeline.label
         sums = np.column_stack([np.bincount(unit, term) for term in self._terms(metric, weighted)])
         return sums[np.bincount(unit, label != Label.UNLABELLED) > 0].astype(float)
+
+    def checks(self, spec: Specification, hold_s: float) -> dict[Bar, Check]:
+        """One for each bar, and for each implied bar that is broken."""
+        implied = map(self.check, spec.implied_bars(hold_s))
+        found = [*map(self.check, spec.bars), *(each for each in implied if not each.passed)]
+        return {each.bar: each for each in found}
 
     def check(self, bar: Bar) -> Check:
         if bar.over is Aggregation.OVERALL:
@@ -79,9 +93,9 @@ class Scorecard:
         if metric is Metric.VALID_SHARE:
             weight = np.ones(len(weight))  # Every message counts, labelled or not.
             part, whole = self._valid(), weight
-        elif metric is Metric.FALSE_STOPS_PER_HOUR:
-            weight = np.ones(len(weight))  # As everywhere, they are counted per labelled hour.
-            part, whole = self._false_stops(), self._hours(labelled)
+        elif metric in OF_STOPS:
+            weight = np.ones(len(weight))  # Stops and seconds already carry theirs.
+            part, whole = self._stops(metric)
         elif metric is Metric.BRIER:
             error = (self.probability() - hazard) ** 2
             whole = labelled & ~np.isnan(error)
@@ -89,8 +103,8 @@ class Scorecard:
         else:
             # F-beta is the hits over a blend of the hazards and the stops; these are its two ends.
             blend = {Metric.RECALL: 0.0, Metric.PRECISION: 1.0}.get(metric, 1 / (1 + self.beta**2))
-            part = hazard & self.positive
-            whole = (1 - blend) * hazard + blend * (labelled & self.positive)
+            part = hazard & self.prediction.positive
+            whole = (1 - blend) * hazard + blend * (labelled & self.prediction.positive)
         if weighted:
             assert self.sample.mix is not None
             factor = np.repeat(self.sample.mix, np.diff(timeline.bounds), axis=0)
@@ -104,17 +118,22 @@ class Scorecard:
         valid = [share(np.isfinite(s).sum(), len(s)) for s in map(np.concatenate, scores)]
         return np.repeat(valid, np.diff(self.sample.study.timeline.bounds))
 
-    def _false_stops(self) -> Floats:
-        started, outlasting = (
-            np.bincount(each.frame, each.high > each.low, len(self.positive))
-            for each in false_stop_ranges(self.sample.study.timeline, self.positive.astype(float))
-        )
-        return (started - outlasting).astype(float)
+    def _stops(self, metric: Metric) -> tuple[Floats, Floats]:
+        """The stops or the seconds, and the hours, from each frame to the next.
 
-    def _hours(self, labelled: Flags) -> Floats:
-        """Each recording's labelled time, shared among its labelled frames."""
-        timeline = self.sample.study.timeline
-        spans = [(r.labels.end_ns - r.labels.start_ns).sum() for r in timeline.recordings]
-        hours = np.array(spans) / sum(spans) * timeline.labelled_hours
-        each = hours / np.maximum(per_recording(timeline, labelled.astype(float)), 1)
-        return np.where(labelled, np.repeat(each, np.diff(timeline.bounds)), 0)
+        They are counted as a ceiling counts them: with unlabelled stops, and without parked time.
+        """
+        study, stops = self.sample.study, self.prediction.stops
+        judge, weights = study.judge, study.ceiling_weights
+        assert judge and weights and stops
+        time_ns = study.frame_times_ns(np.arange(len(study.timeline.label)))
+        order = np.argsort(time_ns, kind="stable")
+        frames = Spans(time_ns[order], np.append(time_ns[order][1:], judge.everywhere.end_ns[-1]))
+        if metric is Metric.NEEDLESS_S_PER_HOUR:
+            amount = judge.possibly_needless(weights).within(stops.sightings).seconds(frames)
+        else:
+            weight = judge.judge(stops, weights).weight_of(Label.CLEAR, Label.UNLABELLED)
+            frame = frames.index(judge.onset_ns(stops.stopped)).clip(0)
+            amount = np.bincount(frame, weight, len(frames)).astype(float)
+        back = np.argsort(order)
+        return amount[back], judge.exposure(weights).seconds(frames)[back] / 3600

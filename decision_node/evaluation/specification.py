@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from enum import Enum
 from pathlib import Path
 
+from decision_node.stats.rates import SLACK_PER_STOP_S
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.sweep import ROUNDING
 
@@ -19,6 +20,7 @@ class Metric(str, Enum):
     PRECISION = "precision"
     F_BETA = "f_beta"
     FALSE_STOPS_PER_HOUR = "false_stops_per_hour"
+    NEEDLESS_S_PER_HOUR = "needless_s_per_hour"
     BRIER = "brier"
     VALID_SHARE = "valid_share"
     P95_LATENCY_MS = "p95_latency_ms"
@@ -28,14 +30,15 @@ class Metric(str, Enum):
     @property
     def sign(self) -> int:
         """1 when more is better, -1 when less is."""
-        less = (Metric.FALSE_STOPS_PER_HOUR, Metric.BRIER, Metric.P95_LATENCY_MS, Metric.COST)
+        less = (*OF_STOPS, Metric.BRIER, Metric.P95_LATENCY_MS, Metric.COST)
         return -1 if self in less else 1
 
     @property
     def is_share(self) -> bool:
-        return self not in (Metric.FALSE_STOPS_PER_HOUR, *BUDGET)
+        return self not in (*OF_STOPS, *BUDGET)
 
 
+OF_STOPS = (Metric.FALSE_STOPS_PER_HOUR, Metric.NEEDLESS_S_PER_HOUR)
 BUDGET = (Metric.P95_LATENCY_MS, Metric.RATE_HZ, Metric.COST)
 QUALITY = tuple(metric for metric in Metric if metric not in BUDGET)
 RANKING = tuple(metric for metric in QUALITY if metric is not Metric.CERTIFIED_EVENT_RECALL)
@@ -212,6 +215,17 @@ class Specification:
     bars: tuple[Bar, ...]
     budget: tuple[Bar, ...]
     rule: Rule
+
+    def implied_bars(self, hold_s: float) -> list[Bar]:
+        """A limit on false stops also limits needless time, unless that has a bar of its own."""
+        if any(bar.metric is Metric.NEEDLESS_S_PER_HOUR for bar in self.bars):
+            return []
+        seconds = hold_s + SLACK_PER_STOP_S
+        return [
+            replace(bar, metric=Metric.NEEDLESS_S_PER_HOUR, limit=bar.limit * seconds, strict=False)
+            for bar in self.bars
+            if bar.metric is Metric.FALSE_STOPS_PER_HOUR
+        ]
 
     def objections(self, candidate: Candidate) -> list[str]:
         return [said for each in self.disqualifiers if (said := each.objection(candidate))]

@@ -14,9 +14,16 @@ from decision_node.evaluation.candidates import CandidateData
 from decision_node.evaluation.catches import Catches
 from decision_node.evaluation.samples import Sample, as_keys
 from decision_node.evaluation.scoring import Scorecard
-from decision_node.evaluation.specification import Bar, Candidate, Check, Metric, Specification
+from decision_node.evaluation.specification import (
+    OF_STOPS,
+    Bar,
+    Candidate,
+    Check,
+    Metric,
+    Specification,
+)
 from decision_node.evaluation.speed import Speed
-from decision_node.recording import Flags, Floats
+from decision_node.recording import Floats
 from decision_node.tuning.band import BandSearch, check_bandable
 from decision_node.tuning.calibration import held_out_probabilities
 from decision_node.tuning.effective import Prediction
@@ -78,7 +85,7 @@ def run_trial(spec: Specification, entry: CandidateData, other_splits: Sequence[
     others = [_ranking_on(spec, sample.on(folds), search.on(folds)) for folds in other_splits]
     tuning = tune(sample.dataset, asked, search)
     prediction = _on_every_fold(search, asked, [fold.policy for fold in tuning.held_out.folds])
-    card = _scorecard(spec, sample, prediction.positive, _catches(tuning))
+    card = _scorecard(spec, sample, prediction, _catches(tuning))
     measures = TrialFigures(
         sample.study.measure(prediction, asked, search.start.hold_s),
         card.by_unit(rule.rank_by, rule.weighted),
@@ -86,9 +93,9 @@ def run_trial(spec: Specification, entry: CandidateData, other_splits: Sequence[
         {bar: card.strata_for(bar) for bar in spec.bars},
         tuning.escalated_share if candidate.max_escalation else None,
     )
-    checks = {bar: card.check(bar) for bar in spec.bars}
+    checks = card.checks(spec, search.start.hold_s)
     checks |= {bar: _budget_check(bar, entry) for bar in spec.budget}
-    notes = tuple(f"{candidate.name}: {as_keys(note)}" for note in _notes(candidate, tuning))
+    notes = tuple(f"{candidate.name}: {as_keys(note)}" for note in _notes(tuning))
     return Trial(candidate, _obstacles(tuning), checks, entry.speed, tuning.policy, measures, notes)
 
 
@@ -101,7 +108,7 @@ def _search(spec: Specification, entry: CandidateData) -> Search:
 
 
 def _on_every_fold(
-    search: Search, asked: Requirements, policies: Sequence[Policy | None]
+    search: Search, asked: Requirements, policies: Sequence[Policy | None], with_stops: bool = True
 ) -> Prediction:
     """A fold that has no policy is predicted under the nearest floors that can be met.
 
@@ -112,15 +119,14 @@ def _on_every_fold(
         policies = [
             policy or search.fit(easier, fold).policy for fold, policy in enumerate(policies)
         ]
-    pooled = predict_out_of_fold(search, policies)
-    return replace(pooled, wait_ns=None)  # These figures time an event from its frames' arrival.
+    return predict_out_of_fold(search, policies, with_stops)
 
 
 def _easier(asked: Requirements) -> Iterator[Requirements]:
-    plain = replace(asked, confidence_level=None)
+    plain = replace(asked, confidence_level=None, growing=False)
     for step in _EASINGS:
         yield replace(plain, min_recall=max(asked.min_recall - step, 0))
-    unlimited = replace(plain, min_precision=0, max_clear_stopped=1, max_false_stops_per_hour=None)
+    unlimited = replace(plain.without_ceiling(), min_precision=0, max_clear_stopped=1)
     yield replace(unlimited, min_recall=0)
 
 
@@ -132,8 +138,8 @@ def _obstacles(tuning: Tuning) -> tuple[str, ...]:
     return (f"it cannot be tuned: {as_keys(' '.join(reasons)).rstrip('.')}",)
 
 
-def _notes(candidate: Candidate, tuning: Tuning) -> Iterator[str]:
-    yield from () if candidate.max_escalation else tuning.notes
+def _notes(tuning: Tuning) -> Iterator[str]:
+    yield from tuning.notes
     if failed := tuning.held_out.failed:
         yield (
             f"nothing met the tuning floors in {len(failed)} of {tuning.study.folds.count} folds; "
@@ -163,12 +169,12 @@ def _catches(tuning: Tuning) -> Catches | None:
 
 def _ranking_on(spec: Specification, sample: Sample, search: Search) -> float:
     policies = [search.fit(spec.tuning, fold).policy for fold in sample.study.folds.held_out]
-    card = _scorecard(spec, sample, _on_every_fold(search, spec.tuning, policies).positive)
-    return card.overall(spec.rule.rank_by, spec.rule.weighted)
+    prediction = _on_every_fold(search, spec.tuning, policies, spec.rule.rank_by in OF_STOPS)
+    return _scorecard(spec, sample, prediction).overall(spec.rule.rank_by, spec.rule.weighted)
 
 
 def _scorecard(
-    spec: Specification, sample: Sample, positive: Flags, catches: Catches | None = None
+    spec: Specification, sample: Sample, prediction: Prediction, catches: Catches | None = None
 ) -> Scorecard:
     probability = cache(lambda: held_out_probabilities(sample.study))
-    return Scorecard(sample, positive, spec.tuning.beta, probability, catches)
+    return Scorecard(sample, prediction, spec.tuning.beta, probability, catches)

@@ -18,18 +18,18 @@ from numpy.typing import NDArray
 from decision_node.core.units import NS_PER_S, to_ns
 from decision_node.errors import suggest
 from decision_node.files import write_atomically
-from decision_node.recording import MAX_SOURCE_NAME, Ints, Label, Recording
+from decision_node.recording import Ints, Label, Recording
 from decision_node.tables.cells import csv_text, from_cell, spreadsheet_text
 from decision_node.tables.columns import Columns, read_table
 from decision_node.tables.layout import check_path
-from decision_node.tables.scores import MAX_TIME_S, label_stretches, read_labels
+from decision_node.tables.scores import SOURCE_COLUMN, check_source_names, read_labels
+from decision_node.tables.times import MAX_TIME_S
+from decision_node.tables.timing import label_stretches
 
 FORMAT = 1
 SUFFIX = ".labels.csv"
 MODEL = "model:"
 COLUMNS = ("recording", "start", "end", "label", "by", "at", "sampling", "chance", "case", "format")
-SOURCE_COLUMN = "hazard_source"
-"""Written only where a row has one."""
 
 
 class Sampling(str, Enum):
@@ -205,10 +205,7 @@ def _check(table: Columns) -> None:
     if "chance" in numbers:
         wrong = (numbers["chance"] < 1e-9) | (numbers["chance"] > 1)
         table.refuse(wrong, "chance", "a chance is above 0 and at most 1")
-    if sources := table.words.get(SOURCE_COLUMN):
-        too_long = np.array([len(name) > MAX_SOURCE_NAME for name in sources.values], bool)
-        fix = f"write a source's name, of at most {MAX_SOURCE_NAME} characters"
-        table.refuse(too_long[sources.codes], SOURCE_COLUMN, fix)
+    check_source_names(table)
     names = table.words["recording"]
     if names.values[:1] == [""]:
         table.refuse(names.codes == 0, "recording", "name the recording on every row")

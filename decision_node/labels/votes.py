@@ -329,7 +329,7 @@ def _weights(every: Sequence[LabelPieces], untouched_s: float) -> Iterator[Float
         labelled, stated = pieces.label >= 0, chance > 0
         known_ns = pieces.length_ns[labelled & stated] / chance[labelled & stated]
         drawn_s[i] = pieces.seconds(labelled & ~stated)
-        rest_ns = (pieces.recording.duration_ns or 0) - known_ns.sum()
+        rest_ns = _recorded_ns(pieces.recording) - known_ns.sum()
         rest_s[i] = max(rest_ns / NS_PER_S, drawn_s[i])
     represented_s = rest_s[drawn_s > 0].sum()
     for chance, drawn, rest in zip(chances, drawn_s, rest_s, strict=True):
@@ -339,7 +339,12 @@ def _weights(every: Sequence[LabelPieces], untouched_s: float) -> Iterator[Float
 
 def _unlabelled_s(recording: Recording) -> float:
     labelled_ns = int((recording.labels.end_ns - recording.labels.start_ns).sum())
-    return max((recording.duration_ns or 0) - labelled_ns, 0) / NS_PER_S
+    return max(_recorded_ns(recording) - labelled_ns, 0) / NS_PER_S
+
+
+def _recorded_ns(recording: Recording) -> int:
+    """Draws are made only where there are frames, so they do not stand for a clock step."""
+    return sum(end_ns - start_ns for start_ns, end_ns in recording.recorded_spans_ns())
 
 
 def _admit_models(every: Sequence[LabelPieces], min_kappa: float | None) -> list[str]:

@@ -20,6 +20,7 @@ from decision_node.stats.coverage import Coverage
 from decision_node.stats.events import EventOutcomes, find_events
 from decision_node.stats.false_stops import StopJudge, judged_label
 from decision_node.stats.rates import StopFigures
+from decision_node.stats.recall_groups import GroupRecall, recall_by_group
 from decision_node.stats.timeline import Timeline
 
 
@@ -48,6 +49,7 @@ class ReplayFigures:
     """Every event, also those that are no fair sample."""
     recall_lower_bound: float | None
     """On the share of events caught, at 95%. It holds only for data that the policy never saw."""
+    groups: Sequence[GroupRecall]
 
 
 @dataclass(frozen=True)
@@ -196,7 +198,9 @@ def _figures(
     caught = dict(zip(named, outcomes.caught.tolist(), strict=True))
     units, missed = int(outcomes.counted.sum()), int((outcomes.counted & ~outcomes.caught).sum())
     bound = recall_lower_bound(units, missed, risk=0.05) if units and _unseen(dataset) else None
-    return ReplayFigures(count(positive, timeline.label, timeline.weight), outcomes, caught, bound)
+    counts = count(positive, timeline.label, timeline.weight)
+    groups = recall_by_group(recordings, events, outcomes.caught)
+    return ReplayFigures(counts, outcomes, caught, bound, groups)
 
 
 def _unseen(dataset: Dataset) -> bool:

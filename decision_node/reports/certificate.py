@@ -33,10 +33,14 @@ _SCOPES = {
 
 def verdict(tuning: Tuning) -> str:
     floor = tuning.requirements.min_recall
-    if not (under := [group for group in _groups(tuning) if group.recall < floor]):
+    if not (under := weak_groups(tuning)):
         return _promise(tuning)
     opening = "But these are" if tuning.qualified else "Even at the lowest threshold, these are"
     return f"{_promise(tuning)} {opening} under the floor of {floor:g}: {_catches(under, True)}."
+
+
+def weak_groups(tuning: Tuning) -> list[GroupRecall]:
+    return [group for group in _groups(tuning) if group.recall < tuning.requirements.min_recall]
 
 
 def _promise(tuning: Tuning) -> str:
@@ -81,9 +85,13 @@ def _catches(groups: Sequence[GroupRecall], with_kind: bool = False) -> str:
     return "; ".join(parts) + (f"; and {more:,} more, which --json lists" if more else "")
 
 
+def group_sentences(groups: Sequence[GroupRecall], where: str = "") -> Iterator[str]:
+    for by, own in groupby(groups, key=lambda group: group.by):
+        yield f"Events by {by}{where}: {_catches(list(own))}."
+
+
 def certificate_findings(tuning: Tuning) -> Iterator[str]:
-    for by, groups in groupby(_groups(tuning), key=lambda group: group.by):
-        yield f"Events by {by}, on the tuning data: {_catches(list(groups))}."
+    yield from group_sentences(_groups(tuning), ", on the tuning data")
     if not tuning.policy or not tuning.certificate:
         return
     asked, record = tuning.requirements, tuning.policy.provenance["certificate"]

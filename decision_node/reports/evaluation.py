@@ -12,6 +12,7 @@ from decision_node.evaluation.lock import Lock
 from decision_node.evaluation.outcome import Outcome, RankingGap, tie_figure
 from decision_node.evaluation.specification import Bar, Check, Metric, Specification, TieWinner
 from decision_node.evaluation.trial import Trial
+from decision_node.reports.stops import stop_cells
 from decision_node.reports.terminal import figure, say, table
 from decision_node.reports.tuning import figures_json
 from decision_node.tuning.study import Split
@@ -33,7 +34,11 @@ def print_outcome(outcome: Outcome, policy: Path | None) -> None:
     for trial in outcome.trials:
         for failure in trial.failures:
             say(f"{trial.name}: {failure}.")
-    for sentence in (*speed_sentences(outcome), *freezing_sentences(outcome.lock)):
+    for sentence in (
+        *stop_sentences(outcome),
+        *speed_sentences(outcome),
+        *freezing_sentences(outcome.lock),
+    ):
         say(sentence)
     if policy:
         say(f"Wrote {policy}.")
@@ -86,6 +91,16 @@ def spread(gap: RankingGap) -> str:
     if gap.splits < 2:
         return "only one split"
     return f"{gap.least:+.3f} to {gap.most:+.3f} over {gap.splits} splits"
+
+
+def stop_sentences(outcome: Outcome) -> Iterator[str]:
+    for trial in outcome.trials:
+        if stops := trial.measures and trial.measures.figures.stops:
+            count, seconds = stop_cells(stops)
+            doubt = f", and {stops.unlabelled_stops:,.0f} unlabelled stops" * bool(
+                stops.unlabelled_stops
+            )
+            yield f"{trial.name}: held out, false stops {count}, needless seconds {seconds}{doubt}."
 
 
 def speed_sentences(outcome: Outcome) -> Iterator[str]:

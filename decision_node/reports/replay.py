@@ -10,6 +10,7 @@ from decision_node.core.units import NS_PER_S
 from decision_node.policy_file import policy_id
 from decision_node.recording import Label
 from decision_node.replay.dataset import DatasetReplay, JudgedStop, NamedEvent, PolicyChange
+from decision_node.reports.certificate import group_sentences
 from decision_node.reports.stops import STOP_COLUMNS, stop_cells, stop_findings
 from decision_node.reports.terminal import figure, say, table
 from decision_node.stats.rates import NO_STOP_SUMMARY
@@ -51,6 +52,8 @@ def print_replay(run: DatasetReplay, comparison: PolicyChange | None, beta: floa
     if comparison is None:
         _print_stops(run.stops)
         _print_figures({"policy": run}, beta)
+        for sentence in group_sentences(run.figures.groups if run.figures else ()):
+            say(sentence)
         for sentence in stop_findings(run.stop_figures) if run.stop_figures else ():
             say(sentence)
         return
@@ -84,6 +87,7 @@ def _run_json(run: DatasetReplay, beta: float) -> dict[str, Any]:
         result["events"] = {
             **figures.outcomes.summary(),
             "recall_lower_bound": figures.recall_lower_bound,
+            "groups": [group.summary() for group in figures.groups],
             "missed": [_event_json(each) for each, caught in figures.caught.items() if not caught],
         }
     if run.audits:

@@ -13,7 +13,7 @@ from decision_node.core.policy import DEFAULT_THRESHOLD
 from decision_node.core.units import NS_PER_S
 from decision_node.recording import Flags, Ints, Label
 from decision_node.reports import band
-from decision_node.reports.certificate import verdict
+from decision_node.reports.certificate import verdict, weak_groups
 from decision_node.reports.page import ACCENT, CLEAR, GOOD, HAZARD, MUTED, chart, render, svg
 from decision_node.reports.slider import Moves, Slider
 from decision_node.reports.tuning import comparison, findings, policy_settings
@@ -68,6 +68,7 @@ def tuning_page(tuning: Tuning, commands: Sequence[str], notes: Sequence[str]) -
         tuning=tuning,
         band=band,
         verdict=verdict(tuning),
+        weak_groups=weak_groups(tuning),
         findings=findings(tuning),
         describe=policy_settings,
         comparison=comparison(tuning),

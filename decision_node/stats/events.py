@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
 from decision_node.recording import DISPUTE, Flags, Floats, Ints, Label, Labels
-from decision_node.stats.rates import join_spans
+from decision_node.stats.spans import join_spans
 from decision_node.stats.timeline import Timeline, times, trailing_max
 
 JOINED_GAP_NS = NS_PER_S

@@ -15,11 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decision_node.core.units import NS_PER_S
-from decision_node.errors import InputError
 from decision_node.recording import Flags, Floats, Ints, Label, Stop
 from decision_node.stats.coverage import Coverage, in_runs, parked
 from decision_node.stats.rates import LONGEST_BURST_GAP_S, NO_SIGHTING, JudgedStops, StopFigures
 from decision_node.stats.spans import Spans, Weights, common, minus, union
+from decision_node.stats.timeline import check_span
 
 BEFORE_HAZARD_NS, AFTER_HAZARD_NS = NS_PER_S, 2 * NS_PER_S
 """Stopping a little early and holding a little late is what a careful robot does."""
@@ -60,8 +60,7 @@ class StopJudge:
                 )
                 ends_ns[index] = at_ns
             at_ns += _SPACING_NS
-        if at_ns > np.iinfo(np.int64).max:
-            raise InputError("DATA spans centuries, by its clock steps; give fewer such recordings")
+        check_span(at_ns)
         self.extents = Spans(np.array(starts_ns), np.array(ends_ns))
         """Of each recording, in the order given."""
         self.everywhere = union(self.extents)
@@ -142,14 +141,16 @@ class StopJudge:
         from_ns = np.maximum(np.append(self.watched.start_ns, 0)[coming], stopped.start_ns)
         return np.where(from_ns < stopped.end_ns, from_ns, stopped.start_ns)
 
+    def exposure(self, weights: Weights | None = None) -> Weights:
+        """The time with good frames, wherever the weights give a value, be it 0."""
+        return Weights.over(common(self.watched, union(weights.spans)) if weights else self.watched)
+
     def hours(self, weights: Weights | None = None) -> float:
-        """Of good frames, wherever the weights give a value, be it 0."""
-        watched = common(self.watched, union(weights.spans)) if weights else self.watched
-        return Weights.over(watched).total_s / 3600
+        return self.exposure(weights).total_s / 3600
 
     def watched_between_ns(self) -> list[int]:
         """For each recording, the watched time between its end and the next rollout's start."""
-        end_ns = self.extents.start_ns + [part.end_ns for part in self._parts]
+        end_ns = self.extents.start_ns + np.array([part.end_ns for part in self._parts], np.int64)
         between_ns: list[int] = (
             (self.extents.end_ns - end_ns) * self.watched.covers(end_ns)
         ).tolist()

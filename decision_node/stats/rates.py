@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from scipy.special import gammaincinv
 
 from decision_node.recording import Flags, Floats, Ints, Label
-from decision_node.stats.spans import join_spans  # noqa: F401
 
 NO_SIGHTING = -2
 """Beside the values of ``Label``: a stop for a fault alone, which is neither right nor false."""

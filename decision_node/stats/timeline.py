@@ -43,6 +43,7 @@ class Timeline:
             name = recordings[timed.index(False)].name
             raise InputError(f"{name} has no times but other DATA does; give them separately")
         extents = [_extent_ns(recording, source) for recording in recordings]
+        check_span(sum(end - start + _SPACING_NS for start, end in extents))
         lengths_ns = np.array([end - start + _SPACING_NS for start, end in extents])
         origin_ns = np.cumsum(lengths_ns) - lengths_ns - [start for start, _ in extents]
         bounds = np.cumsum([0, *(len(part.score) for part in parts)])
@@ -89,6 +90,11 @@ class Timeline:
         next_ns = self.arrival_ns.take(frame + 1, mode="clip")
         is_last = frame + 1 == self.bounds[recording + 1]
         return np.where(is_last, np.maximum(end_ns[recording], self.arrival_ns[frame]), next_ns)
+
+
+def check_span(span_ns: int) -> None:
+    if span_ns > np.iinfo(np.int64).max:
+        raise InputError("DATA spans centuries, by its clock steps; give fewer such recordings")
 
 
 def times(frames: Frames) -> tuple[Ints, Ints]:

@@ -16,16 +16,24 @@ from decision_node.core.policy import DEFAULT_THRESHOLD, Policy, Reading, Source
 from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.errors import InputError
 from decision_node.files import sha256_of
-from decision_node.recording import DataOptions, Flags, Frames, Ints, Label, Recording
+from decision_node.recording import (
+    HAZARD_SOURCE,
+    MAX_SOURCE_NAME,
+    DataOptions,
+    Flags,
+    Frames,
+    Ints,
+    Label,
+    Recording,
+)
 from decision_node.tables.columns import Columns, read_table
 from decision_node.tables.layout import SUFFIXES, database_for, find_layout, title_key
-from decision_node.tables.times import MAX_TIME_S as MAX_TIME_S
 from decision_node.tables.times import Times, read_times
 from decision_node.tables.timing import GAP_PERIODS, Rows, dense_timing, indices, sparse_timing
-from decision_node.tables.timing import label_stretches as label_stretches
 from decision_node.tables.titles import PLOTJUGGLER_TIME, ROSTOPIC_TIME, unused_notes
 
 DEFAULT_COLUMN = "score"
+SOURCE_COLUMN = "hazard_source"
 MAX_TIMEOUT_S = 60.0
 MAX_LATENCY_MS = 1e6
 MAX_RECORDINGS = 100_000
@@ -160,13 +168,16 @@ def read_score_table(
     ms_columns = [name for name in timings.values() if name and not _DECLARED_MS.fullmatch(name)]
     named = {*columns, *verifier, *options.tag_columns, *given.values()}
     optional = [default for default, name in given.items() if not name and default not in named]
-    numbers, words = [*columns, *verifier, *ms_columns], [label, group, *options.tag_columns]
+    optional += [SOURCE_COLUMN] * (SOURCE_COLUMN not in named)
+    numbers = [*columns, *verifier, *ms_columns]
+    words = [label, group, *options.tag_columns, SOURCE_COLUMN]
     time_titles = [time] if options.time_column else [time, *_EXPORT_NOTES]
     table = read_table(path, numbers, words, optional, times=time_titles)
     if not len(table):
         raise InputError(f"{path} has a header and no rows; add a row for each frame")
     time = next(filter(table.numbers.__contains__, time_titles), "")
     sparse, grouped = title_key(time) == PLOTJUGGLER_TIME, group in table.words
+    check_source_names(table)
     is_frame = _check_scores(table, columns, verifier, sparse)
     times = read_times(table, time) if time else None
     labels, digest = read_labels(table, label), sha256_of(path)
@@ -198,7 +209,11 @@ def read_score_table(
         own = hashlib.sha256(f"{digest} {name}".encode()).hexdigest() if grouped else digest
         tags = _tags(table, options.tag_columns, rows)
         extent = timing.duration_ns, timing.start_ns
-        recordings.append(Recording(name, path, own, frames, timing.labels, *extent, tags=tags))
+        stretches = timing.labels
+        if times and SOURCE_COLUMN in table.words:
+            named_by = _hazard_sources(table, times, timing.start_ns, indices(rows), labels)
+            stretches = replace(stretches, hazard_sources=named_by)
+        recordings.append(Recording(name, path, own, frames, stretches, *extent, tags=tags))
     if times:
         notes += times.doubts(recordings[0].frames[columns[0]].arrival_ns)
     return recordings
@@ -220,6 +235,26 @@ def _label_word(cell: str) -> str:
     """A column of numbers with gaps in it is saved as 1.0 and 0.0."""
     whole, _, fraction = cell.replace(",", ".").partition(".")
     return whole if whole.isdigit() and not fraction.strip("0") else cell.casefold()
+
+
+def check_source_names(table: Columns) -> None:
+    if sources := table.words.get(SOURCE_COLUMN):
+        too_long = np.array([len(name) > MAX_SOURCE_NAME for name in sources.values], bool)
+        fix = f"write a source's name, of at most {MAX_SOURCE_NAME} characters"
+        table.refuse(too_long[sources.codes], SOURCE_COLUMN, fix)
+
+
+def _hazard_sources(
+    table: Columns, times: Times, start_ns: int, rows: Ints, labels: NDArray[np.int8]
+) -> NDArray[np.void]:
+    """An event reads only where a name begins, so each hazard row names its own moment."""
+    names = table.words[SOURCE_COLUMN]
+    named = rows[(labels[rows] == Label.HAZARD) & names.filled()[rows]]
+    found = np.zeros(len(named), HAZARD_SOURCE)
+    found["start_ns"] = times.since(rows[0], named) + (times.at_ns(rows[0]) - start_ns)
+    found["end_ns"] = found["start_ns"] + 1
+    found["name"] = np.array(names.values)[names.codes[named]]
+    return found
 
 
 def _check_scores(

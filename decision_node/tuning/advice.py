@@ -51,12 +51,13 @@ def explain_threshold(search: Search, fitted: Fitted, requirements: Requirements
     )
     if not (enough := recall >= requirements.min_recall).any():
         return refusal
-    stops = curve.false_stops_per_hour
+    stops, seconds = curve.false_stops_per_hour, curve.needless_s_per_hour
     return replace(
         refusal,
         best_precision=float(np.nanmax(precision[enough])),
         least_clear_stopped=float(curve.clear_stopped[enough].min()),
         least_false_stops_per_hour=None if stops is None else float(stops[enough].min()),
+        least_needless_s_per_hour=None if seconds is None else float(seconds[enough].min()),
     )
 
 

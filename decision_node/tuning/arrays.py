@@ -13,7 +13,9 @@ from numpy.typing import ArrayLike, NDArray
 from decision_node.core.policy import Policy
 from decision_node.errors import InputError
 from decision_node.recording import Dataset, Floats, Frames, Ints, Label, Recording
-from decision_node.tables.scores import DEFAULT_COLUMN, MAX_TIME_S, default_policy, label_stretches
+from decision_node.tables.scores import DEFAULT_COLUMN, default_policy
+from decision_node.tables.times import MAX_TIME_S
+from decision_node.tables.timing import label_stretches
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.tune import Tuning, tune
 

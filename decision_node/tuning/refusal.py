@@ -93,6 +93,7 @@ class Refusal:
     """Without the limits of any one of these, the floor on recall is met."""
     caught_without: dict[Limit, int] = field(default_factory=dict)
     """How many of the certificate's uncatchable units only that limit makes so."""
+    least_needless_s_per_hour: float | None = None
 
     @property
     def more_needed(self) -> int | None:
@@ -155,9 +156,15 @@ def _frame_reasons(refusal: Refusal) -> Iterator[str]:
             f"A recall of {asked.min_recall:g} conflicts with the other limits. With it, precision "
             f"is at best {refusal.best_precision:.3f} (floor {asked.min_precision:g}), and "
             f"the robot stands for at least {refusal.least_clear_stopped:.1%} of clear "
-            f"frames, faults included (limit {asked.max_clear_stopped:.0%})"
-            + ("." if stops is None else f", with {stops:.1f} false stops an hour.")
+            f"frames, faults included (limit {asked.max_clear_stopped:.0%})."
         )
+        if stops is not None:
+            yield (
+                f"It also costs at least {stops:,.1f} false stops or "
+                f"{refusal.least_needless_s_per_hour:,.1f} needless seconds an hour, counting "
+                "unlabelled stops as false. The fewest stops may be those of a robot that hardly "
+                "moves, so a ceiling never lowers the threshold."
+            )
     for source, share in refusal.unusable.items():
         yield (
             f"{share:.0%} of the frames of {source} cannot release the robot: they are over the "

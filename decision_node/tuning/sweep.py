@@ -77,7 +77,10 @@ class Sweep:
         self._tallies = [tally(frame, score[frame], timeline.weight) for frame, score in counted]
 
         # Raising a threshold to the next hazard's score loses nothing.
-        scores = np.unique(np.concatenate([part.values for part in self._tallies[0]]))
+        # A frame of a disputed start is in no count, and may still catch its event.
+        disputed = study.events.frame[timeline.label[study.events.frame] != Label.HAZARD]
+        catching = [positive[disputed], *(part.values for part in self._tallies[0])]
+        scores = np.unique(np.concatenate(catching))
         levels = np.append(_TOTAL, scores[(scores > 0) & (scores <= 1)])
         # Nor is a level the best when the one below it adds nothing but hazards.
         costs = [_reaching(t, levels) for t in self._tallies[1:]]

@@ -105,7 +105,8 @@ def test_commands_agree_on_a_band_and_count_its_pending_halts(tmp_path, mode):
     data += ("--verifier-ms", 50)
     (start := tmp_path / "start.yaml").write_text(
         "format: 1\nhold_s: 0\nsources:\n  score: {topic: /s, type: std_msgs/msg/Float32, "
-        f"threshold: 0.9, band: {{bottom: 0.2, clear_below: 0.5, hazard_from: 0.5, pending: {mode}}}}}"
+        "threshold: 0.9, band: {bottom: 0.2, clear_below: 0.5, hazard_from: 0.5, "
+        f"pending: {mode}}}}}"
     )
     asked = ("--confidence-level", "none", "--min-precision", 0.99, "--max-escalation", 0.5)
     fit = calibrate(tmp_path, *data, "--policy", start, *asked)["fit"]
@@ -205,7 +206,7 @@ def test_a_ceiling_is_not_met_by_stopping_all_the_time(tmp_path):
 
 
 def reviewed(tmp_path, draws):
-    """An hour with 20 ghosts at 0.9 and 60 at 0.3, and labels on the stops at 0.5 and some draws."""
+    """An hour with 20 ghosts at 0.9 and 60 at 0.3; the stops at 0.5 and some draws have labels."""
     score, rows = np.zeros(HOUR), []
     score[150::600] = 0.3
     for frame in range(450, HOUR, 1800):

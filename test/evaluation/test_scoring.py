@@ -11,7 +11,11 @@ from decision_node.evaluation.candidates import prepare
 from decision_node.evaluation.scoring import Catches, Scorecard
 from decision_node.evaluation.specification import Aggregation, Bar, Metric
 from decision_node.evaluation.specification_file import load_specification
+from decision_node.stats.false_stops import Stops
+from decision_node.stats.spans import Spans
+from decision_node.tuning.effective import Prediction
 from test.support.cli import refusal, run
+from test.support.scenes import write_table
 from test.support.specifications import drives, judge, write_spec
 
 STRATA = {"by": ["site"], "min_events": 5}
@@ -30,7 +34,7 @@ ORACLES = {
 def scorecard(folder, mix=MIX):
     spec = write_spec(folder, strata=STRATA, data={"production_mix": mix})
     sample = prepare(load_specification(spec)).entries["camera"].test
-    return Scorecard(sample, POSITIVE, 2.0, lambda: SCORE)
+    return Scorecard(sample, Prediction(POSITIVE, POSITIVE), 2.0, lambda: SCORE)
 
 
 @pytest.mark.parametrize("metric", ORACLES)
@@ -54,22 +58,41 @@ def test_a_mix_of_sites_and_labels_gives_each_its_share(folder):
 
 
 def test_false_stops_are_counted_where_they_happen(folder):
-    positive = LABEL.astype(bool)
-    positive[[0, 5, 3 * 320, 7 * 320 + 5]] = True  # One burst in the north, two stops in the south.
-    card, drive_h = replace(scorecard(folder), positive=positive), 32 / 3600
-    assert card.by_stratum(Metric.FALSE_STOPS_PER_HOUR) == pytest.approx(
-        {"site=north": 1 / (6 * drive_h), "site=south": 2 / (2 * drive_h)}
-    )
+    card, drive_h = scorecard(folder), 32 / 3600
+    start_ns = card.sample.study.frame_times_ns(np.array([3, 8, 3 * 320 + 3, 7 * 320 + 5]))
+    halts = Spans(start_ns, start_ns + 10**8)  # Two in the north, two in the south.
+    card = replace(card, prediction=replace(card.prediction, stops=Stops(halts, halts)))
+    for metric, each in ((Metric.FALSE_STOPS_PER_HOUR, 1), (Metric.NEEDLESS_S_PER_HOUR, 0.1)):
+        assert card.by_stratum(metric) == pytest.approx(
+            {"site=north": 2 * each / (6 * drive_h), "site=south": 2 * each / (2 * drive_h)}
+        )
 
 
-def test_false_stops_and_the_brier_score_are_those_of_calibrate(folder):
+def test_false_stops_needless_time_and_the_brier_score_are_those_of_calibrate(folder):
     options = ("--score-column", "camera", "--min-recall", 0.8, "--confidence-level", "none")
     table = folder / "scores.csv"
     alone = run("calibrate", table, "-o", folder / "p", *options, "--hold-s", 0, "--json").json
-    result = judge(folder, bars={"false_stops_per_hour": 1000, "brier": 1})
-    stops, brier = (check["value"] for check in result["candidates"]["camera"]["checks"])
+    bars = {"false_stops_per_hour": 1000, "brier": 1, "needless_s_per_hour": 1000}
+    camera = judge(folder, bars=bars)["candidates"]["camera"]
+    stops, brier, seconds = (check["value"] for check in camera["checks"])
     assert stops == pytest.approx(alone["held_out"]["false_stops_per_hour"]["rate"])
+    assert seconds == pytest.approx(alone["held_out"]["needless_s_per_hour"]["rate"])
     assert brier == pytest.approx(alone["calibration"]["brier_calibrated"], abs=1e-5)
+    for key in ("false_stops", "needless_s"):
+        assert camera["held_out"][key] == alone["held_out"][key] > 0
+
+
+def test_a_candidate_that_hardly_moves_fails_a_bar_on_false_stops(folder):
+    stuck = np.where(np.arange(len(LABEL)) % 80 < 30, 0.0, 0.9)  # From 4 s before each hazard.
+    write_table(folder / "scores.csv", **COLUMNS | {"camera": stuck})
+    asked = {"tuning": {"max_clear_stopped": 1}, "bars": {"false_stops_per_hour": 20}}
+    camera = judge(folder, **asked)["candidates"]["camera"]
+    assert camera["held_out"]["false_stops"] == 0
+    assert camera["failures"] == [
+        "needless_s_per_hour is 1350 and must be <= 100: missed by 1.25e+03"
+    ]
+    asked["bars"]["needless_s_per_hour"] = 1400
+    assert judge(folder, **asked)["candidates"]["camera"]["passed"]
 
 
 def test_a_tuned_policy_gets_no_credit_for_catching_more_than_its_floor_needs():

@@ -55,7 +55,6 @@ def test_the_certificate_is_that_of_the_earliest_labeller_alone(
     assert together["events"]["caught"] == (WALK_INS if certified else None)
 
 
-@pytest.mark.xfail(strict=True, reason="Sweep tries only the scores of frames labelled hazard")
 def test_a_weak_sighting_in_disputed_time_lowers_the_threshold(tmp_path):
     result = calibrated(walk_ins(tmp_path, [4.3], [EARLY, LATE], "full", far=0.3))
     assert result["certified"] and result["thresholds"]["score"] <= 0.3

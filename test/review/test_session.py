@@ -197,5 +197,5 @@ def test_a_clock_step_from_1970_gives_cases_only_where_there_are_frames(tmp_path
     (recording,) = dataset.recordings
     stops = replay(recording, dataset.policy).stops
     cases = find_cases([recording], [stops], dataset.policy, 0, set())
-    assert Counter(case.sampling for case in cases) == {Sampling.RANDOM: 5, Sampling.STOP: 1}
+    assert Counter(case.sampling for case in cases) == {Sampling.RANDOM: 5, Sampling.STOP: 2}
     assert max(case.end_ns - case.start_ns for case in cases) < 11 * 10**9

@@ -113,3 +113,22 @@ def test_a_name_that_would_be_cut_short_is_refused(tmp_path):
     (tmp_path / "l.csv").write_text(f"{HEADER}\na,0,1,hazard,{'x' * 65}")
     with pytest.raises(InputError, match="row 2: hazard_source"):
         read_intervals(tmp_path / "l.csv")
+
+
+def test_a_score_table_names_sources_too_and_replay_gives_the_same_groups(tmp_path):
+    event, phase = np.divmod(np.arange(60 * 30), 30)
+    behind, hazard = event % 3 == 0, phase >= 20
+    table = write_table(
+        tmp_path / "s.csv",
+        time=100 + np.arange(len(event)) / 10,
+        score=0.9 * (hazard & ~(behind & (event < 18))),
+        label=hazard.astype(int),
+        hazard_source=np.where(hazard, np.where(behind, "rear", "front"), ""),
+    )
+    asked = "--min-recall", 0.8, "--hold-s", 0, "-o", tmp_path / "p.yaml"
+    tuned = run("calibrate", table, *asked, "--confidence-level", "none", "--json").json
+    replayed = run("replay", table, "--policy", tmp_path / "p.yaml", "--json").json
+    assert "rear caught 14 of 20" in tuned["verdict"]
+    for result in (tuned, replayed):
+        groups = [(g["name"], g["caught"], g["count"]) for g in result["events"]["groups"]]
+        assert groups == [("front", 40, 40), ("rear", 14, 20)]
