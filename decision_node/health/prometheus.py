@@ -25,7 +25,7 @@ METRICS = {
     "bypassed": "1 during a bypass.",
     "shadow": "1 in shadow mode.",
     "cause": "1 for each active cause.",
-    "episodes_total": "Stops and operator's marks, those under 5 s apart joined.",
+    "episodes_total": "Stops and operator's marks, those under 5 s apart joined for up to 30 s.",
     "budget_per_hour": "The episodes allowed in an hour.",
     "alarm_evidence": "The evidence that the budget is exceeded; the alarm is at 20.",
     "alarm": "1 while the evidence says that the budget is exceeded.",

@@ -13,7 +13,7 @@ import numpy as np
 from decision_node.core.decision import Cause, Decision
 from decision_node.core.inputs import Fault, Frame, Input, Tick, Verdict
 from decision_node.core.machine import Machine
-from decision_node.core.policy import Policy, Trigger
+from decision_node.core.policy import Pending, Policy, Trigger
 from decision_node.core.units import NS_PER_S
 from decision_node.models.score_cache import UNCHECKED, with_verifier_scores
 from decision_node.policy_file import policy_id
@@ -22,6 +22,11 @@ from decision_node.stats.coverage import as_one
 from decision_node.stats.false_stops import StopJudge, Stops
 from decision_node.stats.spans import Spans
 from decision_node.stats.timeline import times
+
+UNTIMED_VERDICTS = (
+    "verdicts with no latency count as immediate, which hides the false stops that `pending: stop` "
+    "makes while it waits for them; give a table's --verifier-ms"
+)
 
 
 @dataclass(frozen=True)
@@ -77,9 +82,15 @@ def with_verdicts(recording: Recording, policy: Policy, notes: list[str]) -> Rec
     notes += [f"{recording.name}: {note}" for note in scored.notes if note != UNCHECKED]
     if UNCHECKED in scored.notes and UNCHECKED not in notes:
         notes.append(UNCHECKED)
-    for name in banded:
-        note = f"{name} has a band but no second opinions in DATA, so each counts as late"
-        if recording.frames[name].verifier_score is None and note not in notes:
+    for name, source in banded.items():
+        frames, note = recording.frames[name], None
+        if frames.verifier_score is None:
+            note = f"{name} has a band but no second opinions in DATA, so each counts as late"
+        elif (
+            frames.verdict_delay_ns is None and source.band and source.band.pending is Pending.STOP
+        ):
+            note = UNTIMED_VERDICTS
+        if note and note not in notes:
             notes.append(note)
     return recording
 

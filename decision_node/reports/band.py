@@ -146,8 +146,22 @@ def recommendation(advice: BandAdvice) -> str:
         )
     gain = f"{merit_name(advice.best.requirements)} {interval(difference)}"
     if advice.recommended:
-        return f"The band is recommended: held out, it beats {plain}, {gain}."
+        return f"The band is recommended: held out, it beats {plain}, {gain}.{_price(comparison)}"
     return f"No band is recommended: held out, it is no better than {plain}, {gain}."
+
+
+def _price(comparison: BandComparison) -> str:
+    """F-beta counts frames, so it does not show the halts for verdicts that clear a frame."""
+    band, plain = (
+        comparison.rows[a].figures.stops for a in (Approach.TUNED_BAND, comparison.reference)
+    )
+    if not (band and plain and band.false_stops > plain.false_stops):
+        return ""
+    (stops, seconds), (plain_stops, plain_seconds) = stop_cells(band), stop_cells(plain)
+    return (
+        f" But it makes {stops} false stops against {plain_stops}, with {seconds} needless seconds "
+        f"against {plain_seconds}."
+    )
 
 
 def _only_the_band_qualifies(advice: BandAdvice) -> str:

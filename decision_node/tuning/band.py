@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from decision_node.core.policy import Band, Policy
 from decision_node.errors import InputError
 from decision_node.recording import Dataset, Flags, Floats, Ints, Label
-from decision_node.replay.frames import replayed_stops
+from decision_node.replay.frames import UNTIMED_VERDICTS, replayed_stops
 from decision_node.stats.counts import Counts, count, share
 from decision_node.stats.false_stops import Stops
 from decision_node.stats.rates import Budget
@@ -353,7 +353,7 @@ def verdict_notes(search: BandSearch) -> Iterator[str]:
             "larger latency_budget_ms would let them count"
         )
     if any(r.frames[timeline.source].verdict_delay_ns is None for r in timeline.recordings):
-        yield "verdicts with no latency count as immediate; give a table's --verifier-ms"
+        yield UNTIMED_VERDICTS
     if timeline.arrival_ns is None or not scored.any():
         return
     if np.median(cascade.delay_ns[scored]) > np.median(np.diff(timeline.arrival_ns)):

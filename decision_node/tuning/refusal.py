@@ -160,10 +160,9 @@ def _frame_reasons(refusal: Refusal) -> Iterator[str]:
         )
         if stops is not None:
             yield (
-                f"It also costs at least {stops:,.1f} false stops or "
-                f"{refusal.least_needless_s_per_hour:,.1f} needless seconds an hour, counting "
-                "unlabelled stops as false. The fewest stops may be those of a robot that hardly "
-                "moves, so a ceiling never lowers the threshold."
+                f"With that recall the fewest false stops are about {stops:,.1f} an hour, and the "
+                f"fewest needless seconds {refusal.least_needless_s_per_hour:,.1f}, counting "
+                "unlabelled stops as false. A ceiling only ever raises the threshold."
             )
     for source, share in refusal.unusable.items():
         yield (
