@@ -231,7 +231,9 @@ class Recording:
         ends_ns = [0, self.duration_ns or 0]
         time_ns = np.sort(np.concatenate([ends_ns, *(ns for ns in arrivals if ns is not None)]))
         apart = np.flatnonzero(np.diff(time_ns) > LONGEST_SILENCE_NS)
-        spans = zip(time_ns[np.append(0, apart + 1)], time_ns[np.append(apart, -1)], strict=True)
+        # The last frame before a silence speaks for a moment after it.
+        until_ns = np.append(time_ns[apart] + NS_PER_S, time_ns[-1])
+        spans = zip(time_ns[np.append(0, apart + 1)], until_ns, strict=True)
         return [(int(start_ns), int(end_ns)) for start_ns, end_ns in spans if start_ns < end_ns]
 
     def log_time_ns(self, time_ns: int) -> int:

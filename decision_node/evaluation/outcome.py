@@ -24,11 +24,10 @@ from decision_node.evaluation.specification import Check, Metric, Rule, Specific
 from decision_node.evaluation.trial import Trial, TrialFigures, run_trial
 from decision_node.health.drift import PROVENANCE_KEY
 from decision_node.recording import Floats
-from decision_node.replay.frames import replay, replayed_stops
 from decision_node.stats.counts import Counts, Difference, paired_interval, share
 from decision_node.tuning.calibration import probabilities
-from decision_node.tuning.effective import Prediction
 from decision_node.tuning.requirements import MAX_FOLDS
+from decision_node.tuning.search import predict_by_replay
 from decision_node.tuning.study import Figures, Folds, Split, Study, make_folds
 from decision_node.tuning.sweep import ROUNDING
 
@@ -226,14 +225,7 @@ def confirm(outcome: Outcome, winner: Trial) -> tuple[Outcome, Policy | None]:
 
 def _judge(spec: Specification, holdout: Sample, policy: Policy) -> Confirmation:
     asked, study = spec.tuning, holdout.study
-    replays = [replay(recording, policy) for recording in holdout.dataset.recordings]
-    positive, stopped, wait_ns = (
-        np.concatenate([getattr(each, name) for each in replays])
-        for name in ("positive", "stopped", "wait_ns")
-    )
-    judge, recordings = study.judge, holdout.dataset.recordings
-    stops = replayed_stops(recordings, judge, policy, judge.everywhere) if judge else None
-    prediction = Prediction(positive, stopped, wait_ns, stops=stops)
+    prediction = predict_by_replay(study, policy)
     figures = study.measure(prediction, asked, policy.hold_s)
     catches = Catches.of(study, figures.events.caught, asked)
     calibrator = policy.sources[study.timeline.source].calibration

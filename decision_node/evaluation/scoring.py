@@ -24,7 +24,7 @@ from decision_node.evaluation.specification import (
 )
 from decision_node.recording import Flags, Floats, Label
 from decision_node.stats.counts import share
-from decision_node.stats.spans import Spans
+from decision_node.stats.spans import Spans, Weights
 from decision_node.tuning.effective import Prediction
 
 
@@ -125,15 +125,21 @@ class Scorecard:
         """
         study, stops = self.sample.study, self.prediction.stops
         judge, weights = study.judge, study.ceiling_weights
-        assert judge and weights and stops
+        assert judge and weights and stops and study.in_service is not None
         time_ns = study.frame_times_ns(np.arange(len(study.timeline.label)))
         order = np.argsort(time_ns, kind="stable")
         frames = Spans(time_ns[order], np.append(time_ns[order][1:], judge.everywhere.end_ns[-1]))
         if metric is Metric.NEEDLESS_S_PER_HOUR:
-            amount = judge.possibly_needless(weights).within(stops.sightings).seconds(frames)
+            amount = (
+                judge.possibly_needless(judge.weights_for(stops, weights))
+                .within(stops.sightings)
+                .seconds(frames)
+            )
         else:
             weight = judge.judge(stops, weights).weight_of(Label.CLEAR, Label.UNLABELLED)
             frame = frames.index(judge.onset_ns(stops.stopped)).clip(0)
             amount = np.bincount(frame, weight, len(frames)).astype(float)
         back = np.argsort(order)
-        return amount[back], judge.exposure(weights).seconds(frames)[back] / 3600
+        return amount[back], judge.exposure(Weights.over(study.in_service)).seconds(frames)[
+            back
+        ] / 3600

@@ -15,7 +15,7 @@ from decision_node.errors import InputError
 from decision_node.fleet.tally import UNKNOWN, Exposure, Period, Tally, measure, periods, thinned
 from decision_node.policy_file import policy_id
 from decision_node.recording import Odometry, Recording, Stop
-from decision_node.replay.frames import replay, with_verdicts
+from decision_node.replay.frames import UNTIMED_VERDICTS, replay, with_verdicts
 from decision_node.scene.scene import Scene
 from decision_node.stats.coverage import ODOMETRY_GAP_NS, Coverage, in_runs
 from decision_node.stats.false_stops import StopJudge
@@ -62,7 +62,7 @@ class Fleet:
     regions: Sequence[tuple[Cell, StopFigures]]
     notes: tuple[str, ...]
     in_service: StopFigures
-    """Without the time that robots were parked. The budget is judged on these."""
+    """What the budget is judged on: without time parked, or stopped by a fault."""
     budget: Budget | None
 
     @property
@@ -79,7 +79,10 @@ def count_stops(
     counter = _FleetCounter()
     for recording, policy in recordings:
         counter.add(recording, policy)
-    return counter.finish(false_stops_per_hour, needless_s_per_hour)
+    limits = false_stops_per_hour, needless_s_per_hour
+    if limits != (None, None) and UNTIMED_VERDICTS in counter.notes:
+        raise InputError(f"a budget cannot be judged: {UNTIMED_VERDICTS}")
+    return counter.finish(*limits)
 
 
 @dataclass(frozen=True, slots=True)
@@ -204,7 +207,11 @@ class _FleetCounter:
             in_service.append(judge.judge(placed, unparked).later(clock_s))
             hours += judge.hours(unparked)
             clock_s += judge.hours() * 3600 + LONGEST_BURST_GAP_S
-        return JudgedStops.joined(every), StopFigures(JudgedStops.joined(in_service), hours)
+        # A robot that a fault holds cannot make a false stop, so that time earns no allowance.
+        figures = StopFigures(JudgedStops.joined(in_service), hours)
+        return JudgedStops.joined(every), replace(
+            figures, hours=round(hours - figures.fault_hours, 12)
+        )
 
     def _count(self, number: int, stop: Stop, where: _Whereabouts) -> None:
         for tally in where.tallies:

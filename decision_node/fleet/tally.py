@@ -34,6 +34,7 @@ class Exposure:
     watched_ns: int = 0
     """With good frames. Moving time and distance are counted only there."""
     stopped_ns: int = 0
+    watched_stopped_s: float = 0.0
     moving_ns: int = 0
     distance_m: float = 0.0
     frames: int = 0
@@ -44,6 +45,11 @@ class Exposure:
         for name in (each.name for each in fields(self) if each.name != "latencies_ms"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.latencies_ms.update(other.latencies_ms)
+
+    @property
+    def stopped_share(self) -> float:
+        """Of the time with good frames, which a clock step does not swamp."""
+        return self.watched_stopped_s * NS_PER_S / self.watched_ns
 
     @property
     def latency(self) -> Latency | None:
@@ -145,13 +151,13 @@ def periods(
 def measure(
     period: Period, sources: Sequence[Frames], stops: Sequence[Stop], odometry: Odometry | None
 ) -> Exposure:
-    overlaps_ns = (
-        min(stop.end_ns, period.end_ns) - max(stop.start_ns, period.start_ns) for stop in stops
-    )
+    stopped = Spans.of((stop.start_ns, stop.end_ns) for stop in stops)
+    stopped = stopped.clip(period.start_ns, period.end_ns)
     exposure = Exposure(
-        period.end_ns - period.start_ns,
-        int(period.watched.length_ns.sum()),
-        sum(max(ns, 0) for ns in overlaps_ns),
+        recorded_ns=period.end_ns - period.start_ns,
+        watched_ns=int(period.watched.length_ns.sum()),
+        stopped_ns=int(stopped.length_ns.sum()),
+        watched_stopped_s=float(Weights.over(period.watched).seconds(stopped).sum()),
     )
     for frames in sources:
         exposure.add(_frames_in(period, frames))

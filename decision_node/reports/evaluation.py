@@ -97,10 +97,7 @@ def stop_sentences(outcome: Outcome) -> Iterator[str]:
     for trial in outcome.trials:
         if stops := trial.measures and trial.measures.figures.stops:
             count, seconds = stop_cells(stops)
-            doubt = f", and {stops.unlabelled_stops:,.0f} unlabelled stops" * bool(
-                stops.unlabelled_stops
-            )
-            yield f"{trial.name}: held out, false stops {count}, needless seconds {seconds}{doubt}."
+            yield f"{trial.name}: held out, false stops {count}, needless seconds {seconds}."
 
 
 def speed_sentences(outcome: Outcome) -> Iterator[str]:
@@ -188,6 +185,12 @@ def _reasons(outcome: Outcome, winner: Trial) -> Iterator[str]:
         f"Against {second.name}, its {name} is {abs(lead):.3f} {'worse' if lead < 0 else 'better'} "
         f"(95% interval {interval(gap)}, resampled by {resampled_by(outcome)}; {spread(gap)})."
     )
+    ours, theirs = (t.measures.figures.needless_s if t.measures else None for t in (winner, second))
+    if spec.rule.rank_by is Metric.FALSE_STOPS_PER_HOUR and ours and ours > (theirs or 0):
+        yield (
+            f"But it stands needlessly for longer, {ours:,.1f} s against {theirs:,.1f}, and a "
+            "robot that never moves has no false stop: put a bar on needless_s_per_hour."
+        )
     if gap.within_noise:
         yield "That is within the noise: other data could put them in the other order."
     disagreement = outcome.labellers_disagreement

@@ -18,9 +18,9 @@ from decision_node.fleet.tally import UNKNOWN, Tally
 from decision_node.recording import Label
 from decision_node.reports.stops import (
     budget_text,
+    count_text,
     rate_text,
     seconds_text,
-    stop_cells,
     stop_findings,
 )
 from decision_node.reports.terminal import figure, say, table
@@ -133,9 +133,9 @@ def _budget_lines(budget: Budget, in_service: StopFigures, hours: float) -> Iter
     if verdict is BudgetVerdict.EXCEEDED and len(set(each.values())) > 1:
         line += ", in needless time" if each["needless_s"] is verdict else ", in false stops"
     yield f"{line}."
-    if (parked_h := hours - in_service.hours) > 1e-6:
+    if (idle_h := hours - in_service.hours) > 0.01 * hours:
         yield (
-            f"It is judged without {parked_h:,.2f} hours parked. In the other "
+            f"It is judged without {idle_h:,.2f} hours parked or stopped by a fault. In the other "
             f"{in_service.hours:,.2f}, false stops per hour are "
             f"{rate_text(in_service.per_hour.false_stops)} and needless seconds "
             f"{rate_text(in_service.needless_s_per_hour)}."
@@ -208,7 +208,7 @@ def _counts(found: StopFigures) -> dict[str, float]:
 
 
 def _cells(found: StopFigures) -> tuple[object, ...]:
-    return len(found.stops.label), *stop_cells(found), found.unlabelled_stops
+    return len(found.stops.label), count_text(found), seconds_text(found), found.unlabelled_stops
 
 
 def _hotspot(cell: Cell, found: StopFigures, owner: str, unit: str) -> dict[str, Any]:
@@ -236,7 +236,7 @@ def _row(tally: Tally) -> tuple[object, ...]:
         figure(tally.hours, 2),
         *_cells(tally.stops),
         rate_text(tally.stops.per_hour.false_stops),
-        f"{exposure.stopped_ns / exposure.recorded_ns:.1%}" if exposure.recorded_ns else None,
+        f"{exposure.stopped_share:.1%}" if exposure.watched_ns else None,
         exposure.overruns,
         figure(latency and latency.p99_ms, 1),
     )
@@ -275,7 +275,7 @@ def _trends(days: Mapping[str, Tally], limit_per_hour: float | None) -> str:
 
         needless.bar(dates, [t.stops.needless_s_per_hour.rate for t in tallies], color=HAZARD)
         needless.set_ylabel("needless s per hour")
-        shares = [100 * t.exposure.stopped_ns / t.exposure.recorded_ns for t in tallies]
+        shares = [100 * t.exposure.stopped_share for t in tallies]
         stopped.bar(dates, shares, color=CLEAR)
         stopped.set_ylabel("% of time stopped")
         latencies = [t.exposure.latency for t in tallies]

@@ -154,7 +154,6 @@ def _print_figures(runs: dict[str, DatasetReplay], beta: float) -> None:
             }
             if stops := run.stop_figures:
                 columns[name] |= dict(zip(STOP_COLUMNS, stop_cells(stops), strict=True))
-                columns[name]["unlabelled stops"] = stops.unlabelled_stops
     if columns:
         keys = next(iter(columns.values()))
         table(("", *columns), [(key, *(each[key] for each in columns.values())) for key in keys])

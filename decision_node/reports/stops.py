@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from decision_node.recording import Label
 from decision_node.stats.rates import ENOUGH_BURSTS, Budget, Rate, StopFigures
 
 UNKNOWN = "unknown"
@@ -32,8 +33,11 @@ def seconds_text(figures: StopFigures) -> str:
 
 
 def stop_cells(figures: StopFigures | None) -> tuple[str | None, str | None]:
-    """Under ``STOP_COLUMNS``. The count never stands without the time."""
-    return (count_text(figures), seconds_text(figures)) if figures else (None, None)
+    """Under ``STOP_COLUMNS``. The count never stands without the time, or what it leaves out."""
+    if not figures:
+        return None, None
+    left_out = f" ({figures.unlabelled_stops:,.0f} unlabelled)" if figures.unlabelled_stops else ""
+    return count_text(figures) + left_out, seconds_text(figures)
 
 
 def budget_text(budget: Budget) -> str:
@@ -47,7 +51,8 @@ def stop_findings(figures: StopFigures) -> Iterator[str]:
     if not figures.hours:
         yield "No good frame was recorded, so every rate is unknown."
     elif not figures.measured:
-        yield "False stops per hour: unknown, because no stop is labelled."
+        labelled = "too few stops are" if figures.count(Label.HAZARD) else "no stop is"
+        yield f"False stops per hour: unknown, because {labelled} labelled."
     else:
         yield (
             "Per hour of good frames, with 95% intervals: "

@@ -217,20 +217,20 @@ def _stops(tuning: Tuning) -> Iterator[str]:
     if not (tuning.fit and (stops := tuning.fit.stops)):
         return
     yield from stop_caveats(stops)
-    asked, study, held_out = tuning.requirements, tuning.study, tuning.held_out.figures
+    asked, study, held_out = tuning.requirements, tuning.study, tuning.held_out
     most, seconds = asked.max_false_stops_per_hour, asked.max_needless_s_per_hour
     if not (budget := Budget.of(most, seconds, tuning.start.hold_s)):
         return
+    assert tuning.fit.prediction.stops
+    found = study.against_ceiling(tuning.fit.prediction.stops)
     yield (
-        f"The ceiling of {budget_text(budget)} holds on this data, without parked time and with "
-        "unlabelled stops taken as false."
+        f"The ceiling of {budget_text(budget)} holds on this data. In {found.hours:,.2f} hours not "
+        f"parked it counts {found.false_stops + found.unlabelled_stops:,.0f} false or unlabelled "
+        f"stops and {found.needless_s + found.unlabelled_s:,.1f} s."
     )
-    if held_out and held_out.prediction.stops and study.ceiling_weights:
-        found = study.judged(
-            held_out.prediction.stops, study.ceiling_weights, tuning.held_out.failed
-        )
-        if not budget.holds_at_worst(found):
-            yield f"Held out{_rests_on(tuning).remark}, it does not hold."
+    pooled = held_out.figures.prediction.stops if held_out.figures else None
+    if pooled and not budget.holds_at_worst(study.against_ceiling(pooled, held_out.failed)):
+        yield f"Held out{_rests_on(tuning).remark}, it does not hold."
 
 
 def tuning_json(tuning: Tuning) -> dict[str, Any]:

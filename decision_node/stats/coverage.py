@@ -10,7 +10,7 @@ import numpy as np
 from decision_node.core.policy import Policy
 from decision_node.core.units import NS_PER_S, to_ns
 from decision_node.recording import Frames, Labels, Odometry, Recording
-from decision_node.stats.spans import Spans, common, minus, union
+from decision_node.stats.spans import Spans, common, join_spans, minus, union
 from decision_node.stats.timeline import classify, times
 
 MOVING_M_S = 0.05
@@ -99,15 +99,14 @@ def _still(odometry: Odometry | None) -> Spans:
 
 
 def parked(still: Spans, sightings: Spans) -> Spans:
-    """In each standstill, from the first to the last long stretch in which it was free to go.
+    """The long stretches in which it stood while free to go, and short sightings between them.
 
-    A robot that a sighting holds is not parked, however long it stands.
+    A robot that a sighting holds for long is not parked: it may have wanted to leave.
     """
     free = minus(still, sightings)
     free = free.take(free.length_ns >= PARKED_NS)
-    standstill = still.index(free.start_ns)
-    first, last = np.diff(standstill, prepend=-1) > 0, np.diff(standstill, append=len(still)) > 0
-    return Spans(free.start_ns[first], free.end_ns[last])
+    first, last = join_spans(free.start_ns, free.end_ns, PARKED_NS)
+    return common(Spans(free.start_ns[first], free.end_ns[last]), still)
 
 
 def in_runs(parts: Sequence[Coverage]) -> list[list[int]]:

@@ -113,7 +113,7 @@ class StopJudge:
         return list(found.values())
 
     def judge(self, stops: Stops, weights: Weights | None = None) -> JudgedStops:
-        weights = weights or Weights.over(self.everywhere)
+        weights = self.weights_for(stops, weights) if weights else Weights.over(self.everywhere)
         stopped, sightings = stops.stopped, stops.sightings
         label = np.where(sightings.touches(stopped), self.label(stopped), NO_SIGHTING)
         owner = stopped.index(sightings.start_ns)
@@ -121,9 +121,25 @@ class StopJudge:
             np.bincount(owner, weights.within(where).seconds(sightings), len(stopped)).astype(float)
             for where in (self._needless, self._maybe_needless)
         )
-        weight = weights.at(self.onset_ns(stopped))
+        weight = self.stop_weights(stopped, weights)
         clock_s = self._clock_s(stopped.start_ns), self._clock_s(stopped.end_ns)
-        return JudgedStops(label.astype(np.int8), weight, needless_s, unlabelled_s, *clock_s)
+        exposure = self.exposure(weights)
+        fault_s = exposure.seconds(stopped) - np.bincount(
+            owner, exposure.seconds(sightings), len(stopped)
+        )
+        seconds = needless_s, unlabelled_s, fault_s
+        return JudgedStops(label.astype(np.int8), weight, *seconds, *clock_s)
+
+    def stop_weights(self, stopped: Spans, weights: Weights) -> Floats:
+        """That of a stop's start, unless some of it was certain to be labelled."""
+        onset_ns = self.onset_ns(stopped)
+        certain = weights.spans.take(weights.values == 1).touches(stopped)
+        return np.where(certain & weights.spans.covers(onset_ns), 1.0, weights.at(onset_ns))
+
+    def weights_for(self, stops: Stops, weights: Weights) -> Weights:
+        """Draws that met none of the stops say nothing of the others, which then all count."""
+        sighted = stops.stopped.take(stops.sightings.touches(stops.stopped))
+        return weights if (self.stop_weights(sighted, weights) > 1).any() else weights.at_least(1)
 
     def figures(self, stops: Stops, weights: Weights | None = None) -> StopFigures:
         return StopFigures(self.judge(stops, weights), self.hours(weights))

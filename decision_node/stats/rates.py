@@ -23,6 +23,8 @@ ENOUGH_BURSTS = 10
 """With fewer, their sizes say too little about those to come."""
 SLACK_PER_STOP_S = 5.0
 """What a budget allows each false stop beyond the hold."""
+_LEAST_EXPOSURE = 1e-6
+"""In hours or kilometres. A single frame has less, and measures no rate."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def burst_rate(sizes: Floats, exposure: float, unit: float = 1.0, level: float =
     It is the gamma interval of Fay and Feuer (1997), whose upper end allows for one more burst as
     large as the largest, or of one ``unit``. For bursts of one it is the exact Poisson interval.
     """
-    if exposure <= 0:
+    if exposure < _LEAST_EXPOSURE:
         return UNKNOWN_RATE
 
     def quantile(share: float, mean: float, variance: float) -> float:
@@ -78,6 +80,8 @@ class JudgedStops:
     """Already weighted, like the next."""
     unlabelled_s: Floats
     """What would be needless too, if unlabelled time were clear."""
+    fault_s: Floats
+    """With good frames and no sighting."""
     start_s: Floats
     """On a clock that runs only while good frames arrive."""
     end_s: Floats
@@ -138,17 +142,23 @@ class StopFigures:
 
     @property
     def measured(self) -> bool:
-        """False when there are stops to judge and no label judges any."""
-        return not self.unlabelled_stops or bool(self.false_stops or self.count(Label.HAZARD))
+        """False when no stop is known to be false, but only because most have no label."""
+        return bool(self.false_stops) or self.unlabelled_stops <= self.count(Label.HAZARD)
 
     @property
     def bursts(self) -> int:
         return len(self._sizes(self.stops.weight_of(Label.CLEAR)))
 
+    @property
+    def fault_hours(self) -> float:
+        """With good frames, and stopped all the same with nothing sighted."""
+        return float(self.stops.fault_s.sum()) / 3600
+
     def rates(self, exposure: float) -> Rates:
         stops = self.stops
         false, upper = stops.weight_of(Label.CLEAR), stops.weight_of(Label.CLEAR, Label.UNLABELLED)
-        rates = [burst_rate(self._sizes(each), exposure) for each in (stops.weight, false, upper)]
+        sizes = map(self._sizes, (stops.weight, false, upper))
+        rates = [burst_rate(each, exposure, self._unseen_weight) for each in sizes]
         return Rates(rates[0], rates[1] if self.measured else UNKNOWN_RATE, rates[2])
 
     @property
@@ -159,7 +169,9 @@ class StopFigures:
     def needless_s_per_hour(self) -> Rate:
         if not (self.measured or self.needless_s):
             return UNKNOWN_RATE
-        return burst_rate(self._sizes(self.stops.needless_s), self.hours, SLACK_PER_STOP_S)
+        return burst_rate(
+            self._sizes(self.stops.needless_s), self.hours, SLACK_PER_STOP_S * self._unseen_weight
+        )
 
     def summary(self) -> dict[str, Any]:
         """The figures as every command's ``--json`` prints them."""
@@ -175,6 +187,11 @@ class StopFigures:
             "upper_bound_per_hour": asdict(rates.upper_bound),
             "needless_s_per_hour": asdict(self.needless_s_per_hour),
         }
+
+    @property
+    def _unseen_weight(self) -> float:
+        """How many stops one more false one could stand for."""
+        return float(self.stops.weight.max(initial=1))
 
     def _sizes(self, amount: Floats) -> Floats:
         some = self.stops.take(amount > 0)

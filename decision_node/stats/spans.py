@@ -96,6 +96,9 @@ class Weights:
         latest = np.append(self.values, 0)[self.spans.index(time_ns)]
         return np.where(self.spans.covers(time_ns), latest, 0.0)
 
+    def at_least(self, value: float) -> Weights:
+        return Weights(self.spans, np.maximum(self.values, value))
+
     def within(self, kept: Spans) -> Weights:
         edges = (self.spans.start_ns, self.spans.end_ns, kept.start_ns, kept.end_ns)
         edges_ns = np.unique(np.concatenate(edges))

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from decision_node.core.policy import Band, Policy
+from decision_node.core.policy import Band, Pending, Policy
 from decision_node.errors import InputError
 from decision_node.recording import Dataset, Flags, Floats, Ints, Label
 from decision_node.replay.frames import UNTIMED_VERDICTS, replayed_stops
@@ -83,6 +83,10 @@ def check_bandable(dataset: Dataset, requirements: Requirements) -> None:
             f"a band needs second opinions, and DATA has none for {name}; name a table's "
             "--verifier-column, or give a --policy whose verifier's topic is in the recordings"
         )
+    band = dataset.policy.sources[name].band
+    untimed = any(r.frames[name].verdict_delay_ns is None for r in dataset.recordings)
+    if requirements.has_ceiling and untimed and (band or Band).pending is Pending.STOP:
+        raise InputError(f"a ceiling cannot be judged: {UNTIMED_VERDICTS}")
 
 
 class BandSearch:
@@ -163,9 +167,9 @@ class BandSearch:
         most, seconds = asked.max_false_stops_per_hour, asked.max_needless_s_per_hour
         if not (budget := Budget.of(most, seconds, policy.hold_s)):
             return True
-        judge, weights = self.study.judge, self.study.ceiling_weights
-        assert judge and weights
-        return budget.holds_at_worst(judge.figures(self.stops(policy, judge.everywhere), weights))
+        assert self.study.judge
+        stops = self.stops(policy, self.study.judge.everywhere)
+        return budget.holds_at_worst(self.study.against_ceiling(stops))
 
     def _grid(self, asked: Requirements) -> _Grid:
         """Other floors can use the same one."""

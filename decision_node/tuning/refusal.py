@@ -158,7 +158,7 @@ def _frame_reasons(refusal: Refusal) -> Iterator[str]:
             f"the robot stands for at least {refusal.least_clear_stopped:.1%} of clear "
             f"frames, faults included (limit {asked.max_clear_stopped:.0%})."
         )
-        if stops is not None:
+        if stops is not None and math.isfinite(stops):
             yield (
                 f"With that recall the fewest false stops are about {stops:,.1f} an hour, and the "
                 f"fewest needless seconds {refusal.least_needless_s_per_hour:,.1f}, counting "

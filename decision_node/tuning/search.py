@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -9,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from decision_node.core.policy import DEFAULT_THRESHOLD, Platt, Policy, Trigger
+from decision_node.replay.frames import replay, replayed_stops
 from decision_node.stats.counts import Counts, Difference
 from decision_node.stats.false_stops import Stops
 from decision_node.stats.spans import Spans
@@ -92,8 +94,13 @@ class HeldOut:
         return [index for index, fold in enumerate(self.folds) if fold.policy is None]
 
 
-def cross_validate(search: Search, requirements: Requirements) -> HeldOut:
-    """Judge each fold by the policy that the search fits without it."""
+def cross_validate(
+    search: Search, requirements: Requirements, start: Policy | None = None
+) -> HeldOut:
+    """Judge each fold by the policy that the search fits without it.
+
+    ``start`` is the starting policy as given, with any band that the search drops.
+    """
     study, policies, choices = search.study, [], []
     for index in study.folds.held_out:
         fitted = search.fit(requirements, index)  # Not kept: its sweep is as large as the data.
@@ -109,14 +116,38 @@ def cross_validate(search: Search, requirements: Requirements) -> HeldOut:
         return HeldOut(folds, None, {})
 
     failed = [index for index, policy in enumerate(policies) if not policy]
+    start, hold_s = start or search.start, search.start.hold_s
+    default = with_every_source(start, band=None, threshold=DEFAULT_THRESHOLD)
     baselines = {}
-    start = with_every_source(search.start, band=None)
-    default = with_every_source(start, threshold=DEFAULT_THRESHOLD)
     for name, policy in (("default", default), ("start", start)):
-        untuned = predict_with_stops(search, policy)
+        whole = not lacks_opinions(study, policy)
+        if whole and any(source.band for source in policy.sources.values()):
+            untuned = predict_by_replay(study, policy)
+        else:
+            untuned = predict_with_stops(search, with_every_source(policy, band=None))
         gain = study.gain(pooled, untuned, requirements.merit, requirements.seed, failed)
-        baselines[name] = Baseline(study.measure(untuned, requirements, start.hold_s, failed), gain)
-    return HeldOut(folds, study.measure(pooled, requirements, start.hold_s, failed), baselines)
+        figures = study.measure(untuned, requirements, hold_s, failed)
+        baselines[name] = Baseline(figures, gain if whole else Difference(*[math.nan] * 3))
+    return HeldOut(folds, study.measure(pooled, requirements, hold_s, failed), baselines)
+
+
+def lacks_opinions(study: Study, policy: Policy) -> bool:
+    """Whether the data has no verdicts with which to replay one of the policy's bands."""
+    banded = [name for name, source in policy.sources.items() if source.band]
+    scores = ([r.frames[name].verifier_score for r in study.timeline.recordings] for name in banded)
+    return any(all(each is None or np.isnan(each).all() for each in own) for own in scores)
+
+
+def predict_by_replay(study: Study, policy: Policy) -> Prediction:
+    """For any policy, by stepping the state machine."""
+    judge, recordings = study.judge, study.timeline.recordings
+    replays = [replay(recording, policy) for recording in recordings]
+    positive, stopped, wait_ns = (
+        np.concatenate([getattr(each, name) for each in replays])
+        for name in ("positive", "stopped", "wait_ns")
+    )
+    stops = replayed_stops(recordings, judge, policy, judge.everywhere) if judge else None
+    return Prediction(positive, stopped, wait_ns, stops=stops)
 
 
 def predict_with_stops(search: Search, policy: Policy) -> Prediction:

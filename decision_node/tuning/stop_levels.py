@@ -76,17 +76,24 @@ class Amounts(NamedTuple):
     amount: Floats
 
 
-def possibly_false(levels: StopLevels, judge: StopJudge, weights: Weights) -> Amounts:
-    """The stops that are false or unlabelled. Each is taken back where it joins a neighbour."""
+def count_stops(levels: StopLevels, judge: StopJudge, weights: Weights) -> tuple[Amounts, ...]:
+    """The stops that are false or unlabelled, the same if all unlabelled time counts, and the stops
+    that random draws met. Each is taken back at the threshold at which it joins a neighbour.
+    """
     first, after, low, high = _every_stop(levels)
     stopped = Spans(levels.time_ns[first], levels.time_ns[after])
-    onset_ns = judge.onset_ns(stopped)
-    weight = weights.at(onset_ns) * (judge.label(stopped) != Label.HAZARD)
-    kept = weight > 0
-    return Amounts(
-        np.tile(onset_ns[kept], 2),
-        np.append(high[kept], low[kept]),
-        np.append(weight[kept], -weight[kept]),
+    onset_ns, doubtful = judge.onset_ns(stopped), judge.label(stopped) != Label.HAZARD
+
+    def amounts(weight: Floats) -> Amounts:
+        kept = weight > 0
+        level, amount = np.append(high[kept], low[kept]), np.append(weight[kept], -weight[kept])
+        return Amounts(np.tile(onset_ns[kept], 2), level, amount)
+
+    sampled, every = (judge.stop_weights(stopped, each) for each in (weights, weights.at_least(1)))
+    return (
+        amounts(sampled * doubtful),
+        amounts(every * doubtful),
+        amounts(np.where(sampled > 1, 1.0, 0)),
     )
 
 

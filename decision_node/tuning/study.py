@@ -24,7 +24,7 @@ from decision_node.stats.coverage import Coverage
 from decision_node.stats.events import EventOutcomes, Events, find_events
 from decision_node.stats.false_stops import StopJudge, Stops
 from decision_node.stats.rates import Rate, StopFigures
-from decision_node.stats.spans import Spans, Weights, union
+from decision_node.stats.spans import Spans, Weights, common, union
 from decision_node.stats.timeline import Timeline
 from decision_node.tuning.effective import Prediction, stop_levels
 from decision_node.tuning.requirements import REQUIREMENTS, Requirements
@@ -156,9 +156,12 @@ class Study:
     events: Events
     folds: Folds
     judge: StopJudge | None = None
-    """None with no times, like the next."""
+    """None with no times, like the next two."""
+    in_service: Spans | None = None
+    """The time in which the robot was not parked. A ceiling is per hour of this."""
     ceiling_weights: Weights | None = None
-    """The labels' sampling weights, without the time that the robot was parked."""
+    """The labels' sampling weights, without a rollout's parked time. A plain bag does not say why
+    its robot stood, so there another policy's stops count even then."""
 
     @classmethod
     def of(cls, dataset: Dataset, requirements: Requirements) -> Study:
@@ -171,10 +174,15 @@ class Study:
         if timeline.arrival_ns is None:
             return cls(timeline, events, folds)
         judge = StopJudge([Coverage.of(each, [(0, dataset.policy)]) for each in dataset.recordings])
-        weights = judge.sampling_weights
-        if any(recording.odometry for recording in dataset.recordings):
-            weights = weights.within(judge.in_service(_sightings_so_far(dataset, judge)))
-        return cls(timeline, events, folds, judge, weights)
+        if not any(recording.odometry for recording in dataset.recordings):
+            return cls(timeline, events, folds, judge, judge.everywhere, judge.sampling_weights)
+        plain = union(judge.extents.take(np.array([not r.rollout for r in dataset.recordings])))
+        in_service = judge.in_service(_sightings_so_far(dataset, judge, plain))
+        weights = judge.sampling_weights.within(union(in_service, plain))
+        study = cls(timeline, events, folds, judge, in_service, weights)
+        if requirements.has_ceiling:
+            _check_not_parked(study.hours_in_service(range(folds.count)), judge.hours())
+        return study
 
     def delayed(self, wait_ns: Ints | None) -> Study:
         """The same study when each frame waits this long for its verdict."""
@@ -209,17 +217,21 @@ class Study:
         ).among(outside(self.folds.of_event, without))
         stops = None
         if self.judge and prediction.stops:
-            stops = self.judged(prediction.stops, self.judge.sampling_weights, without)
+            weights = self._outside(self.judge.sampling_weights, without)
+            stops = self.judge.figures(prediction.stops, weights)
         counts = count(positive, label, timeline.weight)
         clear_stopped = share(stood.fp, stood.fp + stood.tn)
         return Figures(prediction, counts, clear_stopped, outcomes, stops)
 
-    def judged(self, stops: Stops, weights: Weights, without: Collection[int] = ()) -> StopFigures:
-        """The figures of some stops, on all but the folds ``without``."""
-        assert self.judge
-        if without:
-            weights = weights.within(self.time_of(set(range(self.folds.count)) - set(without)))
-        return self.judge.figures(stops, weights)
+    def against_ceiling(self, stops: Stops, without: Collection[int] = ()) -> StopFigures:
+        """The figures that a ceiling limits, on all but the folds ``without``."""
+        assert self.judge and self.ceiling_weights
+        judged = self.judge.judge(stops, self._outside(self.ceiling_weights, without))
+        return StopFigures(judged, self.hours_in_service(self._all_but(without)))
+
+    def hours_in_service(self, folds: Collection[int]) -> float:
+        assert self.judge and self.in_service is not None
+        return self.judge.hours(Weights.over(common(self.in_service, self.time_of(folds))))
 
     def count(self, positive: Flags, frames: Flags) -> Counts[float]:
         """The counts among some of the frames."""
@@ -263,6 +275,12 @@ class Study:
         blocks, fold = self.blocks
         return union(blocks.take(np.isin(fold, list(folds))))
 
+    def _all_but(self, without: Collection[int]) -> set[int]:
+        return set(range(self.folds.count)) - set(without)
+
+    def _outside(self, weights: Weights, without: Collection[int]) -> Weights:
+        return weights.within(self.time_of(self._all_but(without))) if without else weights
+
     def _label(self, without: Collection[int]) -> NDArray[np.int8]:
         """The labels, with the frames of some folds unlabelled."""
         if not without:
@@ -271,16 +289,24 @@ class Study:
         return np.where(inside, self.timeline.label, np.int8(Label.UNLABELLED))
 
 
-def _sightings_so_far(dataset: Dataset, judge: StopJudge) -> Spans:
+def _sightings_so_far(dataset: Dataset, judge: StopJudge, plain: Spans) -> Spans:
     """What may have held the robot while it was recorded: its own stops, or the policy's."""
     policy, recordings = dataset.policy, dataset.recordings
     recorded = judge.place([each.rollout.stops if each.rollout else () for each in recordings])
-    plain = union(judge.extents.take(np.array([not each.rollout for each in recordings])))
     replayed = [
         stop_levels(recordings, judge, policy, name).at(source.threshold).within(plain).sightings
         for name, source in policy.sources.items()
     ]
     return union(recorded.sightings, *replayed)
+
+
+def _check_not_parked(in_service_h: float, hours: float) -> None:
+    if in_service_h < min(hours / 2, 1 / 60):
+        raise InputError(
+            "a ceiling is judged without parked time, and odometry shows the robot parked for all "
+            f"but {in_service_h * 3600:.0f} s of DATA; add recordings of it driving, or drop "
+            "the ceiling"
+        )
 
 
 def _check_labels(timeline: Timeline) -> None:

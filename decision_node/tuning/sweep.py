@@ -15,7 +15,7 @@ from decision_node.stats.rates import Budget
 from decision_node.tuning.certification import certificate_for
 from decision_node.tuning.effective import EffectiveScores
 from decision_node.tuning.requirements import Requirements
-from decision_node.tuning.stop_levels import Amounts, StopLevels, possibly_false, possibly_needless
+from decision_node.tuning.stop_levels import Amounts, StopLevels, count_stops, possibly_needless
 from decision_node.tuning.study import Study
 
 ROUNDING = 1e-12
@@ -147,16 +147,21 @@ class StopSweep:
             own = fold[blocks.index(found.time_ns)]
             return [_Sorted(found.level[own == each], found.amount[own == each]) for each in folds]
 
-        self.tallies = [
-            tally(possibly_false(levels, judge, weights)),
-            tally(possibly_needless(levels, judge, weights, blocks.start_ns)),
-        ]
-        self._hours = [judge.hours(weights.within(study.time_of([each]))) for each in folds]
+        seconds = (
+            possibly_needless(levels, judge, each, blocks.start_ns)
+            for each in (weights, weights.at_least(1))
+        )
+        self.tallies = [tally(each) for each in (*count_stops(levels, judge, weights), *seconds)]
+        self._hours = [study.hours_in_service([each]) for each in folds]
         self._hold_s = hold_s
 
     def added_to(self, curve: Curve, without: int | None) -> Curve:
         hours = sum(each for fold, each in enumerate(self._hours) if fold != without)
-        stops, seconds = (_reaching(t, curve.threshold, without) for t in self.tallies)
+        sampled, every, drawn, sampled_s, every_s = (
+            _reaching(tally, curve.threshold, without) for tally in self.tallies
+        )
+        # The choice of ``StopJudge.weights_for``.
+        stops, seconds = np.where(drawn > 0, [sampled, sampled_s], [every, every_s])
         with np.errstate(divide="ignore", invalid="ignore"):  # No hours meet no ceiling.
             stops, seconds = stops / hours, seconds / hours
         return replace(

@@ -21,7 +21,14 @@ from decision_node.tuning.calibration import Calibration, ScoreBins, choose_cali
 from decision_node.tuning.certification import certificate_record
 from decision_node.tuning.refusal import Refusal
 from decision_node.tuning.requirements import Requirements
-from decision_node.tuning.search import Fitted, HeldOut, Search, cross_validate, predict_with_stops
+from decision_node.tuning.search import (
+    Fitted,
+    HeldOut,
+    Search,
+    cross_validate,
+    lacks_opinions,
+    predict_with_stops,
+)
 from decision_node.tuning.study import Figures, Study
 from decision_node.tuning.sweep import Sweep
 from decision_node.tuning.threshold import ThresholdSearch
@@ -98,7 +105,7 @@ class BandAdvice:
 def tune(dataset: Dataset, requirements: Requirements, search: Search | None = None) -> Tuning:
     """Tune the dataset's policy by a search of its frames; by default, for the thresholds."""
     search = search or ThresholdSearch(Study.of(dataset, requirements), dataset.policy)
-    study, held_out = search.study, cross_validate(search, requirements)
+    study, held_out = search.study, cross_validate(search, requirements, dataset.policy)
     fitted = search.fit(requirements)
     policy = fitted.policy
     trigger, scales = fitted.swept_with or (search.start.trigger, {})
@@ -206,6 +213,8 @@ def _notes(dataset: Dataset, search: Search, fitted: Fitted, asked: Requirements
     for name, source in dataset.policy.sources.items():
         if source.band and not search.start.sources[name].band:
             yield f"{name} loses its band: plain tuning asks no second opinion"
+    if lacks_opinions(search.study, dataset.policy):
+        yield "DATA has no second opinions, so the starting policy is measured without its band"
     events, folds = search.study.events, search.study.folds
     if biased := int((~events.unbiased).sum()):
         yield (

@@ -12,7 +12,7 @@ from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.policy_file import load_policy, save_policy
 from test.support import messages
 from test.support.bags import START_NS, scene, write_bag, write_mcap
-from test.support.cli import run
+from test.support.cli import refusal, run
 from test.support.policies import make_policy, make_source
 from test.support.rollouts import ScriptedRollout
 from test.support.scenes import write_table
@@ -114,6 +114,12 @@ def test_commands_agree_on_a_band_and_count_its_pending_halts(tmp_path, mode):
     assert load_policy(tmp_path / "tuned.yaml").sources["score"].band
     assert same(fit, command("replay", *arguments), command("monitor", *arguments))
     assert (fit["false_stops"] > 100) == (mode == "stop")
+    again = calibrate(tmp_path, *arguments, *LOOSE)["baselines"]["start"]
+    assert same(fit, again) and again["f_beta"] == fit["f_beta"]
+    if mode == "stop":  # With no latency its halts would not show.
+        untimed = (*data[:-2], "--policy", start, "--max-false-stops-per-hour", 5)
+        assert "--verifier-ms" in refusal("monitor", *untimed)
+        assert "--verifier-ms" in refusal("calibrate", *untimed, *asked, "-o", tmp_path / "p.yaml")
 
 
 def record(folder, policy, score, label, cuts):
@@ -205,13 +211,13 @@ def test_a_ceiling_is_not_met_by_stopping_all_the_time(tmp_path):
     assert capped["fit"]["false_stops"] == capped["fit"]["needless_s"] == 0
 
 
-def reviewed(tmp_path, draws):
+def reviewed(tmp_path, draws, lead_in=0):
     """An hour with 20 ghosts at 0.9 and 60 at 0.3; the stops at 0.5 and some draws have labels."""
     score, rows = np.zeros(HOUR), []
     score[150::600] = 0.3
     for frame in range(450, HOUR, 1800):
         score[frame], score[frame + 600 : frame + 620] = 0.9, 0.7
-        start_s = frame / 10
+        score[frame - 1], start_s = lead_in, frame / 10
         rows += [
             (start_s, start_s + 0.5, "clear", "stop"),
             (start_s + 60, start_s + 62.4, "hazard", "stop"),
@@ -231,6 +237,40 @@ def test_labelled_stops_and_random_stretches_give_the_true_rate(tmp_path):
     assert same(result["fit"], command("monitor", data))
     # A sixth of the draws hold one of the faint ghosts, as a sixth of all such stretches do.
     assert result["baselines"]["start"]["false_stops"] == pytest.approx(80, rel=0.02)
+
+
+@pytest.mark.parametrize("draws", [[20], range(20, 3600, 120)])
+def test_draws_cannot_hide_labelled_stops_that_a_lower_threshold_begins_sooner(tmp_path, draws):
+    data = reviewed(tmp_path, draws, lead_in=0.4)
+    save_policy(make_policy(make_source(threshold=0.35)), tmp_path / "low.yaml")
+    result = calibrate(tmp_path, data, *LOOSE, "--policy", tmp_path / "low.yaml")
+    start = result["baselines"]["start"]
+    assert start["false_stops"] + start["unlabelled_stops"] == 20
+    assert not calibrate(tmp_path, data, *LOOSE, "--max-false-stops-per-hour", 5)["qualified"]
+
+
+def test_draws_that_meet_no_stop_do_not_clear_the_unlabelled_ones(tmp_path):
+    save_policy(make_policy(make_source(threshold=0.2)), tmp_path / "low.yaml")
+    result = calibrate(
+        tmp_path, reviewed(tmp_path, [20]), *LOOSE, "--policy", tmp_path / "low.yaml"
+    )
+    assert result["baselines"]["start"]["unlabelled_stops"] == 60
+
+
+def test_one_right_stop_among_many_unlabelled_measures_no_rate(tmp_path):
+    label = np.full(3000, np.nan)
+    label[25:35] = 1
+    result = command("monitor", table(tmp_path, np.tile([0] * 29 + [0.9], 100), label))
+    assert (result["right_stops"], result["false_stops_per_hour"]["rate"]) == (1, None)
+
+
+def test_a_robot_that_a_fault_holds_meets_no_budget(tmp_path):
+    data = table(tmp_path, np.zeros(18_000), 0, np.arange(18_000) * 0.4)
+    save_policy(make_policy(make_source(timeout_s=0.3)), tmp_path / "policy.yaml")
+    result = command(
+        "monitor", data, "--policy", tmp_path / "policy.yaml", "--max-false-stops-per-hour", 3
+    )
+    assert result["budget"]["verdict"] == "undecided"
 
 
 def test_without_random_draws_unlabelled_stops_count_against_a_ceiling(tmp_path):
@@ -270,9 +310,16 @@ def test_parked_hours_meet_no_budget_and_no_ceiling(tmp_path):
     assert (result["false_stops"], result["hours"]) == (20, pytest.approx(2, abs=0.01))
     assert (judged_on["false_stops"], judged_on["hours"]) == (19, pytest.approx(1 / 6, abs=0.01))
     assert result["budget"]["verdict"] == "exceeded"
-    for ceiling, qualified in ((30, False), (120, True)):
+    for ceiling, qualified in ((30, False), (130, True)):
         asked = (*LOOSE, "--max-false-stops-per-hour", ceiling)
         assert calibrate(tmp_path, *data, *asked)["qualified"] is qualified
+
+
+def test_a_ceiling_is_refused_on_a_robot_that_was_parked_throughout(tmp_path):
+    label = np.tile([0] * 29 + [1], 20)
+    data = driving_bag(tmp_path, 0.9 * label, [0.0] * len(label), label)
+    asked = (*LOOSE, "--max-false-stops-per-hour", 5, "-o", tmp_path / "tuned.yaml")
+    assert "parked for all but" in refusal("calibrate", *data, *asked)
 
 
 def test_a_robot_that_a_ghost_holds_is_not_parked(tmp_path):

@@ -77,5 +77,5 @@ def _draw(random: np.random.Generator, case: Case) -> JudgedStops:
     start_s = np.sort(random.uniform(0, case.hours * 3600, len(sizes))[burst] + since_s)
     label = np.full(count, Label.CLEAR, np.int8)
     return JudgedStops(
-        label, np.ones(count), length_s, np.zeros(count), start_s, start_s + length_s
+        label, np.ones(count), length_s, *np.zeros((2, count)), start_s, start_s + length_s
     )

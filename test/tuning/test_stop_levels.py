@@ -72,13 +72,12 @@ def test_the_sweep_equals_the_stops_judged_at_each_threshold(seed, without):
     search, thresholds = search_of(seed, weighted=seed % 2), np.arange(1, 21) / 20
     study, judge = search.study, search.study.judge
     sweep = search.fit(replace(PLAIN, max_false_stops_per_hour=1)).sweep()
-    weights = study.ceiling_weights.within(study.time_of(set(range(3)) - {without}))
 
     curve = sweep.at(thresholds, without)
 
     for index, threshold in enumerate(thresholds):
         policy = search.start.with_source("front", threshold=threshold)
-        found = judge.figures(search.stops(policy, judge.everywhere), weights)
+        found = study.against_ceiling(search.stops(policy, judge.everywhere), {without} - {None})
         at_worst = found.false_stops + found.unlabelled_stops, found.needless_s + found.unlabelled_s
         swept = curve.false_stops_per_hour[index], curve.needless_s_per_hour[index]
         assert np.multiply(swept, found.hours) == pytest.approx(at_worst, abs=1e-5)
