@@ -209,9 +209,8 @@ class _FleetCounter:
             clock_s += judge.hours() * 3600 + LONGEST_BURST_GAP_S
         # A robot that a fault holds cannot make a false stop, so that time earns no allowance.
         figures = StopFigures(JudgedStops.joined(in_service), hours)
-        return JudgedStops.joined(every), replace(
-            figures, hours=round(hours - figures.fault_hours, 12)
-        )
+        figures = replace(figures, hours=round(hours - figures.fault_hours, 12))
+        return JudgedStops.joined(every), figures
 
     def _count(self, number: int, stop: Stop, where: _Whereabouts) -> None:
         for tally in where.tallies:
@@ -233,7 +232,7 @@ def _whereabouts(
     shared: tuple[Tally, ...],
     by_source: Mapping[str, Tally],
 ) -> Iterator[tuple[int, _Whereabouts]]:
-    begun = [stop for stop in stops if period.holds(_sighted_ns(stop))]
+    begun = [stop for stop in stops if period.holds(max(_sighted_ns(stop), 0))]
     regions = _regions_of(recording, period.policy, [stop for stop in begun if stop.sightings])
     tallies = {source: (*shared, tally) for source, tally in by_source.items()}
     for stop in begun:

@@ -50,14 +50,10 @@ class StopJudge:
         self._parts, self.runs = parts, in_runs(parts)
         starts_ns, ends_ns, at_ns = [0] * len(parts), [0] * len(parts), 0
         for run in self.runs:
-            for index, following in zip(run, [*run[1:], None], strict=True):
-                part, starts_ns[index] = parts[index], at_ns
-                # A stop may begin with a recording's last moment, so that moment is inside it.
-                at_ns += (
-                    parts[following].start_ns - part.start_ns
-                    if following is not None
-                    else part.end_ns + 1
-                )
+            # A stop may begin with the run's last moment, so that moment is inside it.
+            rotations_ns = np.diff([parts[index].start_ns for index in run]).tolist()
+            for index, length_ns in zip(run, [*rotations_ns, parts[run[-1]].end_ns + 1], strict=True):
+                starts_ns[index], at_ns = at_ns, at_ns + length_ns
                 ends_ns[index] = at_ns
             at_ns += _SPACING_NS
         check_span(at_ns)
@@ -110,7 +106,7 @@ class StopJudge:
                     found[index] = first, replace(begun, end_ns=rest.end_ns, sightings=sightings)
                 else:
                     found[index] = recording, stop
-        return list(found.values())
+        return [found[index] for index in sorted(found)]
 
     def judge(self, stops: Stops, weights: Weights | None = None) -> JudgedStops:
         weights = self.weights_for(stops, weights) if weights else Weights.over(self.everywhere)
@@ -124,10 +120,8 @@ class StopJudge:
         weight = self.stop_weights(stopped, weights)
         clock_s = self._clock_s(stopped.start_ns), self._clock_s(stopped.end_ns)
         exposure = self.exposure(weights)
-        fault_s = exposure.seconds(stopped) - np.bincount(
-            owner, exposure.seconds(sightings), len(stopped)
-        )
-        seconds = needless_s, unlabelled_s, fault_s
+        sighted_s = np.bincount(owner, exposure.seconds(sightings), len(stopped))
+        seconds = needless_s, unlabelled_s, exposure.seconds(stopped) - sighted_s
         return JudgedStops(label.astype(np.int8), weight, *seconds, *clock_s)
 
     def stop_weights(self, stopped: Spans, weights: Weights) -> Floats:
@@ -167,10 +161,8 @@ class StopJudge:
     def watched_between_ns(self) -> list[int]:
         """For each recording, the watched time between its end and the next rollout's start."""
         end_ns = self.extents.start_ns + np.array([part.end_ns for part in self._parts], np.int64)
-        between_ns: list[int] = (
-            (self.extents.end_ns - end_ns) * self.watched.covers(end_ns)
-        ).tolist()
-        return between_ns
+        between_ns = np.where(self.watched.covers(end_ns), self.extents.end_ns - end_ns, 0)
+        return [int(each) for each in between_ns]
 
     def possibly_needless(self, weights: Weights) -> Weights:
         """What a second of sighting costs if all unlabelled time is clear."""
