@@ -52,7 +52,8 @@ class StopJudge:
         for run in self.runs:
             # A stop may begin with the run's last moment, so that moment is inside it.
             rotations_ns = np.diff([parts[index].start_ns for index in run]).tolist()
-            for index, length_ns in zip(run, [*rotations_ns, parts[run[-1]].end_ns + 1], strict=True):
+            lengths_ns = [*rotations_ns, parts[run[-1]].end_ns + 1]
+            for index, length_ns in zip(run, lengths_ns, strict=True):
                 starts_ns[index], at_ns = at_ns, at_ns + length_ns
                 ends_ns[index] = at_ns
             at_ns += _SPACING_NS

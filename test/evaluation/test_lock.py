@@ -134,7 +134,7 @@ def test_an_interrupted_opening_still_counts(folder, monkeypatch):
         raise KeyboardInterrupt
 
     spec = frozen(folder)
-    monkeypatch.setattr(outcome, "replay", interrupt)
+    monkeypatch.setattr(outcome, "predict_by_replay", interrupt)
     assert run("evaluate", spec, "--confirm").code == 130
     assert "already opened" in refusal("evaluate", spec, "--confirm")
 

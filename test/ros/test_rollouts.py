@@ -29,7 +29,6 @@ from decision_node.policy_file import load_policy
 from decision_node.recording import DataOptions, Label
 from decision_node.rollouts import journal
 from decision_node.rollouts.writer import RolloutWriter
-from decision_node.stats.rates import judge_stops
 from test.support import messages
 from test.support.cli import run
 from test.support.robot import Robot
@@ -257,10 +256,10 @@ def test_a_mark_after_a_rotation_labels_the_whole_stop_before_it(ros):
     assert ros.call(Trigger, "decision_node/mark_false_stop").success
     robot.node.end()
     dataset = load_dataset(robot.rollouts()[connecting:], DataOptions())
-    judged = [judge_stops(each.rollout.stops, each.labels) for each in dataset.recordings]
-    parts = [label for labels in judged for label in labels if label is not None]
-    assert len(parts) >= 3 and set(parts) == {Label.CLEAR}
+    assert sum(any(s.sighted for s in each.rollout.stops) for each in dataset.recordings) >= 3
     assert not dataset.notes
+    found = run("monitor", *robot.rollouts()[connecting:], "--json").json
+    assert (found["false_stops"], found["unlabelled_stops"]) == (1, 0)
 
 
 def test_listed_topics_of_another_type_or_size_are_recorded_or_reported(ros):
