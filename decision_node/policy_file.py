@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import dataclasses
 import hashlib
 import json
@@ -14,17 +15,21 @@ from typing import Any, TypeVar
 
 from decision_node.core import policy_schema
 from decision_node.core.policy import (
+    STOPPING_PATH,
     Band,
     Calibrator,
     Isotonic,
     Liveness,
     Model,
+    Mount,
     Pending,
     Platt,
     Policy,
     Reading,
+    Robot,
     Scale,
     Source,
+    Tracking,
     Trigger,
     Zone,
 )
@@ -36,10 +41,19 @@ Document = dict[str, Any]
 _Part = TypeVar("_Part")
 
 _KEYS: dict[type, tuple[str, ...]] = {
-    Policy: ("latency_budget_ms", "trigger", "hold_s", "sources", "provenance"),
+    Policy: ("latency_budget_ms", "trigger", "hold_s", "robot", "sources", "provenance"),
+    Robot: (
+        *("footprint", "radius_m", "braking_mps2", "acceleration_mps2", "reaction_s", "margin_m"),
+        *("object_radius_m", "frame", "odometry_topic", "command_topic", "slow"),
+    ),
     Trigger: ("frames", "of"),
     Reading: ("topic", "type", "classes", "zone", "preset", "fields", "scale", "liveness"),
-    Source: ("threshold", "timeout_s", "detector_id", "calibration", "band", "verifier"),
+    Source: (
+        *("view_deg", "camera_info_topic", "rectified", "mount", "tracking"),
+        *("threshold", "timeout_s", "detector_id", "calibration", "band", "verifier"),
+    ),
+    Tracking: ("evidence_s", "memory_s", "blind_memory_s"),
+    Mount: ("xyz_m", "rpy_deg"),
     Zone: ("x_px", "y_px", "min_height_px", "x_m", "y_m", "z_m"),
     Liveness: ("topic", "type", "count", "stamp", "camera_topic", "camera_type"),
     Platt: ("a", "b", "empty"),
@@ -95,12 +109,64 @@ def from_document(document: Any, origin: str) -> Policy:
         name: _source(source, f"{origin}: sources.{name}")
         for name, source in document["sources"].items()
     }
-    return _build(Policy, document, trigger=trigger, sources=sources)
+    robot = _robot(document["robot"], f"{origin}: robot") if "robot" in document else None
+    policy = _build(Policy, document, trigger=trigger, sources=sources, robot=robot)
+    _check_stopping_paths(policy, origin)
+    return policy
 
 
 def to_document(policy: Policy) -> Document:
-    document = {key: _plain(getattr(policy, key)) for key in _KEYS[Policy]}
+    parts = ((key, getattr(policy, key)) for key in _KEYS[Policy])
+    document = {key: _plain(part) for key, part in parts if part is not None}
     return {"format": policy_schema.FORMAT, **document}
+
+
+def parse_footprint(given: Any, where: str) -> tuple[tuple[float, float], ...]:
+    """From a list of corners, or from the same list as text, which is how Nav2 has it."""
+    try:
+        listed = ast.literal_eval(given.strip()) if isinstance(given, str) else given
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        listed = given
+    validate(listed, policy_schema.FOOTPRINT, where)
+    corners = [complex(x, y) for x, y in listed]
+    first, *others = corners
+    if not any(((a - first).conjugate() * (b - first)).imag for a in others for b in others):
+        raise InputError(f"{where}: its corners lie on one line; give the robot's outline")
+    return tuple((corner.real, corner.imag) for corner in corners)
+
+
+def _robot(document: Document, where: str) -> Robot:
+    if ("footprint" in document) == ("radius_m" in document):
+        raise InputError(f"{where}: give the robot's outline as one of footprint and radius_m")
+    if "radius_m" in document:
+        return _build(Robot, document)
+    corners = parse_footprint(document["footprint"], f"{where}.footprint")
+    return _build(Robot, document, footprint=corners)
+
+
+def _check_stopping_paths(policy: Policy, origin: str) -> None:
+    for name, source in policy.sources.items():
+        where = f"{origin}: sources.{name}"
+        if not source.follows_robot:
+            for key in ("view_deg", "camera_info_topic", "rectified", "mount"):
+                if getattr(source, key) is not None:
+                    raise InputError(f"{where}.{key} does nothing without zone: stopping_path")
+        elif policy.robot is None:
+            raise InputError(
+                f"{where}: zone: stopping_path needs a robot block; add one with footprint, "
+                "braking_mps2, reaction_s and margin_m"
+            )
+        elif policy.trigger != Trigger():
+            raise InputError(
+                f"{where}: zone: stopping_path needs a trigger of 1 of 1; remove trigger, and "
+                "use tracking: {evidence_s: 0.2} against brief ghosts"
+            )
+        elif source.rectified and not source.camera_info_topic:
+            raise InputError(f"{where}: rectified has no camera_info_topic; add one")
+        elif isinstance(view := source.view_deg, tuple) and not 0 < view[1] - view[0] <= 360:
+            raise InputError(
+                f"{where}.view_deg: give the right edge and then the left, as in [-45, 45]"
+            )
 
 
 def _source(document: Document, where: str) -> Source:
@@ -123,12 +189,16 @@ def _source(document: Document, where: str) -> Source:
             raise InputError(
                 f"{where}.verifier: only a source's liveness watches a camera; move it"
             )
+    for key, kind in (("tracking", Tracking), ("mount", Mount)):
+        if key in document:
+            parts[key] = _build(kind, document[key])
     return _build(Source, document, reading=_reading(document, where), **parts)
 
 
 def _reading(document: Document, where: str) -> Reading:
-    zone = document.get("zone", {})
-    for key, bounds in zone.items():
+    follows_robot = document.get("zone") == "stopping_path"
+    bounded = {} if follows_robot else document.get("zone", {})
+    for key, bounds in bounded.items():
         if isinstance(bounds, list) and None not in bounds and bounds[0] > bounds[1]:
             raise InputError(f"{where}.zone.{key}: {bounds} holds nothing; swap the bounds")
     alive = _build(Liveness, document["liveness"]) if "liveness" in document else None
@@ -141,9 +211,8 @@ def _reading(document: Document, where: str) -> Reading:
             raise InputError(f"{where}.liveness: camera_type has no camera_topic; add one")
     fields = tuple(sorted(document.get("fields", {}).items()))
     scale = Scale(document["scale"]) if "scale" in document else None
-    return _build(
-        Reading, document, zone=_build(Zone, zone), fields=fields, scale=scale, liveness=alive
-    )
+    zone = STOPPING_PATH if follows_robot else _build(Zone, bounded)
+    return _build(Reading, document, zone=zone, fields=fields, scale=scale, liveness=alive)
 
 
 def _calibrator(document: Document, where: str) -> Calibrator:
@@ -167,6 +236,8 @@ def _build(kind: type[_Part], document: Document, **parts: Any) -> _Part:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Zone) and value.stopping_path:
+        return "stopping_path"
     if dataclasses.is_dataclass(value):
         return _plain(_file_shape(value))
     if isinstance(value, dict):

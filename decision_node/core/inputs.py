@@ -27,6 +27,12 @@ class Frame(NamedTuple):
     """A liveness topic counted no detection. Its stamps may run ahead of the detections'."""
     shared: bool = False
     """Several senders share the topic, so ``score`` is the highest of their recent ones."""
+    fault: Cause | None = None
+    """Why the scene could not score it, where that is not ``invalid``."""
+    full_score: float | None = None
+    """The score in the path of the full command, where that is higher. Tuning uses it."""
+    remembered: float = 0.0
+    """The highest score in the zone among the objects that this frame does not show."""
 
 
 class Tick(NamedTuple):
@@ -88,4 +94,79 @@ class Command(NamedTuple):
     action: Action
 
 
-Input = Frame | Tick | Verdict | Swap | Fault | Command
+class Twist(NamedTuple):
+    """A velocity on the floor, in the robot's frame."""
+
+    x_mps: float = 0.0
+    y_mps: float = 0.0
+    yaw_rps: float = 0.0
+
+    def times(self, factor: float) -> Twist:
+        return Twist(self.x_mps * factor, self.y_mps * factor, self.yaw_rps * factor)
+
+
+class Recheck(NamedTuple):
+    """A source's score under a new command. Both scores are NaN with a ``fault``."""
+
+    source: str
+    score: float
+    full_score: float
+    fault: Cause | None = None
+
+
+class Drive(NamedTuple):
+    """The planner's command. It can start a stop, and never ends one."""
+
+    ros_ns: int
+    steady_ns: int
+    wanted: Twist
+    rechecks: tuple[Recheck, ...] = ()
+    """Only those that say more than their source's last frame did."""
+
+
+class Odometry(NamedTuple):
+    """The pose and velocity of the robot's frame."""
+
+    stamp_ns: int
+    frame_id: str
+    x_m: float
+    y_m: float
+    yaw_rad: float
+    twist: Twist
+
+
+class Viewpoint(NamedTuple):
+    """Where one of a source's frames lies in the robot's frame, with z = 0 on the floor."""
+
+    source: str
+    of_sensor: bool
+    """The frame that its view and its boxes are in, and not that of its positions."""
+    origin_m: tuple[float, ...] | None
+    """None when the transform is missing."""
+    rotation: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
+    """A matrix, row by row."""
+
+
+class Lens(NamedTuple):
+    """What a source's ``CameraInfo`` says of the image that its boxes are in."""
+
+    source: str
+    size_px: tuple[float, ...]
+    focal_px: tuple[float, ...]
+    center_px: tuple[float, ...]
+    distortion: tuple[float, ...] = ()
+    fisheye: bool = False
+
+
+Fact = Odometry | Viewpoint | Lens
+
+
+class Context(NamedTuple):
+    """Something that the scene needs to know. To the state machine it is a tick."""
+
+    ros_ns: int
+    steady_ns: int
+    fact: Fact
+
+
+Input = Frame | Tick | Verdict | Swap | Fault | Command | Drive | Context

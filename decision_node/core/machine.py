@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from decision_node.core.decision import CONTINUE, Cause, Decision
-from decision_node.core.inputs import Fault, Frame, Input, Swap, Verdict
+from decision_node.core.inputs import Drive, Fault, Frame, Input, Swap, Verdict
 from decision_node.core.policy import Opinion, Pending, Policy
 from decision_node.core.source_state import Question, SourceState
 from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
@@ -49,6 +49,8 @@ class Machine:
             self._on_frame(item, time_runs)
         elif isinstance(item, Verdict):
             self._on_verdict(item)
+        elif isinstance(item, Drive):
+            self._on_drive(item)
         elif isinstance(item, Fault):
             self._on_fault(item)
         elif isinstance(item, Swap):
@@ -117,7 +119,7 @@ class Machine:
         source, state = self.policy.sources[frame.source], self._sources[frame.source]
         now_ns = self._clock.now_ns
         if not 0 <= frame.score <= 1:
-            state.fail(Cause.INVALID, now_ns)
+            state.fail(frame.fault or Cause.INVALID, now_ns)
             return
 
         stamp_ns = frame.ros_ns if frame.stamp_ns is None else frame.stamp_ns
@@ -186,6 +188,17 @@ class Machine:
         # Once its frame has left the window, a hazard cannot be debounced, so it stops at once.
         if not in_window or state.count(True) >= self.policy.trigger.frames:
             state.hold(Cause.HAZARD, arrived_ns)
+
+    def _on_drive(self, drive: Drive) -> None:
+        now_ns = self._clock.now_ns
+        for name, score, _, fault in drive.rechecks:
+            source, state = self.policy.sources[name], self._sources[name]
+            if fault is not None:
+                state.fail(fault, now_ns)
+            elif score >= source.threshold:
+                state.hold(Cause.HAZARD, now_ns)
+            elif source.band and score >= source.band.bottom:
+                state.hold(Cause.ESCALATION, now_ns)  # The next frame asks the verifier.
 
     def _on_fault(self, fault: Fault) -> None:
         if fault.cause is Cause.SHUTDOWN:

@@ -46,6 +46,43 @@ class Zone:
     x_m: Bounds | None = None
     y_m: Bounds | None = None
     z_m: Bounds | None = None
+    stopping_path: bool = False
+    """The zone is the ground that the robot would cover before it could stop, and has no bounds."""
+
+
+STOPPING_PATH = Zone(stopping_path=True)
+
+
+@dataclass(frozen=True)
+class Robot:
+    """What a stopping path is made from. It has a ``footprint`` or a ``radius_m``."""
+
+    braking_mps2: float
+    reaction_s: float
+    margin_m: float
+    footprint: tuple[tuple[float, float], ...] | None = None
+    radius_m: float | None = None
+    acceleration_mps2: float | None = None
+    object_radius_m: float = 0.25
+    frame: str = "base_link"
+    odometry_topic: str = "odom"
+    command_topic: str = "cmd_vel_in"
+    slow: bool = True
+
+
+@dataclass(frozen=True)
+class Tracking:
+    evidence_s: float = 0.0
+    memory_s: float = 3.0
+    blind_memory_s: float = 30.0
+
+
+@dataclass(frozen=True)
+class Mount:
+    """Where a sensor sits in the robot's frame. With no rotation it looks straight ahead."""
+
+    xyz_m: tuple[float, float, float]
+    rpy_deg: tuple[float, float, float] = (0.0, 0.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -178,6 +215,22 @@ class Source:
     calibration: Calibrator | None = None
     band: Band | None = None
     verifier: Model | Reading | None = None
+    tracking: Tracking | None = None
+    view_deg: float | tuple[float, float] | None = None
+    """The view's width, or its right and left edge, anticlockwise from where the sensor looks."""
+    camera_info_topic: str | None = None
+    rectified: bool | None = None
+    """Its boxes are in the rectified image."""
+    mount: Mount | None = None
+
+    @property
+    def follows_robot(self) -> bool:
+        return self.reading.zone.stopping_path
+
+    @property
+    def has_state(self) -> bool:
+        """Whether a frame's score depends on more than that frame's message."""
+        return self.follows_robot or self.tracking is not None
 
 
 @dataclass(frozen=True)
@@ -200,6 +253,7 @@ class Policy:
     trigger: Trigger = Trigger()
     hold_s: float = 0.5
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    robot: Robot | None = None
 
     @property
     def latency_budget_ns(self) -> int:

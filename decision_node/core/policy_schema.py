@@ -38,6 +38,11 @@ def matching(pattern: str, fix: str) -> Schema:
     return {"type": "string", "pattern": f"^({pattern})$(?!\n)", "description": fix}
 
 
+def _either(kind: str, of_that_kind: Schema, otherwise: Schema) -> Schema:
+    """Unlike ``oneOf``, it gives the errors of the one form that was meant."""
+    return {"if": {"type": kind}, "then": of_that_kind, "else": otherwise}
+
+
 TEXT: Schema = {"type": "string", "minLength": 1}
 FLAG: Schema = {"type": "boolean"}
 _NUMBER = between(-1e12, 1e12)
@@ -47,14 +52,17 @@ TOPIC = matching(f"(~?/)?{_NAME}(/{_NAME})*", "use a ROS topic name, such as /de
 _TYPE = matching(f"{_NAME}/msg/{_NAME}", "use a full type, such as std_msgs/msg/Float32")
 _BOUNDS = listing({**_NUMBER, "type": ["number", "null"]}, 2, 2)
 
+_ZONE = mapping(
+    min_height_px=between(0, 1e5), **dict.fromkeys(("x_px", "y_px", "x_m", "y_m", "z_m"), _BOUNDS)
+)
+_METRES, _DEGREES = between(-50, 50), between(-360, 360)
+FOOTPRINT = listing(listing(_METRES, 2, 2), 3, 64)
+
 _READING = {
     "topic": TOPIC,
     "type": _TYPE,
     "classes": listing({"type": ["string", "integer"], "minLength": 1}),
-    "zone": mapping(
-        min_height_px=between(0, 1e5),
-        **dict.fromkeys(("x_px", "y_px", "x_m", "y_m", "z_m"), _BOUNDS),
-    ),
+    "zone": _ZONE,
     "preset": TEXT,
     "fields": mapping(**dict.fromkeys(FIELD_KEYS, TEXT)),
     "scale": {"enum": ["unit", "percent", "logit"]},
@@ -108,7 +116,14 @@ _CALIBRATION = {
 }
 _SOURCE = mapping(
     ("topic", "type", "threshold"),
-    **_READING,
+    **_READING | {"zone": _either("string", {"enum": ["stopping_path"]}, _ZONE)},
+    tracking=mapping(
+        evidence_s=between(0, 5), memory_s=between(0, 60), blind_memory_s=between(0, 3600)
+    ),
+    view_deg=_either("array", listing(_DEGREES, 2, 2), positive(360)),
+    camera_info_topic=TOPIC,
+    rectified=FLAG,
+    mount=mapping(("xyz_m",), xyz_m=listing(_METRES, 3, 3), rpy_deg=listing(_DEGREES, 3, 3)),
     detector_id=TEXT,
     timeout_s=positive(60),
     threshold=positive(1),
@@ -127,6 +142,21 @@ _SOURCE = mapping(
     },
 )
 
+_ROBOT = mapping(
+    ("braking_mps2", "reaction_s", "margin_m"),
+    footprint=_either("string", {"maxLength": 4000}, FOOTPRINT),
+    radius_m=positive(50),
+    braking_mps2=between(0.05, 20),
+    acceleration_mps2=between(0.05, 20),
+    reaction_s=positive(10),
+    margin_m=between(0, 10),
+    object_radius_m=between(0, 10),
+    frame=TEXT,
+    odometry_topic=TOPIC,
+    command_topic=TOPIC,
+    slow=FLAG,
+)
+
 POLICY = mapping(
     ("format", "sources"),
     format={"const": FORMAT},
@@ -135,6 +165,7 @@ POLICY = mapping(
         ("frames", "of"), frames=between(1, 100, "integer"), of=between(1, 100, "integer")
     ),
     hold_s=between(0, 3600),
+    robot=_ROBOT,
     sources={
         "type": "object",
         "minProperties": 1,

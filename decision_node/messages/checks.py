@@ -26,9 +26,9 @@ from decision_node.messages.presets import Selection, presets, select_fields
 from decision_node.messages.reader import InvalidMessage, Reader, compile_reader
 from decision_node.messages.walk import compile_walk
 from decision_node.scene.detections import Detection
+from decision_node.scene.locator import WORLD_FRAME
 from decision_node.scene.scene import Scene, limits
 
-_FIXED = re.compile(r"(^|[/_])(map|odom|world|earth|utm)(_combined|_frame|_ned|_enu)?$", re.I)
 _BASE = re.compile(r"base_(link|footprint)", re.I)
 _LEAST_POSITIONS = 3
 
@@ -47,7 +47,7 @@ def axes_of(frame_id: str, along_z: int, elsewhere: int) -> Axes:
     """
     if is_optical(frame_id.encode()):
         return Axes.OPTICAL
-    if _FIXED.search(frame_id):
+    if WORLD_FRAME.search(frame_id):
         return Axes.FIXED
     if _BASE.search(frame_id):
         return Axes.BODY
@@ -137,16 +137,27 @@ class Habits:
     """Those that are borne out, each in words."""
     frame_id: str | None
     axes: Axes
+    has_positions: bool = False
+    misnamed_axes: bool = False
+    """Its positions look optical, and neither their frame's name nor the preset says so."""
 
     def warnings(self, reading: Reading) -> list[str]:
         zone = reading.zone
         harmless = set() if Scene(zone).needs_positions else set(_ABOUT_METRES)
+        if zone.stopping_path and self.has_positions:
+            harmless.clear()
         limits_px = [*(zone.x_px or ()), *(zone.y_px or ()), zone.min_height_px]
-        if not any(limit and limit >= 2 for limit in limits_px):
+        by_boxes = zone.stopping_path and not self.has_positions
+        if not (by_boxes or any(limit and limit >= 2 for limit in limits_px)):
             harmless.add(Suspicion.NORMALISED)
         found = [words for suspicion, words in self.suspicions if suspicion not in harmless]
         if problem := zone_problem(zone, self.frame_id, self.axes):
             found.append(problem)
+        if zone.stopping_path and self.misnamed_axes:
+            found.append(
+                f"its positions have z ahead, but frame {self.frame_id!r} is not named optical, so "
+                "they may be placed wrongly; publish them in the camera's optical frame"
+            )
         return [*(f"{reading.topic}: {words}" for words in found), *camera_warnings(reading)]
 
 
@@ -215,7 +226,9 @@ class SourceCheck:
             for suspicion, streak in self._streaks.items()
             if streak >= (LOOKS_TO_WARN_AGAIN if suspicion in self._refuted else LOOKS_TO_WARN)
         )
-        return Habits(suspicions, self.frame_id, self.axes)
+        declared = self._selection.optical or is_optical((self.frame_id or "").encode())
+        misnamed = self.axes is Axes.OPTICAL and not declared
+        return Habits(suspicions, self.frame_id, self.axes, "x_m" in paths, misnamed)
 
     def _about_scores(
         self, found: Sequence[Detection], own_scores: bool

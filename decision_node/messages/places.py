@@ -47,7 +47,7 @@ def has_boxes(zone_keys: Collection[str]) -> bool:
 
 def check_zone(zone: Zone, allowed: Collection[str]) -> None:
     for key, limit in vars(zone).items():
-        if limit is not None and key not in allowed:
+        if limit is not None and key not in (*allowed, "stopping_path"):
             place = "position" if key in POSITION_KEYS else "box"
             raise InputError(
                 f"zone.{key} needs a {place}, and none is read from this type; "

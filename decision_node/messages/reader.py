@@ -75,7 +75,7 @@ def without_zone(reading: Reading) -> Reading:
     Places in lists of their own must pair up with the scores only if the zone needs them. There
     the zone decides which messages are valid, so it stays.
     """
-    fields = dict(reading.fields)
+    fields = {} if reading.zone.stopping_path else dict(reading.fields)
     prefix = f"{fields.get('list', '').removesuffix(EVERY)}{EVERY}."
     paths = (fields.get(key, "").removeprefix(prefix) for key in (*BOX_KEYS, *POSITION_KEYS))
     return reading if any(EVERY in path for path in paths) else replace(reading, zone=Zone())

@@ -18,7 +18,24 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from decision_node.core.decision import Cause, Decision
-from decision_node.core.inputs import Action, Command, Fault, Frame, Input, Swap, Tick, Verdict
+from decision_node.core.inputs import (
+    Action,
+    Command,
+    Context,
+    Drive,
+    Fact,
+    Fault,
+    Frame,
+    Input,
+    Lens,
+    Odometry,
+    Recheck,
+    Swap,
+    Tick,
+    Twist,
+    Verdict,
+    Viewpoint,
+)
 from decision_node.core.machine import Machine
 from decision_node.core.output import Output, OutputStage
 from decision_node.core.policy import Policy
@@ -33,6 +50,11 @@ JOURNAL_TOPIC = "/decision_node/journal"
 MESSAGE_TYPE = "std_msgs/msg/String"
 LABEL_TYPE = "std_msgs/msg/Bool"
 
+_FACTS: dict[str, tuple[Any, tuple[str, ...]]] = {
+    "odometry": (Odometry, ("stamp_ns", "frame_id", "x_m", "y_m", "yaw_rad", "twist")),
+    "viewpoint": (Viewpoint, ("source", "of_sensor", "origin_m", "rotation")),
+    "lens": (Lens, ("source", "size_px", "focal_px", "center_px", "distortion", "fisheye")),
+}
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -56,13 +78,16 @@ class Header:
     topics: Mapping[str, str] = field(default_factory=dict)
     """The recorded name of each policy topic that a namespace or a remapping changed."""
     reader: int = READER
+    scene: dict[str, Any] | None = None
+    """The scene's snapshot, for a policy with tracking or a robot."""
 
 
 class Entry(NamedTuple):
     """One input and what came of it.
 
     ``lost`` counts the entries missing just before this one. A frame's ``message`` is the topic
-    of its bytes and their index among that topic's messages in this rollout.
+    of its bytes and their index among that topic's messages in this rollout. ``passed`` is the
+    share of a planner's command that the node passed on.
     """
 
     number: int
@@ -71,6 +96,7 @@ class Entry(NamedTuple):
     output: Output
     lost: int = 0
     message: tuple[str, int] | None = None
+    passed: float = 0.0
 
 
 def encode_header(header: Header) -> bytes:
@@ -97,6 +123,7 @@ def decode_header(data: bytes, origin: str) -> Header:
             detector_ids=values.get("detector_ids", {}),
             topics=values.get("topics", {}),
             reader=values.get("reader", 1),
+            scene=values.get("scene"),
         )
         _require_known(values, _header_values(header))
         _require_known(header.machine, Machine(header.policy, header.machine).snapshot())
@@ -124,6 +151,7 @@ def encode_entry(entry: Entry) -> bytes:
         "shadow": output.shadow,
         "lost": entry.lost,
         "message": entry.message,
+        "passed": entry.passed,
     }
     return _encode(values | _if_set(rare))
 
@@ -142,6 +170,7 @@ def decode_entry(data: bytes, origin: str) -> Entry:
             Output(*flags),
             get("lost", 0),
             tuple(values["message"]) if "message" in values else None,
+            get("passed", 0.0),
         )
 
 
@@ -178,6 +207,7 @@ def _header_values(header: Header) -> dict[str, Any]:
         "detector_ids": header.detector_ids,
         "topics": header.topics,
         "reader": header.reader,
+        **_if_set({"scene": header.scene}),
     }
 
 
@@ -185,8 +215,19 @@ def _input_values(item: Input) -> tuple[str, dict[str, Any]]:
     """The name of its kind, and the keys that only that kind has."""
     match item:
         case Frame():
-            rare = _if_set({"counted": item.counted, "shared": item.shared})
-            return "frame", _score_values(item) | rare
+            rare = {
+                "counted": item.counted,
+                "shared": item.shared,
+                "fault": item.fault and item.fault.word,
+                "full_score": item.full_score,
+                "remembered": item.remembered,
+            }
+            return "frame", _score_values(item) | _if_set(rare)
+        case Drive():
+            rechecks = list(map(_recheck_values, item.rechecks))
+            return "drive", {"twist": item.wanted, **_if_set({"rechecks": rechecks})}
+        case Context():
+            return _fact_values(item.fact)
         case Verdict():
             return "verdict", {**_score_values(item), "failure": item.failure}
         case Tick():
@@ -206,6 +247,18 @@ def _score_values(item: Frame | Verdict) -> dict[str, Any]:
     return {"source": item.source, "stamp_ns": item.stamp_ns, "score": score}
 
 
+def _recheck_values(recheck: Recheck) -> dict[str, Any]:
+    if recheck.fault is not None:
+        return {"source": recheck.source, "fault": recheck.fault.word}
+    return {"source": recheck.source, "score": recheck.score, "full_score": recheck.full_score}
+
+
+def _recheck(values: dict[str, Any]) -> Recheck:
+    if "fault" in values:
+        return Recheck(values["source"], math.nan, math.nan, Cause.from_word(values["fault"]))
+    return Recheck(values["source"], values["score"], values["full_score"])
+
+
 def _input(values: dict[str, Any], origin: str) -> Input:
     kind, times, get = values["input"], (values["ros_ns"], values["steady_ns"]), values.get
     match kind:
@@ -214,7 +267,18 @@ def _input(values: dict[str, Any], origin: str) -> Input:
             scored = (*times, values["source"], values["stamp_ns"], score)
             if kind == "verdict":
                 return Verdict(*scored, failure=values["failure"])
-            return Frame(*scored, counted=get("counted", False), shared=get("shared", False))
+            return Frame(
+                *scored,
+                counted=get("counted", False),
+                shared=get("shared", False),
+                fault=Cause.from_word(values["fault"]) if "fault" in values else None,
+                full_score=get("full_score"),
+                remembered=get("remembered", 0.0),
+            )
+        case "drive":
+            return Drive(*times, Twist(*values["twist"]), tuple(map(_recheck, get("rechecks", ()))))
+        case "odometry" | "viewpoint" | "lens":
+            return Context(*times, _fact(kind, values))
         case "tick":
             return Tick(*times)
         case "swap":
@@ -228,6 +292,20 @@ def _input(values: dict[str, Any], origin: str) -> Input:
                 raise UnknownName(word)
             return Command(*times, Action(word))
     raise UnknownName(kind) if isinstance(kind, str) else KeyError(kind)
+
+
+def _fact_values(fact: Fact) -> tuple[str, dict[str, Any]]:
+    kind = next(kind for kind, (known, _) in _FACTS.items() if isinstance(fact, known))
+    return kind, dict(zip(_FACTS[kind][1], fact, strict=True))
+
+
+def _fact(kind: str, values: dict[str, Any]) -> Fact:
+    build, keys = _FACTS[kind]
+    parts = {key: tuple(v) if isinstance(v := values[key], list) else v for key in keys}
+    if "twist" in parts:
+        parts["twist"] = Twist(*parts["twist"])
+    fact: Fact = build(*parts.values())
+    return fact
 
 
 def _require_known(stored: Mapping[str, Any], rewritten: Mapping[str, Any]) -> None:

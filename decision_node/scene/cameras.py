@@ -1,0 +1,171 @@
+"""What one sensor sees: where its detections stand on the floor, and which ground it watches."""
+
+from __future__ import annotations
+
+import cmath
+import math
+from collections.abc import Iterable
+from functools import cached_property
+
+from decision_node.core.inputs import Lens, Twist, Viewpoint
+from decision_node.core.policy import Source
+from decision_node.scene.detections import Row
+from decision_node.scene.path import GRAZING, Footprint
+
+FARTHEST_M = 300.0
+NEAREST_M = 0.5
+"""Closer than this, a depth camera has no depth and a detector sees too little of a person."""
+_CUT_SHARE = 0.01
+"""A box that ends this near the image's bottom, as a share of its height, may be cut off there."""
+_PROBES_M = (0.25, 0.5, 1.0, 2.0, 4.0, 16.0)
+_LEVEL = Viewpoint("", True, (0.0, 0.0, 0.0))
+
+
+class Camera:
+    """Any sensor with a view, a lidar too. Places are in the robot's frame."""
+
+    def __init__(
+        self, source: Source, footprint: Footprint, facts: Iterable[Viewpoint | Lens] = ()
+    ):
+        self._footprint, self._view_deg = footprint, source.view_deg
+        # Of two facts about one thing, the later holds.
+        latest = {each.of_sensor if isinstance(each, Viewpoint) else None: each for each in facts}
+        self.facts = tuple(latest.values())
+        self.lens = next((each for each in self.facts if isinstance(each, Lens)), None)
+        viewpoints = {each.of_sensor: each for each in self.facts if isinstance(each, Viewpoint)}
+        self.is_lost = any(each.origin_m is None for each in viewpoints.values())
+        """A transform that it needs is missing."""
+        self._on_robot, self.has_positions = True in viewpoints, False in viewpoints
+        self._positions = _flattened(viewpoints.get(False))
+        sensor = viewpoints.get(True, _LEVEL)
+        self.eye, *self._axes = _flattened(sensor)
+        self._height_m, self._up = (sensor.origin_m or (0.0,))[-1], sensor.rotation[6:]
+
+    def place(self, row: Row) -> complex | None:
+        """Of a detection's position; None where it is unknown."""
+        origin, along_x, along_y, along_z = self._positions
+        z = row[9] if row[9] == row[9] or abs(along_z) > 0.1 else 0.0  # A height may be left out.
+        place = origin + along_x * row[7] + along_y * row[8] + along_z * z
+        return place if abs(place.real) + abs(place.imag) < 1e8 else None
+
+    def place_box(self, row: Row) -> complex | None:
+        """Where the middle of a box's bottom edge meets the floor; None where that is unknown."""
+        _, _, left, _, right, bottom, height = row[:7]
+        # A box that ends above the second row is in fractions of the image, not in pixels.
+        if self.lens and height > 0 and 2 <= bottom < self.lens.size_px[1] * (1 - _CUT_SHARE):
+            return self._on_floor((left + right) / 2, bottom)
+        return None
+
+    @cached_property
+    def view(self) -> tuple[complex, float] | None:
+        """The direction of the view's middle and half its width in radians, if they are known."""
+        ahead = self._axes[2 if abs(self._up[2]) < abs(self._up[1]) else 0]
+        ahead = ahead / abs(ahead) if ahead else 1 + 0j
+        if isinstance(self._view_deg, tuple):
+            right, left = map(math.radians, self._view_deg)
+            return ahead * cmath.rect(1.0, (right + left) / 2), (left - right) / 2
+        if self._view_deg:
+            return ahead, math.radians(self._view_deg) / 2
+        if self.lens is None or not self._on_robot:
+            return None
+        rays = (self._ray(u, self.lens.center_px[1])[0] for u in (0.0, self.lens.size_px[0]))
+        right, left = sorted(cmath.phase(ray / ahead) for ray in rays)
+        if not right < left:
+            return None
+        return ahead * cmath.rect(1.0, (right + left) / 2), (left - right) / 2
+
+    def watches(self, place: complex, radius_m: float) -> bool:
+        """Whether the whole of something there would be in view, down to the floor."""
+        if self.view is None:
+            return False
+        (middle, half_rad), offset = self.view, place - self.eye
+        if (distance_m := abs(offset)) < max(NEAREST_M, self._floor_from_m):
+            return False
+        beside_rad = math.asin(min(radius_m / distance_m, 1.0))
+        return half_rad >= math.pi or abs(cmath.phase(offset / middle)) + beside_rad <= half_rad
+
+    def is_approached(self, twist: Twist) -> bool:
+        """Whether a motion narrows the gap to any place in view. With no view, any motion does."""
+        linear, yaw = complex(twist[0], twist[1]), twist[2]
+        least_mps = GRAZING * self._footprint.speed_mps(twist)
+        return not self._probes or any(
+            ((linear + 1j * yaw * place) * away).real > least_mps for place, away in self._probes
+        )
+
+    @cached_property
+    def _probes(self) -> list[tuple[complex, complex]]:
+        if self.view is None:
+            return []
+        middle, half_rad = self.view
+        rays = [middle * cmath.rect(1.0, half_rad * step / 4) for step in range(-4, 5)]
+        places = [self.eye + ray * distance_m for ray in rays for distance_m in _PROBES_M]
+        outside = ((place, self._footprint.gap(place)[1]) for place in places)
+        return [(place, away.conjugate()) for place, away in outside if away]
+
+    @cached_property
+    def _floor_from_m(self) -> float:
+        """Where the floor comes into the image; 0 where that is unknown or it never does."""
+        nearest = self.lens and self._on_floor(self.lens.center_px[0], self.lens.size_px[1])
+        return abs(nearest - self.eye) if nearest else 0.0
+
+    def _on_floor(self, u_px: float, v_px: float) -> complex | None:
+        level, rise = self._ray(u_px, v_px)
+        if not (rise < 0 < self._height_m):
+            return None  # At or above the horizon, so its feet are hidden or it is off the floor.
+        offset = level * (self._height_m / -rise)
+        distance_m = abs(offset)
+        return self.eye + (offset if distance_m < FARTHEST_M else offset * FARTHEST_M / distance_m)
+
+    def _ray(self, u_px: float, v_px: float) -> tuple[complex, float]:
+        """A pixel's direction in the robot's frame: along the floor, and upwards."""
+        assert self.lens is not None
+        _, _, (focal_x, focal_y), (center_x, center_y), distortion, fisheye = self.lens
+        x, y, z = (u_px - center_x) / focal_x, (v_px - center_y) / focal_y, 1.0
+        if not abs(x) + abs(y) < 100:
+            return 0j, 0.0
+        if fisheye:
+            x, y, z = _through_fisheye(x, y, distortion)
+        elif distortion:
+            x, y = _undistorted(x, y, distortion)
+        axes, up = self._axes, self._up
+        return axes[0] * x + axes[1] * y + axes[2] * z, up[0] * x + up[1] * y + up[2] * z
+
+
+def _flattened(viewpoint: Viewpoint | None) -> tuple[complex, ...]:
+    """A frame's origin and its three axes, as seen from above."""
+    _, _, origin_m, r = viewpoint or _LEVEL
+    return complex(*(origin_m or (0.0, 0.0))[:2]), *(complex(r[i], r[i + 3]) for i in range(3))
+
+
+def _undistorted(x: float, y: float, distortion: tuple[float, ...]) -> tuple[float, float]:
+    """Inverts the plumb bob and rational models by iteration; NaN where that has no answer."""
+    k1, k2, p1, p2, k3, k4, k5, k6 = (*distortion, *[0.0] * 8)[:8]
+    u, v = x, y
+    for _ in range(50):
+        r2 = u * u + v * v
+        above, below = 1 + r2 * (k1 + r2 * (k2 + r2 * k3)), 1 + r2 * (k4 + r2 * (k5 + r2 * k6))
+        if not (above > 0 and below > 0 and r2 < 1e4):
+            break
+        next_u = (x - 2 * p1 * u * v - p2 * (r2 + 2 * u * u)) * below / above
+        next_v = (y - 2 * p2 * u * v - p1 * (r2 + 2 * v * v)) * below / above
+        if abs(next_u - u) + abs(next_v - v) < 1e-4:
+            return next_u, next_v
+        u, v = next_u, next_v
+    return math.nan, math.nan
+
+
+def _through_fisheye(x: float, y: float, distortion: tuple[float, ...]) -> tuple[float, ...]:
+    """Inverts the equidistant model, whose rays may point beside or behind the lens."""
+    k1, k2, k3, k4 = (*distortion, *[0.0] * 4)[:4]
+    if not (radius := math.hypot(x, y)):
+        return 0.0, 0.0, 1.0
+    angle = radius
+    for _ in range(50):
+        a2 = angle * angle
+        stretch = 1 + a2 * (k1 + a2 * (k2 + a2 * (k3 + a2 * k4)))
+        if not (stretch > 0 and angle < math.pi):
+            break
+        if abs(radius / stretch - angle) < 1e-4:
+            return x / radius * math.sin(angle), y / radius * math.sin(angle), math.cos(angle)
+        angle = radius / stretch
+    return math.nan, math.nan, math.nan
