@@ -1,9 +1,9 @@
-"""Build ``vision_msgs`` into the Python environment that runs this script.
+"""Build ``vision_msgs`` and ``tf2_msgs`` into the Python environment that runs this script.
 
-The ROS 2 wheels have no ``vision_msgs``. This generates its real type support from the bundled
-``.msg`` files, so that ``import vision_msgs.msg`` then works with nothing sourced. It needs a C++
-compiler and make, and does nothing where the package already imports. On a robot, install
-``ros-$ROS_DISTRO-vision-msgs`` instead.
+The ROS 2 wheels have neither. This generates their real type support from the bundled ``.msg``
+files, so that ``import vision_msgs.msg`` then works with nothing sourced. It needs a C++ compiler
+and make, and skips a package that already imports. On a robot, install
+``ros-$ROS_DISTRO-vision-msgs`` and ``ros-$ROS_DISTRO-tf2-msgs`` instead.
 """
 
 from __future__ import annotations
@@ -19,7 +19,9 @@ from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
-MESSAGES = Path(__file__).resolve().parents[1] / "decision_node/messages/interfaces/vision_msgs/msg"
+INTERFACES = Path(__file__).resolve().parents[1] / "decision_node/messages/interfaces"
+PACKAGES = {"vision_msgs": "Detection2DArray", "tf2_msgs": "TFMessage"}
+"""Each with a type that is serialised to prove that the package works."""
 BUILD_WHEELS = (
     *("rosidl-default-generators", "rosidl-core-generators", "ament-package", "ament-cmake"),
     *("ament-cmake-gmock", "ament-cmake-gtest", "ament-cmake-pytest"),
@@ -33,51 +35,55 @@ DISTRO_WHEELS = {
 
 CMAKE_LISTS = """\
 cmake_minimum_required(VERSION 3.20)
-project(vision_msgs)
+project(@package@)
 find_package(ament_cmake REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
 find_package(geometry_msgs REQUIRED)
 find_package(std_msgs REQUIRED)
 file(GLOB messages RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} msg/*.msg)
-rosidl_generate_interfaces(vision_msgs ${messages} DEPENDENCIES geometry_msgs std_msgs)
+rosidl_generate_interfaces(@package@ ${messages} DEPENDENCIES geometry_msgs std_msgs)
 ament_package()
 """
 PACKAGE_XML = """\
 <package format="3">
-  <name>vision_msgs</name>
+  <name>@package@</name>
   <version>0.0.0</version>
-  <description>The part of vision_msgs that decision_node reads.</description>
+  <description>The part of @package@ that decision_node reads.</description>
   <maintainer email="nobody@example.invalid">decision_node</maintainer>
   <license>Apache-2.0</license>
   <member_of_group>rosidl_interface_packages</member_of_group>
   <export><build_type>ament_cmake</build_type></export>
 </package>
 """
-PROBE = """\
-from rclpy.serialization import serialize_message
-from vision_msgs.msg import Detection2DArray
-serialize_message(Detection2DArray())
-"""
 
 
 def main() -> None:
-    if is_built():
+    missing = [package for package in PACKAGES if not is_built(package)]
+    if not missing:
         return
-    distro = installed_distro()
+    distro, names = installed_distro(), " and ".join(missing)
     if not (shutil.which(os.environ.get("CXX", "c++")) and shutil.which("make")):
-        sys.exit(
-            "error: building vision_msgs needs a C++ compiler and make; install build-essential"
-        )
-    print(f"Building vision_msgs for the {distro} wheels in {sys.prefix} (about a minute)")
+        sys.exit(f"error: building {names} needs a C++ compiler and make; install build-essential")
+    print(f"Building {names} for the {distro} wheels in {sys.prefix} (about a minute)")
     install_build_tools(distro)
     repair_include_paths()
-    with tempfile.TemporaryDirectory(prefix="vision_msgs_") as folder:
-        build(Path(folder))
-    run(sys.executable, "-c", PROBE)
+    for package in missing:
+        with tempfile.TemporaryDirectory(prefix=f"{package}_") as folder:
+            build(package, Path(folder))
+        run(*probe(package))
 
 
-def is_built() -> bool:
-    return subprocess.run([sys.executable, "-c", PROBE], capture_output=True).returncode == 0
+def probe(package: str) -> tuple[str, ...]:
+    script = (
+        "from rclpy.serialization import serialize_message\n"
+        f"from {package}.msg import {PACKAGES[package]} as Message\n"
+        "serialize_message(Message())"
+    )
+    return sys.executable, "-c", script
+
+
+def is_built(package: str) -> bool:
+    return subprocess.run(probe(package), capture_output=True).returncode == 0
 
 
 def installed_distro() -> str:
@@ -87,7 +93,7 @@ def installed_distro() -> str:
             return distro
     sys.exit(
         f'error: {sys.prefix} has no ROS 2 wheels; run pip install ".[ros]" first, '
-        "or on a robot install ros-$ROS_DISTRO-vision-msgs"
+        "or on a robot install ros-$ROS_DISTRO-vision-msgs and ros-$ROS_DISTRO-tf2-msgs"
     )
 
 
@@ -112,10 +118,10 @@ def repair_include_paths() -> None:
             path.write_text(repaired)
 
 
-def build(source: Path) -> None:
-    shutil.copytree(MESSAGES, source / "msg")
-    (source / "CMakeLists.txt").write_text(CMAKE_LISTS)
-    (source / "package.xml").write_text(PACKAGE_XML)
+def build(package: str, source: Path) -> None:
+    shutil.copytree(INTERFACES / package / "msg", source / "msg")
+    (source / "CMakeLists.txt").write_text(CMAKE_LISTS.replace("@package@", package))
+    (source / "package.xml").write_text(PACKAGE_XML.replace("@package@", package))
     environment = {
         **os.environ,
         "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
