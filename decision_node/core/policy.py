@@ -263,6 +263,27 @@ class Policy:
     def hold_ns(self) -> int:
         return to_ns(self.hold_s)
 
+    def reaction_problem(self) -> str | None:
+        """Why no robot could react in ``reaction_s``, whatever its brakes.
+
+        A source's timeout allows for about three frames, so a third of it stands for one.
+        """
+        for name, source in self.sources.items():
+            parts_s = {
+                "latency_budget_ms": self.latency_budget_ms / 1000,
+                "a frame's period (a third of timeout_s)": source.timeout_s / 3,
+                "evidence_s": source.tracking.evidence_s if source.tracking else 0.0,
+            }
+            least_s = round(sum(parts_s.values()), 6)
+            if self.robot and source.follows_robot and self.robot.reaction_s < least_s:
+                spent = " + ".join(f"{s:.3g} s for {part}" for part, s in parts_s.items() if s)
+                return (
+                    f"robot.reaction_s is {self.robot.reaction_s:g}, but source {name} may take "
+                    f"{least_s:.3g} s to decide: {spent}; raise reaction_s to that plus the "
+                    "brakes' own delay, or lower those"
+                )
+        return None
+
     def with_source(self, name: str, **changes: Any) -> Policy:
         """A copy in which one source has other values."""
         return replace(self, sources={**self.sources, name: replace(self.sources[name], **changes)})

@@ -1,11 +1,10 @@
-"""What the node tells people: ``~/decision``, ``/diagnostics``, the metrics and its log."""
+"""What the node tells people of its health: ``/diagnostics``, the metrics and its log."""
 
 from __future__ import annotations
 
 import datetime
 import re
 import time
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
@@ -13,134 +12,29 @@ from typing import Any, NamedTuple
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
 from decision_node.core.decision import SIGHTINGS, Cause
-from decision_node.core.inputs import Action, Command, Frame
-from decision_node.core.machine import Machine
+from decision_node.core.inputs import Action, Command
 from decision_node.core.policy import Policy
-from decision_node.core.units import NS_PER_MS, NS_PER_S
+from decision_node.core.units import NS_PER_S
 from decision_node.errors import printable
 from decision_node.health.alarm import RateAlarm
 from decision_node.health.prometheus import MetricsEndpoint
-from decision_node.health.status import Health, RecorderHealth, SourceHealth, age_ns
-from decision_node.messages.sharing import SHARED
+from decision_node.health.status import Health, RecorderHealth, SourceHealth
 from decision_node.rollouts.journal import Entry
 from decision_node.ros.connections import Connections
 from decision_node.ros.feeds import Feed
 from decision_node.ros.settings import Settings
+from decision_node.scene.cameras import unwatched
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 FIRST_ESTIMATE_NS = 10 * NS_PER_S
 ESTIMATE_PERIOD_NS = 600 * NS_PER_S
 
-_PLAIN = {
-    Cause.SHUTDOWN: "the node is exiting",
-    Cause.FAULT: "an unexpected error; see the node's log",
-    Cause.CLOCK: "time jumped back or stood still",
-    Cause.INVALID: "a message could not be read",
-    Cause.OVERLOAD: "frames were lost, or came faster than they could be read",
-    Cause.STARTUP: "waiting for a clear scene",
-    Cause.STALE: "frames are back; waiting out the hold",
-    Cause.HAZARD: "the trigger was met",
-    Cause.ESCALATION: "the second opinion is pending, unsure, late or failed",
-}
 
-
-class _Part(NamedTuple):
+class Part(NamedTuple):
     name: str
     level: bytes
     message: str
     values: Mapping[str, object]
-
-
-class Explainer:
-    """Publishes ``~/decision``, which says in words why the robot is stopped."""
-
-    def __init__(
-        self, node: Any, settings: Settings, machine: Machine, connections: Connections
-    ) -> None:
-        self._name, self._robot_id = node.get_fully_qualified_name(), settings.robot_id
-        self._machine, self._connections = machine, connections
-        self._sim_time: bool = node.get_parameter("use_sim_time").value
-        self._publisher = (
-            None if settings.shadow else node.create_publisher(DiagnosticArray, "~/decision", 10)
-        )
-        self._frame: Frame | None = None
-        self._changes: deque[tuple[Entry, Frame | None]] = deque()
-
-    def follow(self, entry: Entry, changed: bool) -> None:
-        if isinstance(entry.input, Frame):
-            self._frame = entry.input
-        if changed:
-            self._changes.append((entry, self._frame))
-
-    def publish_changes(self) -> None:
-        while self._changes:
-            self._publish(*self._changes.popleft())
-
-    def publish(self, latest: Entry) -> str:
-        """Returns the words."""
-        self.publish_changes()
-        return self._publish(latest, self._frame)
-
-    def _publish(self, entry: Entry, frame: Frame | None) -> str:
-        decision, output = entry.decision, entry.output
-        feed = self._connections.feeds.get(decision.source or "")
-        if feed and not (frame and frame.source == feed.name):
-            frame = feed.watch.last
-        why = self._why(entry, feed)
-        if self._publisher:
-            causes = [cause.word for cause in decision.causes] + ["latched"] * output.latched
-            values = {
-                "stop": output.stop,
-                "reason": causes[0] if causes else "",
-                "causes": ",".join(causes),
-                "source": decision.source or (frame.source if frame else ""),
-                "score": frame.score if frame else None,
-                "latency_ms": age_ns(frame) / NS_PER_MS if frame else None,
-                "policy": self._connections.policy_id,
-                "bypassed": output.bypassed,
-            }
-            level = ERROR if not SIGHTINGS.issuperset(decision.causes) else WARN if causes else OK
-            part = _Part(self._name, level, why, values)
-            self._publisher.publish(_as_message(entry.input.ros_ns, self._robot_id, [part]))
-        return why
-
-    def _why(self, entry: Entry, feed: Feed | None) -> str:
-        """``feed`` is that of the source that owns the decision's reason."""
-        reason, output = entry.decision.reason, entry.output
-        if output.bypassed and not output.stop:
-            return "continue: bypassed"
-        if reason is None:
-            return "stop: latched until ~/reset is called" if output.latched else "continue"
-        stop = f"stop ({reason.word})"
-        if self._sim_time and entry.input.ros_ns == 0:
-            return f"{stop}: use_sim_time is true, but nothing has been heard on /clock"
-        details = self._details(reason, feed, entry) if feed else None
-        words = f"{feed.name}: {details}" if feed and details else _PLAIN[reason]
-        if reason is Cause.CLOCK and self._sim_time and not (feed and feed.watch.foreign):
-            words = "sim time jumped back or stood still" + (f"; {words}" if details else "")
-        hold_left_ns = self._machine.hold_left_ns()
-        if reason in (Cause.STARTUP, Cause.STALE, Cause.HAZARD) and hold_left_ns > NS_PER_S:
-            words += f"; the hold has {hold_left_ns / NS_PER_S:.0f} s to run"
-        return f"{stop}: {words}"
-
-    def _details(self, reason: Cause, feed: Feed, entry: Entry) -> str | None:
-        if reason is Cause.INVALID:
-            return feed.problem
-        if reason is Cause.ESCALATION and feed.second_opinion:
-            return feed.second_opinion.problem
-        if reason is Cause.HAZARD and feed.watch.last and feed.watch.last.shared:
-            return f"{SHARED}, and one of them sees a hazard"
-        if reason not in (Cause.STARTUP, Cause.STALE, Cause.CLOCK):
-            return None
-        reading, inbox = feed.source.reading, self._connections.inbox
-        topics = [*reading.topics, *(reading.liveness.camera if reading.liveness else ())]
-        awaits_id = self._connections.ids.awaited(feed.name, entry.input.steady_ns)
-        return (
-            next(filter(None, map(inbox.publisher_problem, topics)), None)
-            or feed.watch.explain(entry.input.ros_ns, self._sim_time, reason is Cause.CLOCK)
-            or ("waiting for the detector's id" if awaits_id else None)
-            or (f"{SHARED}; waiting to hear each" if feed.awaits_senders else None)
-        )
 
 
 class Diagnostics:
@@ -156,6 +50,7 @@ class Diagnostics:
             for action in (Action.MARK_FALSE_STOP, Action.MARK_MISSED_STOP)
         }
         self._logged: dict[str, str] = {}
+        self._unwatched = ""
         self._estimate_ns = steady_ns + FIRST_ESTIMATE_NS
         port, address = settings.metrics_port, settings.metrics_address
         self._metrics = MetricsEndpoint(port, address) if port else None
@@ -186,11 +81,11 @@ class Diagnostics:
         )
         notices = [notice, connections.ids.warning(steady_ns)]
         parts = [_decision(health, why), _policy(health, policy, notices)]
-        parts += [_rates(health), _recorder(recorder)]
+        parts += [_rates(health), _recorder(recorder), *self._robot()]
         for feed, source in zip(feeds, health.sources, strict=True):
             parts += self._source(feed, source)
         name = self._node.get_fully_qualified_name().lstrip("/")
-        self._publisher.publish(_as_message(ros_ns, health.robot_id, parts, f"{name}: "))
+        self._publisher.publish(as_message(ros_ns, health.robot_id, parts, f"{name}: "))
         if self._metrics:
             self._metrics.publish(health)
         self._log(parts)
@@ -202,7 +97,29 @@ class Diagnostics:
         if self._metrics:
             self._metrics.close()
 
-    def _source(self, feed: Feed, health: SourceHealth) -> Iterator[_Part]:
+    def _robot(self) -> Iterator[Part]:
+        connections = self._connections
+        problems, path = list(connections.relay.warnings()), connections.scene.path
+        if not (path or connections.relay.topic):
+            return
+        blind = ""
+        if path:
+            problems += connections.surroundings.warnings(connections.policy)
+            heard = {n: each for n, each in path.cameras.items() if n in connections.scene.sights}
+            for name, camera in heard.items():
+                if not path.source(name).tracking:
+                    problems.append(f"{name} forgets whoever it loses; add tracking: {{}}")
+                if camera.view is None and not connections.scene.sights[name].fault:
+                    problems.append(f"{name}'s view is unknown; give view_deg or camera_info_topic")
+            if len(heard) == len(path.cameras) and not any(e.is_lost for e in heard.values()):
+                blind = unwatched(heard.values())
+        # Most robots have a blind side, so it is said once and is no lasting warning.
+        if blind and blind != self._unwatched:
+            self._node.get_logger().warning(f"robot: {blind}")
+        self._unwatched = blind
+        yield _part("robot", problems, blind or "ok", {"unwatched": blind})
+
+    def _source(self, feed: Feed, health: SourceHealth) -> Iterator[Part]:
         values: dict[str, object] = {
             "rate_hz": health.rate_hz,
             "age_s": health.age_s,
@@ -224,7 +141,7 @@ class Diagnostics:
             fine = "ready" if opinion.ready else "starting"
             yield _part(f"verifier {feed.name}", [opinion.problem], fine, {"ready": opinion.ready})
 
-    def _log(self, parts: list[_Part]) -> None:
+    def _log(self, parts: list[Part]) -> None:
         for part in parts:
             # A problem whose figures alone have changed is the same problem.
             gist = "" if part.level == OK else re.sub(r"\d[\d.,]*", "", part.message)
@@ -245,19 +162,19 @@ class Diagnostics:
 
 def _part(
     name: str, problems: Sequence[str | None], fine: str, values: Mapping[str, object]
-) -> _Part:
+) -> Part:
     message = "; ".join(filter(None, problems))
-    return _Part(name, WARN if message else OK, message or fine, values)
+    return Part(name, WARN if message else OK, message or fine, values)
 
 
-def _decision(health: Health, why: str) -> _Part:
+def _decision(health: Health, why: str) -> Part:
     """Stopping for a person is the node working, so only a fault is a problem here."""
     working, output = SIGHTINGS.issuperset(health.decision.causes), health.output
     level = ERROR if not working else WARN if output.latched or output.bypassed else OK
-    return _Part("decision", level, why, output._asdict())
+    return Part("decision", level, why, output._asdict())
 
 
-def _policy(health: Health, policy: Policy, notices: Sequence[str | None]) -> _Part:
+def _policy(health: Health, policy: Policy, notices: Sequence[str | None]) -> Part:
     review_by = str(policy.provenance.get("review_by", ""))
     overdue = "" < review_by < datetime.date.today().isoformat()
     promise = "certified" if health.certified else "uncertified"
@@ -265,7 +182,7 @@ def _policy(health: Health, policy: Policy, notices: Sequence[str | None]) -> _P
     return _part("policy", problems, promise, {"policy": health.policy_id, "certificate": promise})
 
 
-def _rates(health: Health) -> _Part:
+def _rates(health: Health) -> Part:
     values: dict[str, object] = {}
     problems = []
     for name in ("stops", "false_stop_marks", "missed_stop_marks"):
@@ -277,9 +194,9 @@ def _rates(health: Health) -> _Part:
     return _part("stop rates", problems, "ok", values)
 
 
-def _recorder(health: RecorderHealth | None) -> _Part:
+def _recorder(health: RecorderHealth | None) -> Part:
     if health is None:
-        return _Part("recorder", OK, "off", {})
+        return Part("recorder", OK, "off", {})
     lost = f"{health.lost_entries} journal entries were lost" if health.lost_entries else None
     values = {
         "lost_entries": health.lost_entries,
@@ -289,7 +206,7 @@ def _recorder(health: RecorderHealth | None) -> _Part:
     return _part("recorder", [health.problem, lost, *health.missing_topics], "recording", values)
 
 
-def _as_message(ros_ns: int, robot_id: str, parts: list[_Part], prefix: str = "") -> Any:
+def as_message(ros_ns: int, robot_id: str, parts: list[Part], prefix: str = "") -> Any:
     array = DiagnosticArray()
     array.header.stamp.sec, array.header.stamp.nanosec = divmod(ros_ns, NS_PER_S)
     for name, level, message, values in parts:

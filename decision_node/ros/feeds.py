@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 
+from decision_node.core.decision import Cause
 from decision_node.core.inputs import Frame
 from decision_node.core.policy import Liveness, Policy, Reading
 from decision_node.health.status import SourceWatch
-from decision_node.messages.checks import SourceCheck
+from decision_node.messages.checks import Axes, SourceCheck
+from decision_node.messages.context import places_of
 from decision_node.messages.reader import (
     CameraStamps,
     InvalidMessage,
@@ -23,9 +27,11 @@ from decision_node.messages.sharing import POOL_NS, SHARED, SHARED_NS, SHARED_WA
 from decision_node.ros.second_opinion import Answers, SecondOpinion
 from decision_node.ros.subscriptions import Keep, Listener, installed_layout
 from decision_node.scene.detections import Observation
+from decision_node.scene.locator import Places
+from decision_node.scene.sight import Seen, Sight
 
 Observe = Callable[[bytes], Observation | None]
-_UNREADABLE = Observation(None)
+UNREADABLE = Observation(None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +45,7 @@ class FrameListener(Listener):
 
     def stamp_ns(self, data: bytes) -> int | None:
         with suppress(InvalidMessage):
-            return (self.observe(data) or _UNREADABLE).stamp_ns
+            return (self.observe(data) or UNREADABLE).stamp_ns
         return None
 
 
@@ -62,8 +68,16 @@ class Feed:
         self._pool, self._turns_until_ns, self._shared_until_ns = Pool(), 0, 0
         self._first_ns = self._publishers = 0
         reading = self.source.reading
-        reader = compile_reader(reading, installed_layout(reading.type), whole=False)
-        self.scene = reader.scene
+        self.has_state, layout = self.source.has_state, installed_layout(reading.type)
+        self._whole = compile_reader(reading, layout)
+        reader = self._whole if self.has_state else compile_reader(reading, layout, whole=False)
+        self.scene, self.places = reader.scene, Places.NOTHING
+        if self.source.follows_robot:
+            self.places = places_of(self.source, reader.zone_keys)
+        self._alarming = self.source.band.bottom if self.source.band else self.source.threshold
+        self._latest: bytes | None = None
+        self._culprit: Seen | bytes | None = None
+        """The object, or else the message, that last reached the threshold or the band."""
         self._listen(reading.topic, reading.type, reader.observe)
         if reading.liveness:
             self._listen_to_liveness(reading.liveness)
@@ -97,7 +111,7 @@ class Feed:
             return listener.observe(data)
         except InvalidMessage as error:
             self.problem = str(error)
-            return _UNREADABLE
+            return UNREADABLE
 
     def frame(
         self,
@@ -113,7 +127,7 @@ class Feed:
         self._first_ns = self._first_ns or steady_ns
         several = shared or self._publishers > 1
         self.awaits_senders = several and steady_ns - self._first_ns < POOL_NS
-        if observation is _UNREADABLE:
+        if observation is UNREADABLE:
             score = math.nan
         unfit = self._unfit(steady_ns, running_id)
         if shared or unfit:  # Any other frame keeps its own score, which ``note`` pools later.
@@ -122,10 +136,38 @@ class Feed:
             score, self.problem = math.nan, unfit
         return Frame(ros_ns, steady_ns, self.name, observation.stamp_ns, score, counted, shared)
 
-    def note(self, frame: Frame) -> None:
+    def note(self, frame: Frame, detections: bytes | None) -> None:
+        """``detections`` is the frame's message, unless that came from the liveness topic."""
         if not frame.shared:
             self._pool.add(frame.ros_ns, frame.score)
         self.watch.add(frame)
+        self._latest = detections
+        if frame.score >= self._alarming and not self.has_state:
+            self._culprit = detections
+
+    def note_sight(self, sight: Sight) -> None:
+        if sight.score >= self._alarming:
+            self._culprit = sight.culprit
+        elif sight.fault is Cause.INVALID:
+            self.problem = sight.problem
+
+    def latest(self) -> Observation | None:
+        """All that the last frame's message holds."""
+        return self._read_whole(self._latest) if self._latest else None
+
+    def culprit(self) -> Seen | None:
+        """What last reached the threshold or the band. A fixed zone's is read only when asked."""
+        found = self._culprit
+        if isinstance(found, bytes):
+            rows = filter(self.scene.counts, self._read_whole(found).rows)
+            row = max(rows, key=itemgetter(0), default=None)
+            found = row and Seen(self.name, row[0], row)
+        if not (found and found.row and found.place is None and not self.source.follows_robot):
+            return found
+        x, y, z = found.row[7:]
+        by_axes = {Axes.BODY: complex(x, y), Axes.OPTICAL: complex(z, -x)}
+        place = by_axes.get(self.checks[0].axes, math.nan)
+        return found._replace(place=place if cmath.isfinite(place) else None)
 
     def warnings(self) -> list[str]:
         """Each call checks the latest message, so that no frame waits for a check."""
@@ -142,6 +184,7 @@ class Feed:
         for other in earlier:
             if other.name == self.name:
                 self.watch, self.problem = other.watch, other.problem
+                self._culprit = other.culprit()
                 self.watch.adopt(policy)
             if other.source.reading.topic == self.source.reading.topic:
                 self._shared_until_ns = max(self._shared_until_ns, other._shared_until_ns)
@@ -149,6 +192,11 @@ class Feed:
     def close(self) -> None:
         if self.second_opinion:
             self.second_opinion.close()
+
+    def _read_whole(self, data: bytes) -> Observation:
+        with suppress(InvalidMessage):
+            return self._whole.observe(data)
+        return UNREADABLE
 
     def _unfit(self, steady_ns: int, running_id: str | None) -> str | None:
         """Why what runs is not what the policy was tuned for, which makes every frame invalid."""

@@ -15,7 +15,18 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 from decision_node.core.decision import Cause
-from decision_node.core.inputs import Action, Command, Fault, Frame, Input, Swap, Tick
+from decision_node.core.inputs import (
+    Action,
+    Command,
+    Context,
+    Drive,
+    Fact,
+    Fault,
+    Frame,
+    Input,
+    Swap,
+    Tick,
+)
 from decision_node.core.machine import Machine
 from decision_node.core.output import Output, OutputStage
 from decision_node.core.sim_time import SimTime
@@ -25,10 +36,12 @@ from decision_node.policy_file import load_policy
 from decision_node.rollouts.journal import Entry
 from decision_node.ros.connections import Connections
 from decision_node.ros.detector_ids import DetectorIds
-from decision_node.ros.diagnostics import Diagnostics, Explainer
-from decision_node.ros.feeds import Feed, FrameListener
+from decision_node.ros.diagnostics import Diagnostics
+from decision_node.ros.explainer import Explainer
+from decision_node.ros.feeds import UNREADABLE, Feed, FrameListener
 from decision_node.ros.loop import Loop, make_loop
 from decision_node.ros.outputs import Outputs
+from decision_node.ros.relay import CommandListener, Relay
 from decision_node.ros.restart_note import RestartNote
 from decision_node.ros.rollouts import Rollouts
 from decision_node.ros.runtime import refuse_unknown, ros_node
@@ -36,6 +49,10 @@ from decision_node.ros.second_opinion import Answers
 from decision_node.ros.services import Services
 from decision_node.ros.settings import Settings, pairs, read_settings
 from decision_node.ros.subscriptions import Inbox, Topic
+from decision_node.ros.surroundings import OdometryListener
+from decision_node.scene.detections import Observation
+from decision_node.scene.policy_scene import PolicyScene
+from decision_node.scene.sight import Sight
 
 UPKEEP_NS = NS_PER_S // 5
 LONGEST_BACKLOG_NS = NS_PER_S
@@ -89,8 +106,9 @@ class DecisionNode:
             cleanup.callback(self._rollouts.close)
         inbox = Inbox(node, loop, self._on_message, self._on_overflow)
         self._answers = Answers(node.create_guard_condition(self._take_verdicts).trigger)
+        self._relay = Relay(node, settings.shadow)
         self._connections = Connections(
-            node, inbox, self._outputs, self._ids, self._rollouts, self._answers
+            node, inbox, self._outputs, self._ids, self._rollouts, self._answers, self._relay
         )
         self._diagnostics = Diagnostics(node, settings, self._connections)
         cleanup.callback(self._diagnostics.close)
@@ -100,6 +118,7 @@ class DecisionNode:
         self._note = RestartNote(node.context.get_domain_id(), identity, settings.policy, launched)
         self._note.recall(self._connections.check)
         self._machine = Machine(policy := self._note.policy)
+        self._scene = self._connections.scene = PolicyScene(policy)
         self._stage = OutputStage(settings.latch, to_ns(settings.bypass_s), settings.shadow)
         self._explainer = Explainer(node, settings, self._machine, self._connections)
         started = Tick(self._ros_now(), time.monotonic_ns())
@@ -129,6 +148,7 @@ class DecisionNode:
         self._step(Fault(*self._now(), Cause.SHUTDOWN))
         self._explainer.publish_changes()
         self._outputs.flush()
+        self._relay.flush()
         self._note.save(self._hold_left_ns(), ended=True, latched=latched)
 
     # The path of a message
@@ -140,22 +160,54 @@ class DecisionNode:
         ros_ns, steady_ns = self._now()
         if self._rollouts:
             self._rollouts.add_message(topic.name, ros_ns, self._loop.sent_ns, data)
-        sequence, publishers = self._loop.sequence, topic.subscription.publisher_count
         for listener in topic.listeners:
-            if not isinstance(listener, FrameListener):
+            if isinstance(listener, FrameListener):
+                self._on_frame(ros_ns, steady_ns, topic, listener, data)
+            elif isinstance(listener, OdometryListener):
+                if odometry := listener.read(data):
+                    self._learn(ros_ns, steady_ns, odometry)
+            elif isinstance(listener, CommandListener):
+                self._on_drive(self._scene.drive(ros_ns, steady_ns, self._relay.hear(data)))
+            else:
                 listener.hear(data)
-                continue
-            feed = listener.feed
-            if seen := feed.observe(listener, data, steady_ns, sequence, publishers):
-                score = feed.scene.score(seen.rows)
-                # Only a bypass could make the state machine's answer to this a continue.
-                if stopped := score >= feed.stops_from and self._stage.bypass_ends_ns is None:
-                    self._outputs.stop(True)
-                running_id = self._ids.running.get(feed.name)
-                frame = feed.frame(ros_ns, steady_ns, seen, score, listener.counted, running_id)
-                for item in self._inputs(feed, frame):
-                    self._decide(item, stop_sent=stopped)
-                self._follow_up(feed, frame, data)
+
+    def _on_frame(
+        self, ros_ns: int, steady_ns: int, topic: Topic, listener: FrameListener, data: bytes
+    ) -> None:
+        feed, publishers = listener.feed, topic.subscription.publisher_count
+        if not (seen := feed.observe(listener, data, steady_ns, self._loop.sequence, publishers)):
+            return
+        tracked = feed.has_state and seen is not UNREADABLE
+        sight = self._see(ros_ns, steady_ns, feed, seen) if tracked else None
+        score = sight.score if sight else feed.scene.score(seen.rows)
+        # Only a bypass could make the state machine's answer to this a continue.
+        if stopped := score >= feed.stops_from and self._stage.bypass_ends_ns is None:
+            self._outputs.stop(True)
+        if sight:
+            feed.note_sight(sight)
+        running_id = self._ids.running.get(feed.name)
+        frame = feed.frame(ros_ns, steady_ns, seen, score, listener.counted, running_id)
+        frame = sight.marking(frame) if sight else frame
+        for item in self._inputs(feed, frame):
+            self._decide(item, stop_sent=stopped)
+        feed.note(frame, data if listener.topic == feed.source.reading.topic else None)
+        self._follow_up(feed, frame, data)
+
+    def _see(self, ros_ns: int, steady_ns: int, feed: Feed, seen: Observation) -> Sight:
+        if (path := self._scene.path) and feed.source.follows_robot:
+            locator = self._connections.surroundings.locator
+            for fact in locator.facts(path, feed.name, feed.places, ros_ns, seen):
+                self._learn(ros_ns, steady_ns, fact)
+        return self._scene.see(ros_ns, feed.name, seen)
+
+    def _learn(self, ros_ns: int, steady_ns: int, fact: Fact) -> None:
+        self._scene.learn(ros_ns, fact)
+        self._decide(Context(ros_ns, steady_ns, fact))
+
+    def _on_drive(self, drive: Drive) -> None:
+        self._decide(drive)
+        for name, *_ in drive.rechecks:
+            self._connections.feeds[name].note_sight(self._scene.sights[name])
 
     def _inputs(self, feed: Feed, frame: Frame) -> list[Input]:
         """A frame, after the holds that must start before it."""
@@ -180,8 +232,14 @@ class DecisionNode:
         changed = decision != previous.decision or output != previous.output
         if (changed or heartbeat or isinstance(item, Frame)) and not (stop_sent and output.stop):
             self._outputs.stop(output.stop)
+        share = 0.0
+        if isinstance(item, Drive):
+            self._relay.pass_on(item, share := self._scene.pass_on(item, output))
+        else:
+            self._relay.follow(item.ros_ns, output.stop)
+            self._scene.follow(item.ros_ns, output)
         self._note_stall(item.steady_ns)
-        self._last = Entry(previous.number + 1, item, decision, output)
+        self._last = Entry(previous.number + 1, item, decision, output, passed=share)
         if self._rollouts:
             self._rollouts.add_entry(self._last)
         if changed and not self._catch_up_ns:
@@ -190,11 +248,13 @@ class DecisionNode:
         self._diagnostics.follow(self._last)
 
     def _follow_up(self, feed: Feed, frame: Frame, data: bytes) -> None:
-        feed.note(frame)
         self._outputs.probability(frame)
         stamp_ns = frame.ros_ns if frame.stamp_ns is None else frame.stamp_ns
         if feed.second_opinion and self._machine.awaits(feed.name, stamp_ns):
-            feed.second_opinion.ask(stamp_ns, data)
+            if feed.source.band and frame.remembered >= feed.source.band.bottom:
+                feed.second_opinion.cannot_see(stamp_ns)
+            else:
+                feed.second_opinion.ask(stamp_ns, data)
 
     def _catch_up(self) -> None:
         self._catch_up_ns = 0
@@ -227,7 +287,9 @@ class DecisionNode:
     def _on_swap(self, path: str) -> None:
         self._explainer.publish_changes()
         policy, feeds = self._connections.connect_file(path)
-        self._step(Swap(*self._now(), policy))
+        swap = Swap(*self._now(), policy)
+        self._scene = self._connections.scene = self._scene.swapped(policy)
+        self._step(swap)
         self._connections.adopt(policy, feeds)
         self._explainer.publish(self._last)
         self._note.adopt(path, policy, self._hold_left_ns())
@@ -239,7 +301,7 @@ class DecisionNode:
         ros_ns = self._ros_now()
         if self._rollouts and self._rollouts.advance(ros_ns):
             number = self._last.number + 1
-            self._rollouts.begin(number, self._machine, self._stage, self._ids.running)
+            self._rollouts.begin(number, self._scene, self._machine, self._stage, self._ids.running)
         return ros_ns, time.monotonic_ns()
 
     def _witness_stamps(self, topic: Topic, data: bytes) -> None:

@@ -15,6 +15,7 @@ from decision_node.core.policy import Policy
 from decision_node.ros.loop import Loop
 
 DEPTH = 100
+FLUSH_TIMEOUT = Duration(seconds=0.5)
 BRAKES_FIRST_S = 0.0005
 """Nothing is more urgent than a new stop, whose listener is often woken on the node's own core."""
 
@@ -55,4 +56,4 @@ class Outputs:
 
     def flush(self) -> None:
         """Give the last STOP time to arrive before the process ends."""
-        self._stop.wait_for_all_acked(Duration(seconds=0.5))
+        self._stop.wait_for_all_acked(FLUSH_TIMEOUT)

@@ -21,6 +21,7 @@ from decision_node.core.policy import Policy
 from decision_node.core.units import NS_PER_HOUR, NS_PER_S, to_ns
 from decision_node.errors import InputError, require
 from decision_node.health.status import RecorderHealth
+from decision_node.messages.context import MOVING_TOPIC, STATIC_TOPIC
 from decision_node.messages.definitions import definition_of
 from decision_node.messages.layout import layout_of_class
 from decision_node.rollouts.journal import LABEL_TYPE, Entry, Header
@@ -29,6 +30,7 @@ from decision_node.rollouts.mark_sharing import MarkSharing
 from decision_node.rollouts.recorder import Begin, Declare, DiskLimits, Message, Recorder
 from decision_node.ros.settings import Settings, pairs
 from decision_node.ros.subscriptions import Keep, Listener, Topic, message_class
+from decision_node.scene.policy_scene import PolicyScene, needs_scene
 
 JUMP_NS = 60 * NS_PER_S
 RETRY_NS = 2 * NS_PER_S
@@ -103,7 +105,12 @@ class Rollouts:
         return self._due
 
     def begin(
-        self, number: int, machine: Machine, stage: OutputStage, running_ids: Mapping[str, str]
+        self,
+        number: int,
+        scene: PolicyScene,
+        machine: Machine,
+        stage: OutputStage,
+        running_ids: Mapping[str, str],
     ) -> None:
         """Given the number of the rollout's first entry, and the state before that entry."""
         for kept in self._kept.values():
@@ -113,6 +120,9 @@ class Rollouts:
         for source in policy.sources.values():
             given += source.reading.liveness.camera if source.reading.liveness else ()
             given += [*source.reading.topics, *(source.verifier.topics if source.verifier else ())]
+            given += filter(None, [source.camera_info_topic])
+        if robot := policy.robot:
+            given += [robot.odometry_topic, robot.command_topic, STATIC_TOPIC, MOVING_TOPIC]
         resolved = {topic: self._node.resolve_topic_name(topic) for topic in given}
         self._header = Header(
             id=uuid.uuid4().hex,
@@ -128,6 +138,7 @@ class Rollouts:
             tags=self._tags,
             detector_ids=_detector_ids(policy, running_ids),
             topics={topic: name for topic, name in resolved.items() if name != topic},
+            scene=scene.snapshot() if needs_scene(policy) else None,
         )
         spare = self._marks.markable
         shares = self._marks.begin(self._header, jumped=bool(self._jump_ns))

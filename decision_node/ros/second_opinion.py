@@ -87,6 +87,10 @@ class SecondOpinion:
         except InvalidMessage as error:
             self._answer(stamp_ns, math.nan, str(error))
 
+    def cannot_see(self, stamp_ns: int) -> None:
+        self._trouble = "an object in the band is remembered, and the image does not show it"
+        self._answer(stamp_ns, math.nan, self._trouble)
+
     def close(self) -> None:
         if self._verifier:
             self._verifier.close()

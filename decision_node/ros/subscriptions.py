@@ -188,6 +188,8 @@ class Listener:
     keep: Keep = Keep.NOTHING
     hear: Callable[[bytes], None] = lambda _: None
     only_recorded: bool = False
+    fresh_only: bool = False
+    """What was latched before it listened is of no use."""
 
 
 @dataclass
@@ -265,6 +267,6 @@ class Inbox:
             partial(self._on_message, topic),
             on_overflow=partial(self._on_overflow, topic),
             # An old ground truth or detector id still holds. An old frame proves nothing.
-            past_messages=first.keep is not Keep.FRAMES,
+            past_messages=first.keep is not Keep.FRAMES and not first.fresh_only,
         )
         return topic

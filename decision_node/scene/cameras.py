@@ -11,6 +11,7 @@ from decision_node.core.inputs import Lens, Twist, Viewpoint
 from decision_node.core.policy import Source
 from decision_node.scene.detections import Row
 from decision_node.scene.path import GRAZING, Footprint
+from decision_node.scene.sight import direction_of
 
 FARTHEST_M = 300.0
 NEAREST_M = 0.5
@@ -129,6 +130,28 @@ class Camera:
             x, y = _undistorted(x, y, distortion)
         axes, up = self._axes, self._up
         return axes[0] * x + axes[1] * y + axes[2] * z, up[0] * x + up[1] * y + up[2] * z
+
+
+def unwatched(cameras: Iterable[Camera]) -> str:
+    """The directions that lie in no camera's view, in words; empty if there are none.
+
+    It is also empty while any view is unknown.
+    """
+    views = [camera.view for camera in cameras]
+    if None in views:
+        return ""
+    blind = [
+        not any(abs(cmath.phase(ray / middle)) <= half for middle, half in filter(None, views))
+        for ray in (cmath.rect(1.0, math.radians(degree + 0.5)) for degree in range(360))
+    ]
+    gaps = []
+    for first in (degree for degree in range(360) if blind[degree] and not blind[degree - 1]):
+        width = (blind[first:] + blind[:first]).index(False)
+        middle = direction_of(cmath.rect(1.0, math.radians(first + width / 2)))
+        gaps.append(f"{width} degrees {middle} (bearings {first} to {(first + width) % 360})")
+    if not gaps:
+        return "no camera watches any direction" if blind[0] else ""
+    return f"no camera watches {', '.join(gaps)}, so the robot moves there unprotected"
 
 
 def _flattened(viewpoint: Viewpoint | None) -> tuple[complex, ...]:

@@ -54,6 +54,8 @@ class PolicyScene:
     def swapped(self, policy: Policy) -> PolicyScene:
         """The scene for another policy. Renaming a source must not forget whom it has seen."""
         scene, new = PolicyScene(policy), policy.sources
+        if not needs_scene(self.policy):
+            return scene  # Rollouts hold no snapshot of such a scene, so nothing may carry over.
         names: dict[str, str] = {}
         for same in ("topic", "name"):
             for name_then, then in self.policy.sources.items():

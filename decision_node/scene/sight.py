@@ -16,6 +16,10 @@ _DIRECTIONS = (
 )
 
 
+def direction_of(place: complex) -> str:
+    return _DIRECTIONS[round(cmath.phase(place) / (math.pi / 4)) % 8]
+
+
 class Seen(NamedTuple):
     """An object, as one source last showed it."""
 
@@ -30,11 +34,11 @@ class Seen(NamedTuple):
 
     def words(self) -> str:
         """Such as "person 0.82, 1.4 m ahead"."""
-        name = (self.row and self.row[1].name) or "object"
+        name = (self.row and self.row[1].name) or "score"
+        name = f"class {name}," if name.isdigit() else name
         parts = [f"{name[:40]} {self.score:.2f}"]
         if self.place is not None:
-            direction = _DIRECTIONS[round(cmath.phase(self.place) / (math.pi / 4)) % 8]
-            parts.append(f"{abs(self.place):.1f} m {direction}")
+            parts.append(f"{abs(self.place):.1f} m {direction_of(self.place)}")
         return ", ".join(
             parts + ["moving"] * bool(self.velocity) + ["remembered"] * self.remembered
         )
