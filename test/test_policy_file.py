@@ -143,6 +143,73 @@ def test_a_mistake_is_named_with_its_file(tmp_path, old, new, words):
     assert words in str(refusal.value)
 
 
+FOLLOWING = """format: 1
+robot:
+  footprint: [[0.4, 0.3], [0.4, -0.3], [-0.4, 0]]
+  braking_mps2: 1
+  reaction_s: 0.4
+  margin_m: 0.15
+sources:
+  front:
+    topic: /objects
+    type: vision_msgs/msg/Detection3DArray
+    threshold: 0.3
+    zone: stopping_path
+    view_deg: 87
+"""
+CORNERS = "[[0.4, 0.3], [0.4, -0.3], [-0.4, 0]]"
+
+
+def following(tmp_path, old="", new=""):
+    assert old in FOLLOWING
+    (tmp_path / "policy.yaml").write_text(FOLLOWING.replace(old, new, 1))
+    return load_policy(tmp_path / "policy.yaml")
+
+
+def test_nav2s_form_of_a_footprint_gives_the_same_policy(tmp_path):
+    as_text = following(tmp_path, CORNERS, '" [ [.4, .3], [0.4, -.3], [-0.4, 0.0] ]"')
+    assert policy_id(as_text) == policy_id(following(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("  braking_mps2: 1\n", "", "braking_mps2"),
+        ("braking_mps2: 1", "braking_mps2: -1", "robot.braking_mps2: found -1"),
+        (f"  footprint: {CORNERS}\n", "", "one of footprint and radius_m"),
+        ("  margin_m", "  radius_m: 1\n  margin_m", "one of footprint and radius_m"),
+        (CORNERS, "[[0, 0], [1, 1], [2, 2]]", "on one line"),
+        (CORNERS, "[[0, 0], [1, 1]]", "at least 3"),
+        (CORNERS, '"[[0, 0], [1, 1"', "robot.footprint"),
+        (CORNERS, '"[[0, 0], [1, 1], [1e999, 0]]"', "robot.footprint"),
+        (CORNERS, '"{[]}"', "robot.footprint"),
+        (CORNERS, "[[400, 300], [400, -300], [-400, 0]]", "use at"),
+        ("zone: stopping_path", "zone: stoping_path", "stopping_path"),
+        ("zone: stopping_path", "zone: {x_m: [0, 2]}", "view_deg does nothing without"),
+        (FOLLOWING[10 : FOLLOWING.index("sources")], "", "needs a robot block"),
+        ("sources:", "trigger: {frames: 2, of: 3}\nsources:", "needs a trigger of 1 of 1"),
+        ("view_deg: 87", "view_deg: [45, -45]", "the right edge and then the left"),
+        ("view_deg: 87", "rectified: true", "rectified has no camera_info_topic"),
+        ("view_deg: 87", "tracking:", "tracking: found nothing"),
+        ("view_deg: 87", "tracking: {memory: 3}", "did you mean"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_mistake_about_the_stopping_path_is_named(tmp_path, old, new, words):
+    with pytest.raises(InputError) as refusal:
+        following(tmp_path, old, new)
+    assert words in str(refusal.value)
+
+
+def test_reaction_must_cover_the_budget_a_frame_and_the_evidence(tmp_path):
+    assert (
+        following(tmp_path, "view_deg: 87", "tracking: {evidence_s: 0.2}").reaction_problem()
+        is None
+    )
+    slower = following(tmp_path, "view_deg: 87", "tracking: {evidence_s: 0.25}")
+    assert "may take 0.45 s" in slower.reaction_problem()
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_policy_saved_on_windows_is_the_same_policy(tmp_path, encoding):
     (tmp_path / "policy.yaml").write_text(SAMPLE.read_text(), encoding, newline="\r\n")

@@ -55,8 +55,8 @@ class Driver:
         )
         self._processes.start(name, "decision_node", "run", *words)
 
-    def start_baseline(self, name: str) -> None:
-        self._processes.start(name, "bench.support.baselines", name, f"/{name}")
+    def start_baseline(self, name: str, kind: Any = Detection2DArray) -> None:
+        self._processes.start(name, "bench.support.baselines", name, f"/{name}", kind.__name__)
 
     def family(self, name: str) -> list[psutil.Process]:
         """A node's process and its children."""
@@ -79,9 +79,16 @@ class Driver:
 class Line:
     """The way to one node and back."""
 
-    def __init__(self, driver: Driver, name: str, answer_type: Any, answer_topic: str) -> None:
+    def __init__(
+        self,
+        driver: Driver,
+        name: str,
+        answer_type: Any,
+        answer_topic: str,
+        kind: Any = Detection2DArray,
+    ) -> None:
         self._driver = driver
-        self._publisher = driver.node.create_publisher(Detection2DArray, f"/{name}/detections", 10)
+        self._publisher = driver.node.create_publisher(kind, f"/{name}/detections", 10)
         self._answer_topic = f"/{name}/decision_node/{answer_topic}"
         self._wanted: Callable[[bytes], bool] = lambda _: False
         self._answered_ns = 0

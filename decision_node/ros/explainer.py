@@ -116,7 +116,8 @@ class Explainer:
         if reason is Cause.HAZARD and feed.watch.last and feed.watch.last.shared:
             return f"{SHARED}, and one of them sees a hazard"
         if reason is Cause.HAZARD and (culprit := feed.culprit()):
-            return culprit.words()
+            unplaced = feed.source.follows_robot and culprit.place is None
+            return culprit.words() + ", place unknown" * unplaced
         if reason not in (Cause.STARTUP, Cause.STALE, Cause.CLOCK):
             return None
         reading, inbox = feed.source.reading, self._connections.inbox

@@ -53,7 +53,13 @@ class Camera:
         """Where the middle of a box's bottom edge meets the floor; None where that is unknown."""
         _, _, left, _, right, bottom, height = row[:7]
         # A box that ends above the second row is in fractions of the image, not in pixels.
-        if self.lens and height > 0 and 2 <= bottom < self.lens.size_px[1] * (1 - _CUT_SHARE):
+        upright = self.lens and self._up[1] < 0.1 - abs(self._up[0])  # Or its bottom is no feet.
+        if (
+            self.lens
+            and upright
+            and height > 0
+            and 2 <= bottom < self.lens.size_px[1] * (1 - _CUT_SHARE)
+        ):
             return self._on_floor((left + right) / 2, bottom)
         return None
 

@@ -4,7 +4,7 @@ import math
 import pytest
 
 from decision_node.core.decision import Cause
-from decision_node.core.inputs import Fault, Frame, Swap, Tick, Verdict
+from decision_node.core.inputs import Drive, Fault, Frame, Recheck, Swap, Tick, Twist, Verdict
 from decision_node.core.machine import Machine
 from decision_node.core.policy import Band, Pending, Policy, Trigger
 from test.support.policies import make_policy, make_source
@@ -54,6 +54,29 @@ def test_startup_lasts_until_a_clear_scene():
     script = Script(hold_s=0)
     assert script.tick(0) == script.tick(5000) == "startup"
     assert script.frames(5100, [HAZARD, CLEAR]) == ["startup hazard", ""]
+
+
+def drive(script, ms, score, fault=None):
+    return script.step(Drive, ms, Twist(1.0), (Recheck("front", score, score, fault),))
+
+
+def test_a_command_can_start_a_stop_and_never_ends_one():
+    script = running()
+    assert [drive(script, 10, CLEAR), drive(script, 20, HAZARD)] == ["", "hazard"]
+    assert [script.frame(100, CLEAR), drive(script, 250, CLEAR)] == ["hazard", "hazard"]
+    assert script.frame(260, CLEAR) == ""
+
+
+def test_a_command_towards_something_in_the_band_waits_for_a_frame_to_ask_about():
+    assert drive(banded(Pending.WAIT), 10, DOUBTFUL) == "escalation"
+
+
+def test_a_scenes_fault_keeps_its_cause_from_a_frame_or_a_command():
+    assert drive(running(), 10, math.nan, Cause.STALE) == "stale"
+    script = running()
+    fields = Frame(0, 0, "front", None, math.nan, fault=Cause.OVERLOAD)[2:]
+    assert script.step(Frame, 10, *fields) == "overload startup"
+    assert script.frames(100, [CLEAR] * 3) == ["overload", "overload", ""]
 
 
 def test_a_score_at_the_threshold_is_positive():

@@ -1,4 +1,5 @@
 import json
+import math
 import struct
 from itertools import pairwise
 from pathlib import Path
@@ -6,10 +7,21 @@ from pathlib import Path
 import pytest
 
 from decision_node import InputError
-from decision_node.core.decision import Cause
-from decision_node.core.inputs import Action, Swap
+from decision_node.core.decision import CONTINUE, Cause
+from decision_node.core.inputs import (
+    Action,
+    Context,
+    Drive,
+    Frame,
+    Lens,
+    Odometry,
+    Recheck,
+    Swap,
+    Twist,
+    Viewpoint,
+)
 from decision_node.core.machine import Machine
-from decision_node.core.output import OutputStage
+from decision_node.core.output import Output, OutputStage
 from decision_node.data.bags.bag import open_bag
 from decision_node.data.rollout import read_entries, read_header
 from decision_node.rollouts import journal
@@ -78,6 +90,26 @@ def test_a_rollout_ends_in_the_snapshot_with_which_the_next_was_begun(robot):
             stage.step(entry.input, machine.step(entry.input))
         assert json.dumps(stage.snapshot()) == json.dumps(following.output_stage)
         assert json.dumps(machine.snapshot()) == json.dumps(following.machine)
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        Frame(1, 2, "front", 3, 0.2, full_score=0.7, remembered=0.1),
+        Frame(1, 2, "front", 3, math.nan, fault=Cause.STALE),
+        Drive(1, 2, Twist(1.0, 0.0, -0.5)),
+        Drive(
+            1, 2, Twist(), (Recheck("a", 0.1, 0.9), Recheck("b", math.nan, math.nan, Cause.STALE))
+        ),
+        Context(1, 2, Odometry(3, "odom", 0.1, 0.2, 0.3, Twist(0.4, 0.5, 0.6))),
+        Context(1, 2, Viewpoint("front", True, (0.1, 0.2, 0.3))),
+        Context(1, 2, Viewpoint("front", False, None)),
+        Context(1, 2, Lens("front", (640.0, 480.0), (1.0, 2.0), (3.0, 4.0), (0.1,), True)),
+    ],
+)
+def test_a_stopping_paths_inputs_are_read_back_as_they_were(item):
+    entry = journal.Entry(7, item, CONTINUE, Output(False), passed=0.25)
+    assert repr(journal.decode_entry(journal.encode_entry(entry), "here")) == repr(entry)
 
 
 def test_causes_and_actions_keep_their_stored_words():

@@ -121,3 +121,54 @@ adc46b54f5ac:
           liveness: {topic: found, type: darknet_ros_msgs/msg/ObjectCount, count: count,
             stamp: header.stamp}
   provenance: {certificate: uncertified, site: Zürich, empty: null}
+ffae2dd79bca:
+  format: 1
+  latency_budget_ms: 100.0
+  trigger: {frames: 1, of: 1}
+  hold_s: 0.5
+  robot:
+    footprint:
+    - [0.4, 0.3]
+    - [0.4, -0.3]
+    - [-0.4, 0.0]
+    braking_mps2: 1.2
+    acceleration_mps2: 0.6
+    reaction_s: 0.6
+    margin_m: 0.15
+    object_radius_m: 0.3
+    frame: base
+    odometry_topic: wheels
+    command_topic: planned
+    slow: false
+  sources:
+    front:
+      topic: boxes
+      type: vision_msgs/msg/Detection2DArray
+      zone: stopping_path
+      view_deg: [-40, 45]
+      camera_info_topic: info
+      rectified: true
+      mount:
+        xyz_m: [0.3, 0, 0.5]
+        rpy_deg: [0, 10, 0]
+      tracking: {evidence_s: 0.2, memory_s: 2, blind_memory_s: 20}
+      threshold: 0.4
+      timeout_s: 0.3
+  provenance: {}
+e29263f2f9d4:
+  format: 1
+  latency_budget_ms: 100.0
+  trigger: {frames: 1, of: 1}
+  hold_s: 0.5
+  robot: {radius_m: 0.3, braking_mps2: 1, reaction_s: 0.4, margin_m: 0, object_radius_m: 0.25,
+    frame: base_link, odometry_topic: odom, command_topic: cmd_vel_in, slow: true}
+  sources:
+    front:
+      topic: objects
+      type: vision_msgs/msg/Detection3DArray
+      zone: stopping_path
+      view_deg: 87
+      tracking: {evidence_s: 0.0, memory_s: 3.0, blind_memory_s: 30.0}
+      threshold: 0.4
+      timeout_s: 0.3
+  provenance: {}
