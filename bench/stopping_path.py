@@ -31,13 +31,21 @@ SETTLING_FRAMES = 10
 def take_turn(
     line: Line, wait_until: Callable[[int], None], clear: bytes, hazard: bytes
 ) -> list[int]:
+    """Only for the frames that got the right answer, which a heartbeat is not."""
     trips_ns, due_ns = [], time.monotonic_ns()
+    answers: list[bytes] = []
+
+    def any_answer(data: bytes) -> bool:
+        answers.append(data)
+        return True
+
     for index in range(-SETTLING_FRAMES, BLOCK_FRAMES):
         wait_until(due_ns := due_ns + NS_PER_S // 100)
         stop = index % 2 == 0
-        wanted = SAYS[stop] if index >= 0 else lambda _: True
-        trips_ns.append(line.round_trip_ns(hazard if stop else clear, wanted))
-    return trips_ns[SETTLING_FRAMES:]
+        trip_ns = line.round_trip_ns(hazard if stop else clear, any_answer)
+        if index >= 0 and SAYS[stop](answers[-1]):
+            trips_ns.append(trip_ns)
+    return trips_ns
 
 
 def measure(driver: Driver, kind: str, figures: Figures) -> None:
@@ -60,6 +68,8 @@ def measure(driver: Driver, kind: str, figures: Figures) -> None:
         ours_us, usual_us = (float(np.median(each)) / 1000 for each in (ours_ns, usual_ns))
         figures.note(f"{count} {kind}: median, ours", ours_us, "us")
         figures.note(f"{count} {kind}: median, usual", usual_us, "us")
+        missed = 1 - len(ours_ns) / (BLOCKS * BLOCK_FRAMES)
+        figures.at_most(f"{count} {kind}: frames left out", 100 * missed, 10, "%")
         figures.at_most(f"{count} {kind}: median / usual", ours_us / usual_us, target)
 
 
