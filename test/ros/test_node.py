@@ -154,7 +154,7 @@ def test_bypass_is_opt_in_expires_and_never_overrides_a_fault(ros):
     robot.decides("hazard")
     assert ros.call(SetBool, "decision_node/bypass", data=True).success
     ros.until(lambda: robot.stops[-1] is False)
-    assert robot.decides("hazard", "trigger")["stop"] == "true"
+    assert robot.decides("hazard", "front: person 0.90")["stop"] == "true"
 
     robot.see(float("nan"))
     robot.decides("invalid")
