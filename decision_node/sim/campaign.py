@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import Any, TypeVar
 
 from decision_node.core.units import to_ns
 from decision_node.errors import InputError
@@ -24,7 +24,7 @@ from decision_node.sim.environment import (
     keep_to_loopback,
 )
 from decision_node.sim.geometry import TrueScene
-from decision_node.sim.metrics import CampaignFigures, PoseSample, measure
+from decision_node.sim.metrics import CampaignFigures, PoseSample, measure, seconds
 from decision_node.sim.processes import Processes
 from decision_node.sim.topics import (
     BASE_TOPIC,
@@ -38,6 +38,7 @@ from decision_node.sim.topics import (
 
 PATIENCE_S = 60
 _DISCOVERY_S = 1.0
+_Sample = TypeVar("_Sample", bound=PoseSample)
 
 
 @dataclass(frozen=True)
@@ -76,16 +77,22 @@ def find_policy(name: str, model: Path | None) -> Path | None:
 
 
 def run_campaign(setup: Setup, count: int, progress: Callable[[int, int], None]) -> CampaignResult:
-    samples: list[PoseSample] = []
     with simulation(setup) as (runner, processes):
-        for sample in runner.play(draw_encounters(count, setup.seed), processes.check):
-            if not samples:
-                began_s = time.monotonic()
-            samples.append(sample)
-            progress(sample.encounter, count)
-        wall_s = time.monotonic() - began_s
-    figures = measure(samples)
-    return CampaignResult(figures, figures.sim_s / wall_s)
+        played = runner.play(draw_encounters(count, setup.seed), processes.check)
+        samples, real_time_factor = gather(played, count, progress)
+    return CampaignResult(measure(samples), real_time_factor)
+
+
+def gather(
+    played: Iterator[_Sample], count: int, progress: Callable[[int, int], None]
+) -> tuple[list[_Sample], float]:
+    """Every sample, and how much faster than real time they came."""
+    samples = [next(played)]
+    began_s = time.monotonic()
+    for sample in played:
+        samples.append(sample)
+        progress(sample.encounter, count)
+    return samples, seconds(samples[0], samples[-1]) / (time.monotonic() - began_s)
 
 
 @contextmanager
@@ -123,26 +130,31 @@ def _start(setup: Setup, processes: Processes) -> None:
         return
 
     processes.start("detector", *detector_command(setup.model, setup.seed))
-    node = ros_arguments(
-        use_sim_time=True,
-        policy=setup.policy,
-        rollout_dir=setup.rollout_dir or "",
-        record_topics=RECORDED_TOPICS,
-        robot_id="sim",
-        tags=[f"detector={detector_name(setup.model)}", f"seed={setup.seed}"],
-    )
-    processes.start("node", "decision_node", "run", *node)
+    start_node(setup, processes, RECORDED_TOPICS)
     gate = ros_arguments([f"cmd_vel_in:={GATE_TOPIC}", f"cmd_vel_out:={BASE_TOPIC}"], discovery_s=0)
     processes.start("gate", "decision_node", "gate", *gate)
 
 
-class EncounterRunner:
+def start_node(setup: Setup, processes: Processes, recorded: Sequence[str]) -> None:
+    node = ros_arguments(
+        use_sim_time=True,
+        policy=setup.policy,
+        rollout_dir=setup.rollout_dir or "",
+        record_topics=recorded,
+        robot_id="sim",
+        tags=[f"detector={detector_name(setup.model)}", f"seed={setup.seed}"],
+    )
+    processes.start("node", "decision_node", "run", *node)
+
+
+class Runner:
     """It needs only ROS topics, so it is the same behind either bridge."""
 
     def __init__(self, node: Any, ending: Event, poses: TruePoses, gated: bool) -> None:
         """``gated`` sends the robot's commands through the gate, and waits for the node."""
         self.node = node
         self._ending, self._poses, self._controls = ending, poses, Controls(node, gated)
+        self._started = False
 
     def require_empty_domain(self) -> None:
         """A made-up clock and made-up detections must not reach a real robot's node."""
@@ -156,36 +168,23 @@ class EncounterRunner:
                 "simulation; set ROS_DOMAIN_ID to an unused number"
             )
 
-    def play(
-        self, encounters: Sequence[Encounter], check: Callable[[], None] = lambda: None
-    ) -> Iterator[PoseSample]:
-        """One sample for each scene. ``check`` is called throughout, and may raise."""
-        controller, controls = MotionController(encounters), self._controls
-        started = False
-        begun_ns: dict[int, int] = {}
-        for scene in self._scenes(check):
-            since_ns = begun_ns.setdefault(controller.played, scene.time_ns)
-            if scene.time_ns - since_ns > to_ns(PATIENCE_S):
-                raise InputError(
-                    f"encounter {controller.played + 1} was not over after {PATIENCE_S} simulated "
-                    f"seconds ({controls.explanation}); check that the policy fits the detector"
-                )
-            # A run begins when node and gate first let the robot go: start-up is not a stop.
-            started = started or (controls.reason is None and controls.gate_has_opened)
-            velocities = controller.step(scene) if started else Velocities()
-            controls.send(velocities, scene.hazard)
-            if controller.finished:
-                return
-            if started:
-                yield PoseSample(
-                    scene, controller.played, controller.driving, controls.reason, controls.causes
-                )
+    def _has_started(self) -> bool:
+        """A run begins when node and gate first let the robot go: start-up is not a stop."""
+        self._started |= self._controls.reason is None and self._controls.gate_has_opened
+        return self._started
 
-    def _scenes(self, check: Callable[[], None]) -> Iterator[TrueScene]:
+    def _scenes(self, check: Callable[[], None], played: Callable[[], int]) -> Iterator[TrueScene]:
         heard_s = time.monotonic()
+        begun_ns: dict[int, int] = {}
         while not self._ending.is_set():
             check()
             for scene in self._poses.wait():
+                if scene.time_ns - begun_ns.setdefault(played(), scene.time_ns) > to_ns(PATIENCE_S):
+                    raise InputError(
+                        f"encounter {played() + 1} was not over after {PATIENCE_S} simulated "
+                        f"seconds ({self._controls.explanation}); check that the policy fits the "
+                        "detector"
+                    )
                 yield scene
                 heard_s = time.monotonic()
             if time.monotonic() - heard_s > PATIENCE_S:
@@ -194,3 +193,21 @@ class EncounterRunner:
                     "unpaused, and bridged to this ROS domain"
                 )
         raise KeyboardInterrupt
+
+
+class EncounterRunner(Runner):
+    def play(
+        self, encounters: Sequence[Encounter], check: Callable[[], None] = lambda: None
+    ) -> Iterator[PoseSample]:
+        """One sample for each scene. ``check`` is called throughout, and may raise."""
+        controller, controls = MotionController(encounters), self._controls
+        for scene in self._scenes(check, lambda: controller.played):
+            started = self._has_started()
+            velocities = controller.step(scene) if started else Velocities()
+            controls.send(velocities, scene.hazard)
+            if controller.finished:
+                return
+            if started:
+                yield PoseSample(
+                    scene, controller.played, controller.driving, controls.reason, controls.causes
+                )

@@ -9,6 +9,7 @@ from pathlib import Path
 from decision_node.errors import InputError
 
 WORLD_FOLDER = Path(__file__).with_name("world")
+HALL_POLICIES = {name: WORLD_FOLDER / f"{name}.yaml" for name in ("fixed_zone", "stopping_path")}
 
 _BINDINGS = ("gz", "gz.sim9", "gz.transport14", "gz.msgs11")
 

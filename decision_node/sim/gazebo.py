@@ -26,17 +26,20 @@ from decision_node.ros.loop import Loop, make_loop
 from decision_node.ros.runtime import declare, ros_node
 from decision_node.ros.subscriptions import message_class
 from decision_node.sim.environment import WORLD_FOLDER
+from decision_node.sim.geometry import SCENE_NS
 from decision_node.sim.synthetic import PERIOD_NS
 from decision_node.sim.topics import (
     BASE_TOPIC,
     DEPTH,
     DETECTIONS_TOPIC,
     HAZARD_TOPIC,
+    RELAYED_TOPIC,
     STOP_TOPIC,
 )
 
-SCENE_NS = 50 * NS_PER_MS
 STEPS_PER_SCENE = 5
+LOCKSTEP_NS = 500 * NS_PER_MS
+"""How long the hall waits for an answer. After a second, the node would call the clock faulty."""
 
 
 class Bridge:
@@ -110,6 +113,8 @@ def _fill_pose(source: Any, message: Any) -> None:
 
 
 def _fill_odometry(source: Any, message: Any) -> None:
+    names = {each.key: each.value[0] for each in source.header.data}
+    message.header.frame_id, message.child_frame_id = names["frame_id"], names["child_frame_id"]
     _fill_pose(source.pose, message.pose)
     _copy_twist(source.twist, message.twist.twist)
 
@@ -132,13 +137,18 @@ class Pacer:
     While an answer is owed, simulated time runs no faster than real time. So a slow or dead process
     delays the robot exactly as it would a real one, and the gate's watchdog, which is on the steady
     clock, keeps its meaning. The only time skipped is time in which everyone would be idle.
+
+    The hall compares zones and not hosts, so there each scene waits up to ``LOCKSTEP_NS``.
     """
 
-    def __init__(self, node: Any, loop: Loop, hears_frames: bool) -> None:
+    def __init__(self, node: Any, loop: Loop, hears_frames: bool, relayed: bool) -> None:
         self._loop = loop
+        self._each_scene = {HAZARD_TOPIC, BASE_TOPIC, *[RELAYED_TOPIC] * relayed}
         self._owed: set[str] = set()
         self._stop = self._moving = False
         self._await(node, Bool, HAZARD_TOPIC)
+        if relayed:
+            self._await(node, Twist, RELAYED_TOPIC)
         node.create_subscription(Twist, BASE_TOPIC, self._on_command, DEPTH)
         if hears_frames:
             self._await(node, message_class("vision_msgs/msg/Detection2DArray"), DETECTIONS_TOPIC)
@@ -146,7 +156,7 @@ class Pacer:
 
     def expect(self, frame: bool) -> None:
         """A scene is going out: it is owed a label and a command, and a frame a decision."""
-        self._owed |= {HAZARD_TOPIC, BASE_TOPIC}
+        self._owed |= self._each_scene
         if frame:
             self._owed |= {DETECTIONS_TOPIC, STOP_TOPIC}
 
@@ -162,7 +172,8 @@ class Pacer:
         node.create_subscription(kind, topic, lambda _: self._owed.discard(topic), DEPTH, raw=True)
 
     def _on_command(self, twist: Any) -> None:
-        self._owed.discard(BASE_TOPIC)
+        if RELAYED_TOPIC not in self._owed:
+            self._owed.discard(BASE_TOPIC)
         self._moving = bool(twist.linear.x or twist.angular.z)
 
     def _on_stop(self, message: Any) -> None:
@@ -175,13 +186,15 @@ def main(arguments: Sequence[str]) -> None:
     with ros_node("gazebo", arguments) as (node, ending):
         cameras = declare(node, "cameras", False, "Render cameras, and keep to real time.")
         synthetic = declare(node, "synthetic", False, "Wait for the synthetic detector's frames.")
-        world = _load_world(cameras)
+        relayed = declare(node, "relayed", False, "Wait for the commands that the node passes on.")
+        name = declare(node, "world", "aisle", "aisle or hall.")
+        world, patience_ns = _load_world(name, cameras), LOCKSTEP_NS if name == "hall" else SCENE_NS
         loop = make_loop(node)
         bridge = Bridge(node, read_yaml(WORLD_FOLDER / "bridge.yaml", "bridge configuration"))
-        pacer = Pacer(node, loop, synthetic)
+        pacer = Pacer(node, loop, synthetic, relayed)
         time_ns = 0
         while not ending.is_set():
-            due_ns = time.monotonic_ns() + SCENE_NS
+            due_ns = time.monotonic_ns() + patience_ns
             pacer.expect(frame=synthetic and time_ns % PERIOD_NS == 0)
             time_ns += SCENE_NS
             # The clock goes first, so that no stamp reaches the node from its future.
@@ -193,14 +206,14 @@ def main(arguments: Sequence[str]) -> None:
         loop.close()
 
 
-def _load_world(cameras: bool) -> Any:
+def _load_world(name: str, cameras: bool) -> Any:
     """The shipped world without its own pacing and, unless cameras need it, its renderer."""
-    tree = ElementTree.parse(WORLD_FOLDER / "aisle.sdf")
+    tree = ElementTree.parse(WORLD_FOLDER / f"{name}.sdf")
     world = tree.getroot()[0]
     for factor in world.iter("real_time_factor"):
         factor.text = "0"
-    if not cameras:
-        world.remove(world.findall("plugin[@filename='gz-sim-sensors-system']")[0])
+    for renderer in [] if cameras else world.findall("plugin[@filename='gz-sim-sensors-system']"):
+        world.remove(renderer)
     with tempfile.NamedTemporaryFile(suffix=".sdf") as file:
         tree.write(Path(file.name))
         fixture = TestFixture(file.name)

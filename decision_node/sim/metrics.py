@@ -20,7 +20,7 @@ from decision_node.stats.false_stops import StopJudge, Stops
 from decision_node.stats.rates import NO_SIGHTING, StopFigures
 from decision_node.stats.spans import Spans, union
 
-_AT_REST_M_S = 0.01
+AT_REST_M_S = 0.01
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def measure(samples: Sequence[PoseSample]) -> CampaignFigures:
     encounters = [list(group) for _, group in groupby(samples, lambda sample: sample.encounter)]
     clearances_m = [min(sample.scene.clearance_m for sample in each) for each in encounters]
     stops = list(_spans(samples, lambda sample: sample.reason is not None))
-    judged = _judge(samples)
+    judged = judge_stops(samples, [sample.scene.hazard for sample in samples])
     false = judged.stops.label == Label.CLEAR
     distances_m = [d for stop in stops if (d := _stopping_distance_m(samples, stop)) is not None]
     passes = [samples[span] for span in _spans(samples, lambda sample: sample.driving)]
@@ -81,20 +81,19 @@ def measure(samples: Sequence[PoseSample]) -> CampaignFigures:
         false_stop_s=float((judged.stops.end_s - judged.stops.start_s)[false].sum()),
         needless_s=judged.needless_s,
         time_lost_s=math.fsum(_time_lost_s(each[0], each[-1]) for each in passes),
-        sim_s=_seconds(samples[0], samples[-1]),
+        sim_s=seconds(samples[0], samples[-1]),
     )
 
 
 def speed_m_s(before: PoseSample, after: PoseSample) -> float:
-    return _metres(before, after) / _seconds(before, after)
+    return _metres(before, after) / seconds(before, after)
 
 
-def _judge(samples: Sequence[PoseSample]) -> StopFigures:
+def judge_stops(samples: Sequence[PoseSample], hazard: Sequence[bool]) -> StopFigures:
     """As recordings are judged, with the true poses for labels."""
     time_ns = np.array([sample.scene.time_ns for sample in samples]) - samples[0].scene.time_ns
     steps = Spans(time_ns, np.append(time_ns[1:], time_ns[-1] + 1))
-    hazard = np.array([sample.scene.hazard for sample in samples])
-    labels = Labels.complete(steps.start_ns, steps.end_ns, hazard)
+    labels = Labels.complete(steps.start_ns, steps.end_ns, np.array(hazard))
     judge = StopJudge([Coverage(int(time_ns[-1]), labels, union(steps), Spans.of([]))])
     stopped = steps.take(np.array([sample.reason is not None for sample in samples]))
     sighted = steps.take(np.array([sample.sighted for sample in samples]))
@@ -120,17 +119,17 @@ def _stopping_distance_m(samples: Sequence[PoseSample], stop: slice) -> float | 
     if decided < 1 or speed_m_s(samples[decided - 1], samples[decided]) < 0.98 * SPEED_M_S:
         return None
     for index in range(stop.start, stop.stop):
-        if speed_m_s(samples[index - 1], samples[index]) < _AT_REST_M_S:
+        if speed_m_s(samples[index - 1], samples[index]) < AT_REST_M_S:
             return _metres(samples[decided], samples[index])
     return None
 
 
 def _time_lost_s(start: PoseSample, finish: PoseSample) -> float:
     gathering_speed_s = SPEED_M_S / (2 * BRAKING_M_S2)
-    return max(_seconds(start, finish) - _metres(start, finish) / SPEED_M_S - gathering_speed_s, 0)
+    return max(seconds(start, finish) - _metres(start, finish) / SPEED_M_S - gathering_speed_s, 0)
 
 
-def _seconds(before: PoseSample, after: PoseSample) -> float:
+def seconds(before: PoseSample, after: PoseSample) -> float:
     return (after.scene.time_ns - before.scene.time_ns) / NS_PER_S
 
 

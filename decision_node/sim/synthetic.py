@@ -1,7 +1,8 @@
 """The synthetic detector: the simulator's ground truth with seeded noise, misses and phantoms.
 
 Its errors are invented. They exercise the tools, and say nothing about any real detector.
-It runs as ``python -m decision_node.sim.synthetic --ros-args -p seed:=N``.
+The aisle's gives boxes, and the hall's gives positions.
+The aisle's runs as ``python -m decision_node.sim.synthetic --ros-args -p seed:=N``.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ import random
 import sys
 from collections.abc import Sequence
 from contextlib import closing
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from decision_node.core.units import NS_PER_S
 from decision_node.sim.geometry import (
@@ -20,7 +21,9 @@ from decision_node.sim.geometry import (
     CAMERA_HEIGHT_M,
     CAMERA_SETBACK_M,
     FOCAL_PX,
+    HALF_LENGTH_M,
     IMAGE_PX,
+    Pose,
     TrueScene,
 )
 
@@ -37,6 +40,8 @@ _PHANTOM_CHANCE = 0.02
 _BURST_FRAMES = (1, 3)
 _RANGE_ERROR = 0.02
 _LOWEST_SCORE = 0.05
+_PLACE_ERROR_M = 0.02
+_DEPTH_RANGE_M = (0.3, 8.0)
 
 
 class ScoredBox(NamedTuple):
@@ -101,6 +106,69 @@ class SyntheticDetector:
             min(height_px / 2 + CAMERA_HEIGHT_M * px_per_m, height_px),
         )
         return box if box.left_px < box.right_px else None
+
+
+class Frames(NamedTuple):
+    stamp_ns: int
+    found: dict[str, list[tuple[float, float, float]]]
+    """For each camera: scores, each with its metres ahead of that camera and to its left."""
+
+
+class DepthDetector:
+    """The same errors, in positions from a camera that looks ahead and one that looks back.
+
+    What it draws does not depend on what it sees, so every policy meets the same errors at the
+    same moments of an encounter.
+    """
+
+    CAMERAS: ClassVar = {"front": 0.0, "rear": math.pi}
+    """Which way each looks. It sits as far behind its bumper as the aisle's does."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed, self._rng = seed, random.Random()
+        self.begin(0)
+
+    def begin(self, encounter: int) -> None:
+        self._rng.seed(f"{self._seed} {encounter}")
+        self._person_logit = self._rng.gauss(_PERSON_LOGIT, _LOOK_SD)
+        self._misses_left = dict.fromkeys(self.CAMERAS, 0)
+        self._phantoms: dict[str, list[tuple[float, float, float]]] = {n: [] for n in self.CAMERAS}
+
+    def detect(self, scene: TrueScene, hidden: bool) -> Frames:
+        """A ``hidden`` person is missed."""
+        found = {}
+        for name, yaw_rad in self.CAMERAS.items():
+            camera = scene.robot.after(0, yaw_rad).after(HALF_LENGTH_M - CAMERA_SETBACK_M)
+            found[name] = self._look(name, camera, scene.person, hidden)
+        return Frames(scene.time_ns, found)
+
+    def _look(
+        self, name: str, camera: Pose, person: Pose, hidden: bool
+    ) -> list[tuple[float, float, float]]:
+        rng, phantoms = self._rng, self._phantoms[name]
+        if not self._misses_left[name] and rng.random() < _MISS_CHANCE:
+            self._misses_left[name] = rng.randint(*_BURST_FRAMES)
+        if not phantoms and rng.random() < _PHANTOM_CHANCE:
+            place_m = CAMERA_SETBACK_M + rng.uniform(1, 3), rng.uniform(-1, 1)
+            phantom = rng.gauss(_PHANTOM_LOGIT, _LOOK_SD), *place_m
+            phantoms += [self._see(*phantom) for _ in range(rng.randint(*_BURST_FRAMES))]
+        seen = self._see(self._person_logit, *camera.sees(person))
+        found = [] if hidden or self._misses_left[name] else [seen]
+        found += [phantoms.pop()] if phantoms else []
+        self._misses_left[name] = max(self._misses_left[name] - 1, 0)
+        return [each for each in found if each[0] >= _LOWEST_SCORE]
+
+    def _see(self, logit: float, ahead_m: float, left_m: float) -> tuple[float, float, float]:
+        """The score is 0 for something whose centre is out of view."""
+        rng, (nearest_m, farthest_m) = self._rng, _DEPTH_RANGE_M
+        score = 1 / (1 + math.exp(-rng.gauss(logit, _FRAME_SD)))
+        in_view = abs(left_m) * FOCAL_PX <= ahead_m * IMAGE_PX[0] / 2
+        stretch = rng.gauss(1, _RANGE_ERROR)
+        return (
+            score if in_view and nearest_m <= ahead_m <= farthest_m else 0.0,
+            rng.gauss(ahead_m * stretch, _PLACE_ERROR_M),
+            rng.gauss(left_m * stretch, _PLACE_ERROR_M),
+        )
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -23,6 +24,7 @@ IMAGE_TOPIC = "/camera/image"
 STOP_TOPIC = "/decision_node/stop"
 BASE_TOPIC = "/sim/robot/cmd_vel"
 GATE_TOPIC = "/sim/robot/cmd_vel_in"
+RELAYED_TOPIC = "/decision_node/cmd_vel"
 RECORDED_TOPICS = (HAZARD_TOPIC, "/odom")
 DEPTH = 50
 
@@ -30,11 +32,11 @@ DEPTH = 50
 class TruePoses:
     """Gathers the models' poses by stamp. Waiting for them serves the whole node."""
 
-    def __init__(self, node: Any) -> None:
-        self._loop = make_loop(node)
+    def __init__(self, node: Any, models: Sequence[str] = MODELS) -> None:
+        self._loop, self._models = make_loop(node), models
         self._partial: dict[int, dict[str, Pose]] = {}
         self._whole: list[TrueScene] = []
-        for model in MODELS:
+        for model in models:
             callback = partial(self._on_pose, model)
             node.create_subscription(PoseStamped, f"/sim/{model}/pose", callback, DEPTH)
 
@@ -52,7 +54,7 @@ class TruePoses:
         place, turn = message.pose.position, message.pose.orientation
         poses = self._partial.setdefault(stamp_ns, {})
         poses[model] = Pose(place.x, place.y, 2 * math.atan2(turn.z, turn.w))
-        if len(poses) == len(MODELS):
+        if len(poses) == len(self._models):
             self._whole.append(TrueScene(stamp_ns, **poses))
             self._partial = {ns: later for ns, later in self._partial.items() if ns > stamp_ns}
 
