@@ -58,7 +58,9 @@ def cost(candidate: Candidate, most_contacts: float) -> tuple[float, float]:
             if len(touched) > most_contacts:
                 return math.inf, math.inf
     figures = measure_hall(samples, COURSE)
-    print(candidate, f"{figures.contacts} contacts, {figures.needless_s:.1f} needless s", flush=True)
+    print(
+        candidate, f"{figures.contacts} contacts, {figures.needless_s:.1f} needless s", flush=True
+    )
     return figures.contacts, figures.needless_s
 
 

@@ -14,6 +14,7 @@ from decision_node.errors import InputError
 
 _MARKER = ".decision_node_demo"
 _RUNS = ("rollouts", "trial_default", "trial_tuned")
+_ENCOUNTERS = 24
 
 
 @click.command()
@@ -31,21 +32,25 @@ def command(ctx: click.Context, /, output: Path, seed: int, as_json: bool) -> No
     """Run the whole loop on a synthetic scene, with nothing to set up.
 
     The real node runs in its own process and records a rollout. A policy is tuned from that, and
-    set against the default 0.5 on a scene that it has not seen.
+    set against the default 0.5 on a scene that it has not seen. Then a model of a robot meets
+    people with a fixed zone and with a stopping path.
     """
     from decision_node.ros.runtime import require_ros
 
     require_ros("the demo")
-    from decision_node.reports.terminal import say, table
+    from decision_node.reports.terminal import figure, say, table
     from decision_node.reports.tuning import print_tuning
     from decision_node.sim.demo import run_demo
+    from decision_node.sim.kinematic import compare_zones
 
     _prepare(output)
     click.echo("The scenes and their scores are synthetic; the node and DDS are real.", err=as_json)
     tuning, trials = run_demo(output, seed, lambda step: click.echo(f"- {step}", err=as_json))
     named = dict(zip(("default", "tuned"), trials, strict=False))
+    zones = compare_zones(_ENCOUNTERS, seed)
     if as_json:
-        print_json({"synthetic": True, **{name: asdict(trial) for name, trial in named.items()}})
+        result = {name: asdict(trial) for name, trial in named.items()}
+        print_json({"synthetic": True, **result, "zones": {n: asdict(z) for n, z in zones.items()}})
     elif not trials:
         print_tuning(tuning, output / "tuned.yaml", [])
     else:
@@ -62,6 +67,14 @@ def command(ctx: click.Context, /, output: Path, seed: int, as_json: bool) -> No
                 "replay matches",
             ),
             [(name, *asdict(trial).values()) for name, trial in named.items()],
+        )
+        say(f"A robot at 1.5 m/s meets {_ENCOUNTERS} people (a kinematic model, no DDS)", "bold")
+        table(
+            ("zone", "contacts", "needless s", "lost to slowing s", "total s"),
+            [
+                (name, z.contacts, *(figure(s, 1) for s in (z.needless_s, z.slowed_s, z.total_s)))
+                for name, z in zones.items()
+            ],
         )
         rollouts = shlex.quote(str(output / "rollouts"))
         say("Try next:")

@@ -15,7 +15,14 @@ from enum import Enum
 from decision_node.core.gate import ZERO, Velocity
 from decision_node.core.units import NS_PER_S
 from decision_node.sim.encounters import Velocities
-from decision_node.sim.geometry import BRAKING_M_S2, HALF_WIDTH_M, LANE_HALF_WIDTH_M, Pose, TrueScene, gap_m
+from decision_node.sim.geometry import (
+    BRAKING_M_S2,
+    HALF_WIDTH_M,
+    LANE_HALF_WIDTH_M,
+    Pose,
+    TrueScene,
+    gap_m,
+)
 from decision_node.sim.route import SPACING_M, Leg, Planner, Waypoint, lay_route
 from decision_node.sim.synthetic import PERIOD_NS, DepthDetector, Frames
 

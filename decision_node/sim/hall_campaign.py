@@ -1,4 +1,4 @@
-"""One run through the hall in Gazebo. Commands go from the planner through the node and the gate."""
+"""One run through the hall in Gazebo. The planner's commands pass the node and the gate."""
 
 from __future__ import annotations
 

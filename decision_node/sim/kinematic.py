@@ -15,13 +15,15 @@ from decision_node.core.machine import Machine
 from decision_node.core.output import Output, OutputStage
 from decision_node.core.policy import Policy
 from decision_node.core.units import NS_PER_S
+from decision_node.policy_file import load_policy
 from decision_node.scene.detections import Detection, Observation
 from decision_node.scene.locator import Locator, Places
 from decision_node.scene.policy_scene import PolicyScene
 from decision_node.scene.scene import Scene
+from decision_node.sim.environment import HALL_POLICIES
 from decision_node.sim.geometry import BRAKING_M_S2, SCENE_NS, Pose, TrueScene
-from decision_node.sim.hall import TURNING_RAD_S2, HallDirector, HallEncounter
-from decision_node.sim.hall_metrics import HallSample
+from decision_node.sim.hall import TURNING_RAD_S2, HallDirector, HallEncounter, draw_course
+from decision_node.sim.hall_metrics import HallFigures, HallSample, measure_hall
 from decision_node.sim.synthetic import Frames
 
 _STEP_S = SCENE_NS / NS_PER_S
@@ -48,6 +50,16 @@ def drive(
         )
         robot = robot.after(twist.x_mps * _STEP_S, twist.yaw_rps * _STEP_S)
         person = Pose(person.x_m + walk.x * _STEP_S, person.y_m + walk.y * _STEP_S)
+
+
+def compare_zones(count: int, seed: int) -> dict[str, HallFigures]:
+    """No node and each of the hall's policies, on the same encounters."""
+    course = draw_course(count, seed)
+    policies = {"none": None, **{name: load_policy(path) for name, path in HALL_POLICIES.items()}}
+    return {
+        name: measure_hall(list(drive(policy, course, seed)), course)
+        for name, policy in policies.items()
+    }
 
 
 def _towards(value: float, target: float, most: float) -> float:

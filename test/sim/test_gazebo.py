@@ -14,6 +14,7 @@ from decision_node.core.units import NS_PER_S
 from decision_node.sim.encounters import Encounter, EncounterKind
 from decision_node.sim.environment import default_policy
 from decision_node.sim.geometry import IMAGE_PX
+from decision_node.sim.hall import Kind, draw_course
 from decision_node.sim.metrics import measure, speed_m_s
 from test.support.cli import refusal, run
 
@@ -94,6 +95,25 @@ def test_campaign_compares_policies_and_records_labelled_rollouts_that_replay(tm
     replayed = run("replay", result["rollout_dir"], "--label-topic", "/hazard", "--json").json
     assert replayed["matches_recorded"]
     assert replayed["events"]["count"] == default["events"]
+
+
+def test_in_the_hall_the_stopping_path_avoids_a_crosser_and_its_rollout_replays(tmp_path):
+    hall = ("sim", "--course=hall", "--encounters=2", "--seed=1", "--rollout-dir", tmp_path)
+    poses = tmp_path / "poses.csv"
+    result = run(*hall, "--policy=none", "--policy=stopping_path", "--poses", poses, "--json").json
+
+    none, path = result["runs"]
+    assert [each.kind for each in draw_course(2, seed=1)] == [Kind.CROSSES, Kind.AT_THE_STATION]
+    assert (none["contacts"], path["contacts"]) == (1, 0)
+    assert path["slowed_s"] > 0.5
+    assert path["harmless_s"] < none["harmless_s"] + 2
+    assert poses.read_text().count("\nnone,") == pytest.approx(20 * none["total_s"], abs=3)
+    assert run("replay", tmp_path / "stopping_path", "--json").json["matches_recorded"]
+
+
+def test_aisles_policy_is_refused_in_the_hall(tmp_path):
+    line = refusal("sim", "--course=hall", "--policy", POLICY, "--rollout-dir", tmp_path)
+    assert "stopping_path.yaml" in line
 
 
 def test_policy_for_another_topic_is_refused(tmp_path):

@@ -9,6 +9,7 @@ from decision_node.documents import read_yaml
 from decision_node.policy_file import load_policy
 from decision_node.sim import geometry
 from decision_node.sim.environment import WORLD_FOLDER
+from decision_node.sim.hall import TURNING_RAD_S2
 
 
 def test_world_includes_only_its_own_files():
@@ -33,7 +34,13 @@ def test_geometry_has_the_robots_own_sizes():
     camera_m = [geometry.HALF_LENGTH_M - geometry.CAMERA_SETBACK_M, 0, geometry.CAMERA_HEIGHT_M]
     assert numbers(".//sensor/pose")[:3] == pytest.approx(camera_m)
     assert numbers(".//visual[@name='bumper']//size")[1] == 2 * geometry.HALF_WIDTH_M
-    assert numbers(".//min_linear_acceleration") == [-geometry.BRAKING_M_S2]
+
+
+def test_drives_have_the_limits_that_the_code_assumes():
+    aisle, hall = (ElementTree.parse(WORLD_FOLDER / f"{name}.sdf") for name in ("aisle", "hall"))
+    for world in (aisle, hall):
+        assert float(world.findtext(".//min_linear_acceleration")) == -geometry.BRAKING_M_S2
+    assert float(hall.findtext(".//min_angular_acceleration")) == -TURNING_RAD_S2
 
 
 def test_every_model_is_bridged_both_ways():

@@ -15,12 +15,12 @@ sources:
     type: vision_msgs/msg/Detection3DArray
     classes: [person]
     threshold: 0.355
-    zone: {x_m: [0, 3], y_m: [-1.4, 1.4]}
-    tracking: {memory_s: 3}
+    zone: {x_m: [0, 2.5], y_m: [-1.6, 1.6]}
+    tracking: {memory_s: 1}
   rear:
     topic: /rear/detections
     type: vision_msgs/msg/Detection3DArray
     classes: [person]
     threshold: 0.355
-    zone: {x_m: [0, 1.5], y_m: [-0.8, 0.8]}
-    tracking: {memory_s: 3}
+    zone: {x_m: [0, 1.25], y_m: [-0.6, 0.6]}
+    tracking: {memory_s: 1}
