@@ -26,6 +26,7 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 LONGEST_SILENCE_NS = 60 * NS_PER_S
+NO_FAULT = -1
 
 
 class Label(IntEnum):
@@ -84,11 +85,24 @@ class Labels:
 
 
 @dataclass(frozen=True)
+class Rechecks:
+    """A source's scores under the commands between its frames, where they said more than those."""
+
+    after: Ints
+    """How many of the source's frames came before each."""
+    time_ns: Ints
+    score: Floats
+    """NaN with a ``fault``, which is a ``Cause``; else that is ``NO_FAULT``."""
+    fault: NDArray[np.int8]
+
+
+@dataclass(frozen=True)
 class Frames:
     """One source's frames in order of arrival. A table with no times has None for both times."""
 
     score: Floats
-    """NaN for an invalid frame."""
+    """NaN for an invalid frame. With a stopping path it is that of the full command's path, joined
+    by maximum with those of the commands until the next frame."""
     label: NDArray[np.int8]
     """The ``Label`` at each frame's stamp."""
     arrival_ns: Ints | None = None
@@ -112,6 +126,26 @@ class Frames:
     """Each frame's message among its reading's ``Detections``; -1 where there is none."""
     second: Frames | None = None
     """The frames of the second detector, which gave the verdicts."""
+    stop_score: Floats | None = None
+    """What stops the robot, where ``score`` may only slow it."""
+    rechecks: Rechecks | None = None
+    fault: NDArray[np.int8] | None = None
+    """The ``Cause`` for which the scene gave no score, or ``NO_FAULT``."""
+    remembered: Floats | None = None
+    """The highest score that counted and that the frame did not show, so no verifier can see."""
+
+    def for_stops(self) -> Frames:
+        """As the robot's state machine had them."""
+        if self.stop_score is None:
+            return self
+        return replace(self, score=self.stop_score, stop_score=None)
+
+    def for_counts(self) -> Frames:
+        """As tuning counts them. ``score`` holds the rechecks already, but not their faults."""
+        if self.rechecks is None:
+            return self
+        failed = self.rechecks.fault != NO_FAULT
+        return replace(self, rechecks=Rechecks(*(c[failed] for c in vars(self.rechecks).values())))
 
 
 @dataclass(frozen=True)
@@ -156,6 +190,18 @@ class Odometry:
 
 
 @dataclass(frozen=True)
+class Commands:
+    """The planner's commands in order. In a rollout's, a twist of NaN marks where a stop began."""
+
+    time_ns: Ints
+    x_mps: Floats
+    y_mps: Floats
+    yaw_rps: Floats
+    passed: Floats
+    """The share that the node passed on; NaN where no journal says."""
+
+
+@dataclass(frozen=True)
 class Rollout:
     """What the node wrote down beside the frames."""
 
@@ -173,6 +219,8 @@ class Rollout:
     """Images exist only this long either side of stops and marks; 0 when all were kept."""
     continues: bool = False
     """The node was already running when this rollout began, as after a rotation."""
+    scene: str = ""
+    """The scene's snapshot at the start as JSON, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -221,6 +269,7 @@ class Recording:
     """Set when the recorder logged wall time and the other times here are the simulation's."""
     detections: Mapping[Reading, Detections] = field(default_factory=dict)
     """By ``without_zone`` of each reading, those of a rollout's own policies included."""
+    commands: Commands | None = None
 
     def detections_of(self, reading: Reading) -> Detections | None:
         return self.detections.get(without_zone(reading))

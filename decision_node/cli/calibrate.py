@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,12 @@ from decision_node.cli.data import (
     recording_options,
     table_options,
 )
-from decision_node.cli.requirements import command_with, requirement_options, requirements_from
+from decision_node.cli.requirements import (
+    command_with,
+    is_given,
+    requirement_options,
+    requirements_from,
+)
 from decision_node.cli.results import (
     NOTHING_QUALIFIES,
     check_outputs,
@@ -25,6 +31,7 @@ from decision_node.cli.results import (
     report_option,
 )
 from decision_node.files import write_atomically
+from decision_node.tuning.requirements import deadline_for
 
 
 @click.command("calibrate")
@@ -73,6 +80,8 @@ def command(
     )
     check_outputs([output, report], [*data, *options.labels])
     dataset = load(data, options)
+    deadline_s = deadline_for(dataset.policy, requirements.deadline_s, is_given(ctx, "deadline_s"))
+    requirements = replace(requirements, deadline_s=deadline_s)
     if max_escalation is None:
         tuning = tune(dataset, requirements)
     else:

@@ -48,14 +48,17 @@ def requirements_from(arguments: Mapping[str, Any]) -> Requirements:
     return Requirements(**{name: arguments[name] for name in REQUIREMENTS})
 
 
+def is_given(ctx: click.Context, name: str) -> bool:
+    return ctx.get_parameter_source(name) is not ParameterSource.DEFAULT
+
+
 def command_with(ctx: click.Context, requirements: Requirements) -> str:
     """The running command with other requirements, quoted for a shell."""
     values = {**ctx.params, **dataclasses.asdict(requirements)}
     words = ["decision-node", str(ctx.info_name)]
     for param in sorted(ctx.command.params, key=lambda param: isinstance(param, click.Option)):
         name = str(param.name)
-        given = ctx.get_parameter_source(name) is not ParameterSource.DEFAULT
-        if name in values and (given or values[name] != ctx.params[name]):
+        if name in values and (is_given(ctx, name) or values[name] != ctx.params[name]):
             words += _words(param, values[name])
     return shlex.join(words)
 

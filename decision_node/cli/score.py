@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,9 @@ def command(data: tuple[Path, ...], output: Path | None, as_json: bool, **argume
         if output:
             print_notes(write_table(output, scores))
         if arguments["write_labels"]:
+            if scorer.reading.zone.stopping_path:  # Or every stop near a person would be right.
+                limits = limits[0], math.inf
+                print_notes(["an image does not show who is in the path, so no hazard is labelled"])
             label_files += [each.write_labels(scorer.sha256, *limits) for each in scores]
     written = [str(path) for path in filter(None, (output, *label_files))]
     if as_json:

@@ -256,6 +256,11 @@ class Policy:
     robot: Robot | None = None
 
     @property
+    def follows_robot(self) -> bool:
+        """Whether any source's zone is the stopping path."""
+        return any(source.follows_robot for source in self.sources.values())
+
+    @property
     def latency_budget_ns(self) -> int:
         return round(self.latency_budget_ms * NS_PER_MS)
 

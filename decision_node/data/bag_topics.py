@@ -91,6 +91,10 @@ class Subscriptions:
         self._collectors[name].append(values.add)
         return values
 
+    def listen(self, name: str, add: Callable[[int, bytes], None]) -> None:
+        """For a collector of the caller's own, which is given each log time and message."""
+        self._collectors[name].append(add)
+
     def read(self) -> None:
         collectors, self._collectors = self._collectors, defaultdict(list)
         for topic, log_ns, data in self._bag.messages(collectors):

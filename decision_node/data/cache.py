@@ -23,20 +23,32 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from decision_node.core.decision import Cause
-from decision_node.core.inputs import Action
+from decision_node.core.inputs import Action, Lens
 from decision_node.core.policy import Liveness, Policy, Reading, Scale, Zone
 from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.data.bags.files import contents_of, name_of
 from decision_node.data.bags.sqlite_file import side_files
 from decision_node.data.extraction import Extraction, Request, SourceRequest, own_policy
+from decision_node.data.surroundings import Poses, RobotRequest, Surroundings
 from decision_node.errors import InputError
 from decision_node.files import sha256_of, write_atomically
 from decision_node.messages.checks import Axes, Habits, Suspicion
 from decision_node.messages.definitions import definition_files
 from decision_node.policy_file import from_document, to_document
-from decision_node.recording import Clock, Frames, Labels, Odometry, Recording, Rollout, Stop
+from decision_node.recording import (
+    Clock,
+    Commands,
+    Frames,
+    Labels,
+    Odometry,
+    Rechecks,
+    Recording,
+    Rollout,
+    Stop,
+)
 from decision_node.scene.arrays import Detections
 from decision_node.scene.detections import ObjectClass
+from decision_node.scene.locator import CameraInfo
 
 MAX_BYTES = 20 << 30
 """About 180 hours at 30 Hz with 20 detections a frame."""
@@ -45,6 +57,7 @@ _CLASSES: dict[str, Callable[..., Any]] = {
     for kind in (
         *(Extraction, Recording, Frames, Labels, Odometry, Rollout, Stop, Clock),
         *(Detections, ObjectClass, Habits, Reading, Liveness, Zone),
+        *(Rechecks, Commands, Surroundings, Poses, CameraInfo, Lens),
         *(Action, Axes, Cause, Scale, Suspicion, Path),
     )
 }
@@ -100,7 +113,7 @@ class Cache:
 
     folder: Path
     settings: str
-    sources: tuple[SourceRequest, ...] | None
+    asked: tuple[tuple[SourceRequest, ...] | None, RobotRequest | None]
 
     @classmethod
     def open(cls, request: Request) -> Cache:
@@ -113,13 +126,13 @@ class Cache:
         # Types that a bag does not define come from the ROS installation.
         installed = os.environ.get("AMENT_PREFIX_PATH")
         settings = _hash(_code(), request.label_topic, definitions, installed)
-        return cls(_folder(), settings, request.sources)
+        return cls(_folder(), settings, (request.sources, request.robot))
 
     def key(self, recording: Path, digest: str) -> str:
         """Notes name files and compare with the metadata, so those are part of the content."""
         contents = contents_of(recording)
         names = [file.name for file in contents.files]
-        return _hash(self.settings, self.sources, digest, names, contents.counts, contents.notes)
+        return _hash(self.settings, self.asked, digest, names, contents.counts, contents.notes)
 
     def linked_key(self, fingerprint: str) -> str | None:
         with suppress(OSError, ValueError):
@@ -151,11 +164,12 @@ class Cache:
             if fingerprint:
                 self._link(fingerprint).write_text(key)
             if fingerprint and found.as_if_asked:
-                sources = SourceRequest.all_of(own_policy(found.recording))
-                replace(self, sources=sources)._link(fingerprint).write_text(key)
+                own = own_policy(found.recording)
+                asked = SourceRequest.all_of(own), RobotRequest.of(own)
+                replace(self, asked=asked)._link(fingerprint).write_text(key)
 
     def _link(self, fingerprint: str) -> Path:
-        return self.folder / f"{_hash(self.settings, self.sources, fingerprint)}.link"
+        return self.folder / f"{_hash(self.settings, self.asked, fingerprint)}.link"
 
 
 class Room:

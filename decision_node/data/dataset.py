@@ -12,13 +12,15 @@ from pathlib import Path
 from decision_node.core.policy import Policy, Reading
 from decision_node.data.bags.files import find_recordings
 from decision_node.data.extraction import Request, SourceRequest, own_policy, readings_of
+from decision_node.data.scene_run import same_scene
+from decision_node.data.surroundings import RobotRequest
 from decision_node.data.workers import extract_all
 from decision_node.errors import InputError
 from decision_node.labels import label_file
 from decision_node.labels.attach import LabelReader, apply_labels
 from decision_node.messages.classes import class_key
 from decision_node.messages.definitions import check_folders
-from decision_node.policy_file import load_policy
+from decision_node.policy_file import load_policy, policy_id
 from decision_node.recording import DataOptions, Dataset, Recording
 from decision_node.tables.scores import is_table, read_tables
 
@@ -32,6 +34,10 @@ _TABLE_OPTIONS = (
     "verifier_ms",
 )
 _OTHER_TABLES = (".xlsx", ".xls", ".ods", ".numbers", ".txt", ".json")
+RECORDED_MOTION = (
+    "the robot moves as it was recorded, and not as this policy would have slowed and stopped it; "
+    "so its stops are estimates, and its time lost to slowing is unknown"
+)
 
 Progress = Callable[[int, int], None]
 """Told how many recordings have been read, and of how many."""
@@ -125,6 +131,13 @@ def _read_tables(
 ) -> Generator[tuple[Recording, Policy], None, None]:
     if options.label_topic:
         raise InputError(f"{paths[0]} is a table, which has no topics; use --label-column")
+    for name, source in given.sources.items() if given else ():
+        if source.has_state:
+            key = "zone: stopping_path" if source.follows_robot else "tracking"
+            raise InputError(
+                f"{paths[0]} is a table, which has no places, so its scores are not those that "
+                f"{name} gives with {key}; give recordings, or a policy without it"
+            )
     tables, policy = read_tables(paths, options, given, notes)
     yield from ((recording, policy) for table in tables for recording in table)
 
@@ -142,31 +155,30 @@ def _read_bags(
                 f"--{name.replace('_', '-')} is for tables, and {paths[0]} is a recording; drop it"
             )
     check_folders(options.msg_path)
-    request = Request(
-        SourceRequest.all_of(given) if given else None, options.label_topic, options.msg_path
+    sources, robot = (
+        (SourceRequest.all_of(given), RobotRequest.of(given)) if given else (None, None)
     )
+    request = Request(sources, options.label_topic, options.msg_path, robot)
     seen: dict[str, set[str]] = defaultdict(set)
     scored: set[str] = set()
     warned: dict[str, list[str]] = defaultdict(list)
     skipped = []
-    with closing(extract_all(paths, request, options)) as outcomes:
+    with closing(extract_all(paths, request, options, given)) as outcomes:
         for done, outcome in enumerate(outcomes, 1):
             if progress:
                 progress(done, len(paths))
-            try:
-                if isinstance(outcome, InputError):
-                    raise outcome
-                outcome = outcome.scored(given)
-            except InputError as error:
-                skipped.append(error)
+            if isinstance(outcome, InputError):
+                skipped.append(outcome)
                 if not options.skip_bad or len(skipped) == len(paths):
                     raise skipped[0] from skipped[0].__cause__
-                notes.append(f"skipped: {error}")
+                notes.append(f"skipped: {outcome}")
                 continue
             recording = outcome.recording
             notes += [f"{recording.path}: {note}" for note in outcome.notes]
             for warning in dict.fromkeys(outcome.warnings):
                 warned[warning].append(recording.name)
+            if given and given.follows_robot and not _was_run_with(recording, given):
+                warned[RECORDED_MOTION].append(recording.name)
             for name, source in given.sources.items() if given else ():
                 seen[name].update(_classes_in(recording, source.reading))
             scored.update(name for name, each in recording.frames.items() if (each.score > 0).any())
@@ -175,6 +187,11 @@ def _read_bags(
         notes.append(f"{first}{f' and {len(others):,} more' if others else ''}: {warning}")
     if given:
         notes += _check_classes(given, seen, scored)
+
+
+def _was_run_with(recording: Recording, policy: Policy) -> bool:
+    policies = recording.rollout.policies if recording.rollout else ()
+    return {policy_id(own) for _, own in policies} == {policy_id(policy)}
 
 
 class _Repeats:
@@ -199,6 +216,11 @@ def _shared_policy(found: Sequence[tuple[Recording, Policy]]) -> Policy:
             raise InputError(
                 f"{recording.path} and {newest.path} were recorded with different sources, classes "
                 "or zones; give --policy FILE to read them alike"
+            )
+        if not same_scene(own, policy):
+            raise InputError(
+                f"{recording.path} and {newest.path} were recorded with different robots, mounts "
+                "or tracking; give --policy FILE to score them alike"
             )
     return policy
 

@@ -1,16 +1,14 @@
 """From one bag or rollout to a ``Recording``, in two steps.
 
 ``extract`` reads the messages, and its result depends on nothing but its arguments, in which there
-is no zone. ``Extraction.scored`` applies the zones, and reads nothing.
+is no zone. ``Extraction.scored`` applies the zones and runs the scene, and reads nothing.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -21,26 +19,27 @@ from decision_node.data.alignment import Alignment, align
 from decision_node.data.bag_topics import Subscriptions
 from decision_node.data.bags.bag import Bag, open_bag
 from decision_node.data.rollout import History, read_history
+from decision_node.data.scene_run import SceneRun, run_scene, same_scene
 from decision_node.data.streams import DetectionLog, Stream, Values
+from decision_node.data.surroundings import (
+    RobotRequest,
+    Surroundings,
+    SurroundingsReader,
+    subscribe_travel,
+    travel_of,
+)
 from decision_node.errors import InputError
 from decision_node.messages.checks import Habits
 from decision_node.messages.places import check_zone
 from decision_node.messages.reader import without_zone
 from decision_node.messages.sharing import SHARED_WARNING
-from decision_node.recording import Frames, Labels, Odometry, Recording
+from decision_node.recording import Frames, Labels, Recording
 from decision_node.rollouts.journal import LABEL_TYPE, READER
+from decision_node.scene.arrays import Detections
 from decision_node.scene.scene import Scene
 
-ODOMETRY_TYPE = "nav_msgs/msg/Odometry"
 YEAR_2000_NS = 946_684_800 * NS_PER_S
 """A log time before this is a simulation's or an unset clock's, not a date."""
-
-_ODOMETRY_FIELDS = {
-    "header.stamp": "q",
-    **{f"pose.pose.orientation.{part}": "d" for part in "xyzw"},
-    **{f"pose.pose.position.{axis}": "d" for axis in "xy"},
-    **{f"twist.twist.{part}": "d" for part in ("linear.x", "linear.y", "angular.z")},
-}
 
 
 @dataclass(frozen=True)
@@ -65,6 +64,7 @@ class Request:
     """None reads a rollout as its own policy did."""
     label_topic: str | None = None
     msg_path: tuple[Path, ...] = ()
+    robot: RobotRequest | None = None
 
 
 @dataclass(frozen=True)
@@ -77,13 +77,40 @@ class Extraction:
     """How a source does not suit its detector. A fleet's recordings share these, word for word."""
     as_if_asked: bool = False
     """A rollout that was read by its own policy would be the same if that policy had been given."""
+    surroundings: Surroundings | None = None
+    """For a policy with a stopping path."""
+    journalled: Mapping[str, Frames] = field(default_factory=dict)
+    """The frames of the sources that the node's own scene scored."""
 
-    def scored(self, given: Policy | None) -> Extraction:
-        """Under the zones of the policy that it was read by. With none, a journal's scores stay."""
-        recording = self.recording
-        frames, warnings = dict(recording.frames), []
+    def needs_scene_run(self, given: Policy | None) -> bool:
+        """A journal serves every policy that differs from its own only in what it decides."""
+        if not (given and any(source.has_state for source in given.sources.values())):
+            return False
+        if not (self.journalled and (rollout := self.recording.rollout)):
+            return True
+        # The node refused the frames of another detector than its policy's.
+        ids = [[s.detector_id for s in p.sources.values()] for p in (given, rollout.policies[0][1])]
+        return ids[0] != ids[1] or not all(same_scene(given, own) for _, own in rollout.policies)
+
+    def run_scene(self, given: Policy) -> SceneRun:
+        for source in given.sources.values():
+            self._detections(source.reading)
+        return run_scene(self.recording, self.surroundings, given)
+
+    def scored(self, given: Policy | None, run: SceneRun | None = None) -> Extraction:
+        """Under the zones of the policy that it was read by. With none, a journal's scores stay.
+
+        ``run`` is the result of ``run_scene``, if a worker has done that already.
+        """
+        recording, notes = self.recording, self.notes
+        frames, by_scene, warnings = dict(recording.frames), self.journalled, list[str]()
+        if given and self.needs_scene_run(given):
+            run = run or self.run_scene(given)
+            by_scene, notes, warnings = run.frames, (*notes, *run.notes), list(run.warnings)
         for name, source in (given or own_policy(recording)).sources.items():
-            if given:
+            if name in by_scene and (source.has_state or not given):
+                frames[name] = replace(by_scene[name], second=frames[name].second)
+            elif given:
                 frames[name] = self._in_zone(frames[name], source.reading)
             if (reading := _second(source)) and (second := frames[name].second):
                 second = self._in_zone(second, reading)
@@ -92,16 +119,21 @@ class Extraction:
                 if habits := self.habits.get(without_zone(each)):
                     warnings += habits.warnings(each)
         recording = replace(recording, frames=frames)
-        return replace(self, recording=recording, warnings=(*warnings, *self.warnings))
+        return replace(self, recording=recording, notes=notes, warnings=(*warnings, *self.warnings))
 
     def _in_zone(self, frames: Frames, reading: Reading) -> Frames:
-        if (detections := self.recording.detections_of(reading)) is None:
+        if (detections := self._detections(reading)) is None:
             return source_frames.in_zone(frames, np.empty(0))  # Its topic was silent.
-        try:
-            check_zone(reading.zone, detections.zone_keys)
-        except InputError as error:
-            raise InputError(f"{self.recording.path}: {reading.topic}: {error}") from error
         return source_frames.in_zone(frames, detections.scores(Scene(reading.zone)))
+
+    def _detections(self, reading: Reading) -> Detections | None:
+        """Refuses a zone that they cannot serve."""
+        if detections := self.recording.detections_of(reading):
+            try:
+                check_zone(reading.zone, detections.zone_keys)
+            except InputError as error:
+                raise InputError(f"{self.recording.path}: {reading.topic}: {error}") from error
+        return detections
 
 
 def own_policy(recording: Recording) -> Policy:
@@ -127,10 +159,12 @@ class _Extractor:
         """The journal has other frames than its own policy would find in the messages."""
         self._history = read_history(bag)
         self._topics = Subscriptions(bag, self._history.header.topics if self._history else {})
+        self._own_robot = RobotRequest.of(self._history.header.policy) if self._history else None
         if request.sources is not None:
-            self._sources = request.sources
+            self._sources, self._robot = request.sources, request.robot
         elif self._history:
             self._sources = SourceRequest.all_of(self._history.header.policy)
+            self._robot = self._own_robot
         else:
             raise InputError(
                 f"{bag.path} is not a rollout, so it has no policy of its own; give --policy FILE "
@@ -140,7 +174,11 @@ class _Extractor:
     def run(self, digest: str) -> Extraction:
         bag, history = self._bag, self._history
         streams = self._subscribe()
-        hazard, odometry = self._subscribe_labels(), self._subscribe_odometry()
+        hazard, robot, around = self._subscribe_labels(), self._robot, None
+        odometry = subscribe_travel(bag, self._topics, robot or self._own_robot)
+        commands = history.commands() if history else None
+        if robot and robot.has_path:
+            around = SurroundingsReader(bag, self._topics, robot, commands=commands is None)
         readings = [r for s in self._sources for r in (s.reading, s.second_detector) if r]
         for reading in readings:
             self._topics.check(reading)
@@ -163,7 +201,7 @@ class _Extractor:
             duration_ns,
             alignment.start_ns,
             bag.span_ns[0] if bag.span_ns[0] > YEAR_2000_NS else None,
-            odometry=_odometry(odometry, alignment) if odometry else None,
+            odometry=travel_of(odometry, alignment) if odometry else None,
             topics=self._topics.renamed,
             clock=alignment.clock,
             detections={
@@ -172,16 +210,30 @@ class _Extractor:
                 for stream in found.values()
                 if isinstance(stream, DetectionLog)
             },
+            commands=commands or (around.commands(alignment) if around else None),
         )
         if history:
             recording = self._as_rollout(recording, history, duration_ns)
+        frame_ids = (name for each in recording.detections.values() for name in each.frame_ids)
+        surroundings = around.surroundings(alignment, frame_ids) if around else None
+        journalled = {name: _labelled(each, labels) for name, each in self._journalled()}
         lost = [note.removeprefix(f"{bag.path}: ") for note in bag.notes]
         shared = [s.reading.topic for s in self._sources if frames[s.name].shared is not None]
         outdated = list(self._outdated())
         warnings = (*(f"{topic}: {SHARED_WARNING}" for topic in shared), *outdated)
         notes, habits = (*lost, *self._notes), self._topics.habits()
         alike = self._request.sources is None and not (outdated or self._unlike_messages)
-        return Extraction(recording, notes, habits, warnings, as_if_asked=alike)
+        return Extraction(recording, notes, habits, warnings, alike, surroundings, journalled)
+
+    def _journalled(self) -> Iterator[tuple[str, Frames]]:
+        if (history := self._history) and not (
+            self._request.sources and history.header.reader < READER
+        ):
+            had_state = {
+                n for _, p in history.policies for n, s in p.sources.items() if s.has_state
+            }
+            for name in (source.name for source in self._sources if source.name in had_state):
+                yield name, source_frames.from_journal_with_scene(history, name)
 
     def _outdated(self) -> Iterator[str]:
         """Where a journal's scores may lack people whom today's reader would count."""
@@ -220,13 +272,6 @@ class _Extractor:
         name = self._topics.require(self._request.label_topic, LABEL_TYPE)
         return self._topics.values(name, {"data": "?"})
 
-    def _subscribe_odometry(self) -> Values | None:
-        names = [name for name, topic in self._bag.topics.items() if topic.type == ODOMETRY_TYPE]
-        for name in sorted(names, key=lambda name: (len(name), name)):
-            with suppress(InputError):  # Nobody asked for it, so it must not be in the way.
-                return self._topics.values(name, _ODOMETRY_FIELDS)
-        return None
-
     def _frames(
         self,
         source: SourceRequest,
@@ -235,21 +280,21 @@ class _Extractor:
     ) -> Frames:
         own = streams.get(source.reading, {})
         problem = next((stream.first_problem for stream in own.values()), "")
+        faulted = 0
         if self._history and (names := self._recorded_as(source)):
             journalled = self._history.frames_of(names)
             frames = source_frames.from_journalled_messages(journalled, own, alignment.start_ns)
         else:
             frames = source_frames.from_messages(own.values(), alignment)
         if self._history and self._request.sources is None:
-            read, problem = frames, ""
-            frames = source_frames.from_journal(
-                self._history.frames[source.name], alignment.start_ns
-            )
+            read, problem, journalled = frames, "", self._history.frames[source.name]
+            frames = source_frames.from_journal(journalled, alignment.start_ns)
+            faulted = sum(frame.fault is not None for frame in journalled)
             if source_frames.alike(frames, read):
                 frames = read
             else:
                 self._unlike_messages = True
-        self._check(source, frames, problem)
+        self._check(source, frames, problem, faulted)
         if not source.second_detector:
             return frames
         second = source_frames.from_messages(streams[source.second_detector].values(), alignment)
@@ -259,8 +304,8 @@ class _Extractor:
             self._notes.append(f"no frame of {source.name} has one of the same stamp on {topic}")
         return frames
 
-    def _check(self, source: SourceRequest, frames: Frames, problem: str) -> None:
-        count, invalid = len(frames.score), int(np.isnan(frames.score).sum())
+    def _check(self, source: SourceRequest, frames: Frames, problem: str, faulted: int) -> None:
+        count, invalid = len(frames.score), int(np.isnan(frames.score).sum()) - faulted
         if not count:
             self._notes.append(f"{source.reading.topic} has no messages")
         elif invalid == count and problem:
@@ -309,7 +354,7 @@ class _Extractor:
             self._notes.append(f"its journal has gaps; {rollout.lost_entries:,} entries are lost")
         first = readings_of(header.policy)
         if self._request.sources is None and any(
-            readings_of(p) != first for _, p in history.policies
+            readings_of(p) != first or not same_scene(p, header.policy) for _, p in history.policies
         ):
             self._unlike_messages = True
             self._notes.append(
@@ -346,13 +391,3 @@ def _labels_end_ns(sources: Iterable[Frames], duration_ns: int) -> int:
 def _labelled(frames: Frames, labels: Labels) -> Frames:
     assert frames.stamp_ns is not None
     return replace(frames, label=labels.at(frames.stamp_ns)[0])
-
-
-def _odometry(values: Values, alignment: Alignment) -> Odometry | None:
-    log_ns, stamp_ns, qx, qy, qz, qw, *planar = values.columns()
-    kept = np.all([np.isfinite(column) for column in planar[:4]], axis=0)
-    with np.errstate(all="ignore"):
-        yaw_rad = np.arctan2(2 * (qw * qz + qx * qy), qw**2 + qx**2 - qy**2 - qz**2)
-    times_ns = alignment.since_start(log_ns), stamp_ns - alignment.start_ns
-    columns: list[Any] = [*times_ns, *planar[:2], yaw_rad, *planar[2:]]
-    return Odometry(*(column[kept] for column in columns)) if kept.any() else None

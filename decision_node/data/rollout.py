@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from decision_node.core.decision import Cause
-from decision_node.core.inputs import MARKS, Action, Command, Fault, Frame, Swap, Verdict
+from decision_node.core.inputs import (
+    MARKS,
+    Action,
+    Command,
+    Drive,
+    Fault,
+    Frame,
+    Recheck,
+    Swap,
+    Verdict,
+)
 from decision_node.core.machine import Machine
 from decision_node.data.bags.bag import Bag
 from decision_node.errors import InputError
 from decision_node.policy_file import policy_id
-from decision_node.recording import Rollout, StopLog
+from decision_node.recording import Commands, Rollout, StopLog
 from decision_node.rollouts.journal import (
     HEADER_TOPIC,
     JOURNAL_TOPIC,
@@ -23,6 +36,9 @@ from decision_node.rollouts.journal import (
     decode_header,
     reading_journal,
 )
+
+TimedRecheck = tuple[int, int, Recheck]
+"""With how many of its source's frames came before it, and its time from the recording's start."""
 
 
 def read_header(bag: Bag) -> Header | None:
@@ -71,6 +87,9 @@ class JournalFrame:
     interrupted: bool
     counted: bool = False
     shared: bool = False
+    full_score: float | None = None
+    fault: Cause | None = None
+    remembered: float = 0.0
     verifier_score: float = math.nan
     verdict_delay_ns: int = 0
 
@@ -81,6 +100,10 @@ class History:
     def __init__(self, header: Header) -> None:
         self.header = header
         self.frames: dict[str, list[JournalFrame]] = defaultdict(list)
+        self.rechecks: dict[str, list[TimedRecheck]] = defaultdict(list)
+        self.has_drives = False
+        self._commands: list[tuple[int, float, float, float, float]] = []
+        self._braking = False
         self.policies = [(0, header.policy)]
         self._policy_id = policy_id(header.policy)
         self._decision = Machine(header.policy, header.machine).decision
@@ -105,12 +128,20 @@ class History:
         self._interrupted.update(self._interrupts(entry))
         if isinstance(item, Frame):
             self._add_frame(item, entry.message)
+        elif isinstance(item, Drive):
+            self.has_drives = True
+            self._commands.append((time_ns, *item.wanted, entry.passed))
+            for each in item.rechecks:
+                self.rechecks[each.source].append((len(self.frames[each.source]), time_ns, each))
         elif isinstance(item, Verdict):
             if frame := self._unanswered.pop((item.source, item.stamp_ns), None):
                 frame.verifier_score = item.score
                 frame.verdict_delay_ns = item.ros_ns - frame.arrival_ns
         elif isinstance(item, Command) and item.action in (*MARKS, Action.RANDOM_CLIP):
             self._marks.append((time_ns, item.action))
+        was_braking, self._braking = self._braking, entry.output.stop and not entry.output.shadow
+        if self._braking and not was_braking:
+            self._commands.append((time_ns, math.nan, math.nan, math.nan, 0.0))
         decision = (
             entry.decision._replace(unsure=True) if self._no_verdict(entry) else entry.decision
         )
@@ -128,6 +159,12 @@ class History:
             frames = before + frames + [frame for frame in other if frame.arrival_ns > last_ns]
         return frames
 
+    def commands(self) -> Commands | None:
+        if not self.has_drives:
+            return None
+        time_ns, *numbers = zip(*self._commands, strict=True)
+        return Commands(np.array(time_ns, np.int64), *np.array(numbers, float))
+
     def rollout(self, duration_ns: int) -> Rollout:
         return Rollout(
             self.header.id,
@@ -139,6 +176,7 @@ class History:
             self._shadow,
             self.header.clip_s,
             self.header.first_number > 0,
+            json.dumps(self.header.scene) if self.header.scene else "",
         )
 
     def _add_frame(self, item: Frame, message: tuple[str, int] | None) -> None:
@@ -148,6 +186,8 @@ class History:
         frame = JournalFrame(
             item.ros_ns, stamp_ns, item.score, message, interrupted, item.counted, item.shared
         )
+        frame.full_score, frame.fault = item.full_score, item.fault
+        frame.remembered = item.remembered
         self.frames[item.source].append(frame)
         if self.policies[-1][1].sources[item.source].band:
             self._unanswered.setdefault((item.source, stamp_ns), frame)

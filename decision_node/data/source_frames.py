@@ -1,7 +1,7 @@
 """One source's frames: from a bag's messages, or from a rollout's journal.
 
 Frames are built once for any zone, so a message's frame starts with the score 0, or NaN if it is
-invalid. ``in_zone`` then gives them their scores.
+invalid. ``in_zone`` or ``with_scene`` then gives them their scores.
 """
 
 from __future__ import annotations
@@ -13,11 +13,15 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from decision_node.core.decision import Cause
 from decision_node.data.alignment import Alignment
-from decision_node.data.rollout import JournalFrame
+from decision_node.data.rollout import History, JournalFrame, TimedRecheck
 from decision_node.data.streams import NO_STAMP, DetectionLog, Stream
 from decision_node.messages.sharing import POOL_NS, SHARED_NS, Pool
-from decision_node.recording import Flags, Floats, Frames, Ints, Label
+from decision_node.recording import NO_FAULT, Flags, Floats, Frames, Ints, Label, Rechecks
+
+SceneScore = tuple[float, float, Cause | None, float]
+"""A frame's score, that of the full command, its fault, and its highest remembered score."""
 
 
 def from_messages(streams: Collection[Stream], alignment: Alignment) -> Frames:
@@ -106,17 +110,69 @@ def alike(journalled: Frames, read: Frames) -> bool:
 
 
 def in_zone(frames: Frames, message_scores: Floats) -> Frames:
-    """The frames with their messages' scores, pooled where several senders took turns."""
-    assert frames.message is not None and frames.arrival_ns is not None
+    """The frames with their messages' scores."""
+    assert frames.message is not None
     score = np.append(message_scores, 0.0)[frames.message]
     score[np.isnan(frames.score)] = math.nan
-    if frames.shared is not None:
-        highest = np.array(list(map(Pool().add, frames.arrival_ns.tolist(), score.tolist())))
-        if frames.shared[0]:  # The node's pool began in the last rollout.
-            early = frames.arrival_ns - frames.arrival_ns[0] <= POOL_NS
-            highest[early] = np.maximum(highest, frames.score)[early]
-        score = np.where(frames.shared, highest, score)
-    return replace(frames, score=score)
+    return replace(frames, score=_pooled(frames, score))
+
+
+def with_scene(
+    frames: Frames, scores: Sequence[SceneScore], rechecks: Sequence[TimedRecheck], pool: bool
+) -> Frames:
+    """The frames with what a scene made of each, and of the commands between them."""
+    stop_score, full_score, remembered = (
+        np.array([each[column] for each in scores], float) for column in (0, 1, 3)
+    )
+    stop_score = _pooled(frames, stop_score) if pool else stop_score
+    score, between = np.maximum(stop_score, full_score), None
+    if rechecks:
+        after, time_ns, found = zip(*rechecks, strict=True)
+        between = Rechecks(
+            np.array(after, np.int64),
+            np.array(time_ns, np.int64),
+            np.array([each.score for each in found], float),
+            _faults(each.fault for each in found),
+        )
+        joins = (between.after > 0) & (between.fault == NO_FAULT)
+        highest = np.zeros(len(score))
+        commanded = np.array([each.full_score for each in found], float)
+        np.maximum.at(highest, between.after[joins] - 1, commanded[joins])
+        score = np.maximum(score, highest)
+    fault = _faults(each[2] for each in scores)
+    fault[fault == Cause.INVALID] = NO_FAULT  # No score means that already.
+    differs = between is not None or bool((score > stop_score).any())
+    return replace(
+        frames,
+        score=score,
+        stop_score=stop_score if differs else None,
+        rechecks=between,
+        fault=fault if (fault != NO_FAULT).any() else None,
+        remembered=remembered if remembered.any() else None,
+    )
+
+
+def from_journal_with_scene(history: History, source: str) -> Frames:
+    found = history.frames[source]
+    scores = [(f.score, f.full_score or f.score, f.fault, f.remembered) for f in found]
+    frames = from_journal(found, history.header.start_ns)
+    return with_scene(frames, scores, history.rechecks[source], pool=False)
+
+
+def _pooled(frames: Frames, score: Floats) -> Floats:
+    """Where several senders took turns, a frame's score is the highest recent one."""
+    if frames.shared is None:
+        return score
+    assert frames.arrival_ns is not None
+    highest = np.array(list(map(Pool().add, frames.arrival_ns.tolist(), score.tolist())))
+    if frames.shared[0]:  # The node's pool began in the last rollout.
+        early = frames.arrival_ns - frames.arrival_ns[0] <= POOL_NS
+        highest[early] = np.maximum(highest, frames.score)[early]
+    return np.where(frames.shared, highest, score)
+
+
+def _faults(causes: Iterable[Cause | None]) -> NDArray[np.int8]:
+    return np.array([NO_FAULT if cause is None else cause for cause in causes], np.int8)
 
 
 def with_second_detector(frames: Frames, second: Frames) -> Frames:

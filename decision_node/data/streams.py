@@ -92,9 +92,9 @@ class DetectionLog(Stream):
     def __init__(self, reader: Reader, senders: Senders) -> None:
         super().__init__(self._keep, senders)
         self._observe, self._zone_keys = reader.observe, reader.zone_keys
-        self._frame_ids: _Numbering[str | None] = _Numbering(lambda _: None)
-        self._problems: _Numbering[str | None] = _Numbering(lambda _: "the message is invalid")
-        self._classes = _Numbering[ObjectClass](lambda each: ObjectClass(None, None, each.listed))
+        self._frame_ids: Numbering[str | None] = Numbering(lambda _: None)
+        self._problems: Numbering[str | None] = Numbering(lambda _: "the message is invalid")
+        self._classes = Numbering[ObjectClass](lambda each: ObjectClass(None, None, each.listed))
         self._valid = self._problems[None]
         self._frame_id, self._problem, self._class = array("H"), array("H"), array("H")
         self._offsets, self._rows = array("q", [0]), list[Row]()
@@ -148,7 +148,7 @@ class DetectionLog(Stream):
             self._rows.clear()
 
 
-class _Numbering(dict[T, int]):
+class Numbering(dict[T, int]):
     """Numbers values as they first occur. Past the limit, a new one gets its ``stand_in``."""
 
     def __init__(self, stand_in: Callable[[T], T]) -> None:

@@ -7,15 +7,18 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
+from decision_node.core.policy import Policy
 from decision_node.data.cache import Cache, Room, digest_of, fingerprint_of, state_of
 from decision_node.data.extraction import Extraction, Request, extract
+from decision_node.data.scene_run import SceneRun
 from decision_node.errors import InputError, require
 from decision_node.recording import DataOptions
 
@@ -25,6 +28,7 @@ POOL_WORTH_RECORDINGS = 100
 CONNECT_TIMEOUT_S = 10
 
 Outcome = Extraction | InputError
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -35,30 +39,82 @@ class _Job:
 
 
 def extract_all(
-    paths: Sequence[Path], request: Request, options: DataOptions
+    paths: Sequence[Path], request: Request, options: DataOptions, given: Policy | None
 ) -> Generator[Outcome, None, None]:
-    """Each recording's extraction, or why it has none. Only a few are held at a time."""
+    """Each recording as the policy scores it, or why it cannot. Only a few are held at a time."""
     cache = Cache.open(request) if options.cache else None
-    room = Room()
     jobs = [_plan(path, cache) for path in paths]
+    # A scene takes longer to run than its recording takes to read, and is never cached.
+    has_scene = given and any(source.has_state for source in given.sources.values())
     with ExitStack() as cleanup:
-        misses = [job.path for job in jobs if not job.cached_key]
-        executor, workers = _start(misses, options, cleanup)
-        unsent = iter(misses)
-        sent: deque[Future[tuple[Outcome, str | None]]] = deque()
-        for job in jobs:
-            if cache and job.cached_key and (found := cache.load(job.cached_key, job.path)):
-                yield found
-                continue
-            if executor and not job.cached_key:
-                for path in islice(unsent, 2 * workers - len(sent)):
-                    sent.append(executor.submit(_read, path.absolute(), _anywhere(request), cache))
-                outcome, key = _wait(sent.popleft(), job.path)
-            else:
-                outcome, key = _read(job.path, request, cache)
-            if cache and key and isinstance(outcome, Extraction):
-                cache.store(key, outcome, job.fingerprint, room)
-            yield outcome
+        work = [job.path for job in jobs if has_scene or not job.cached_key]
+        executor, workers = _start(work, options, cleanup)
+        outcomes = _extracted(jobs, request, cache, executor, workers)
+        yield from _scored(outcomes, given, executor if has_scene else None, workers)
+
+
+def _extracted(
+    jobs: Sequence[_Job],
+    request: Request,
+    cache: Cache | None,
+    executor: Executor | None,
+    workers: int,
+) -> Iterator[Outcome]:
+    room, unsent = Room(), iter([job.path for job in jobs if not job.cached_key])
+    sent: deque[Future[tuple[Outcome, str | None]]] = deque()
+    for job in jobs:
+        if cache and job.cached_key and (found := cache.load(job.cached_key, job.path)):
+            yield found
+            continue
+        if executor and not job.cached_key:
+            for path in islice(unsent, 2 * workers - len(sent)):
+                sent.append(executor.submit(_read, path.absolute(), _anywhere(request), cache))
+            outcome, key = _wait(sent.popleft(), job.path)
+            outcome = _at(job.path, outcome)
+        else:
+            outcome, key = _read(job.path, request, cache)
+        if cache and key and isinstance(outcome, Extraction):
+            cache.store(key, outcome, job.fingerprint, room)
+        yield outcome
+
+
+def _scored(
+    outcomes: Iterable[Outcome], given: Policy | None, executor: Executor | None, workers: int
+) -> Iterator[Outcome]:
+    waiting: deque[tuple[Outcome, Future[SceneRun | InputError] | None]] = deque()
+    for outcome in outcomes:
+        run = None
+        if (
+            executor
+            and given
+            and isinstance(outcome, Extraction)
+            and outcome.needs_scene_run(given)
+        ):
+            run = executor.submit(_run_scene, outcome, given)
+        waiting.append((outcome, run))
+        while waiting and (len(waiting) > workers or waiting[0][1] is None):
+            yield _finish(*waiting.popleft(), given)
+    yield from (_finish(outcome, run, given) for outcome, run in waiting)
+
+
+def _run_scene(found: Extraction, given: Policy) -> SceneRun | InputError:
+    """A worker's other task."""
+    try:
+        return found.run_scene(given)
+    except InputError as error:
+        return error
+
+
+def _finish(
+    outcome: Outcome, future: Future[SceneRun | InputError] | None, given: Policy | None
+) -> Outcome:
+    if isinstance(outcome, InputError):
+        return outcome
+    run = _wait(future, outcome.recording.path) if future else None
+    try:
+        return run if isinstance(run, InputError) else outcome.scored(given, run)
+    except InputError as error:
+        return error
 
 
 def _plan(path: Path, cache: Cache | None) -> _Job:
@@ -86,17 +142,20 @@ def _anywhere(request: Request) -> Request:
     return replace(request, msg_path=tuple(folder.absolute() for folder in request.msg_path))
 
 
-def _wait(future: Future[tuple[Outcome, str | None]], path: Path) -> tuple[Outcome, str | None]:
+def _wait(future: Future[T], path: Path) -> T:
     try:
-        outcome, key = future.result()
+        return future.result()
     except Exception as error:  # Pools and clusters each have their own ways to lose a worker.
         raise InputError(
             f"the worker that read {path} failed ({error!r:.200}); try --jobs 1 on this machine"
         ) from error
-    # Workers have working folders of their own; the user's path goes back in.
+
+
+def _at(path: Path, outcome: Outcome) -> Outcome:
+    """Workers have working folders of their own; the user's path goes back in."""
     if isinstance(outcome, InputError):
-        return InputError(str(outcome).replace(str(path.absolute()), str(path))), key
-    return replace(outcome, recording=replace(outcome.recording, path=path)), key
+        return InputError(str(outcome).replace(str(path.absolute()), str(path)))
+    return replace(outcome, recording=replace(outcome.recording, path=path))
 
 
 def _start(

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from decision_node.core.policy import Model
 from decision_node.core.units import NS_PER_S
 from decision_node.data.extraction import readings_of
+from decision_node.data.scene_run import same_scene
 from decision_node.errors import InputError
 from decision_node.evaluation.samples import Sample, SampleReader, as_keys, errors_in
 from decision_node.evaluation.specification import (
@@ -91,6 +92,7 @@ def prepare(spec: Specification) -> CandidateSet:
 
 def _enter(spec: Specification, candidate: Candidate, reader: SampleReader) -> CandidateData:
     test, holdout = reader.read(candidate, candidate.test), None
+    spec.for_policy(test.dataset.policy)
     _check_bars(spec, test)
     if test.study.folds.count < 2:
         raise InputError("the test data cannot be split without cutting an event; add more")
@@ -98,7 +100,8 @@ def _enter(spec: Specification, candidate: Candidate, reader: SampleReader) -> C
         with errors_in("in the holdout"):
             holdout = reader.read(candidate, candidate.holdout)
             _check_bars(spec, holdout)
-            if readings_of(holdout.dataset.policy) != readings_of(test.dataset.policy):
+            ours, theirs = holdout.dataset.policy, test.dataset.policy
+            if readings_of(ours) != readings_of(theirs) or not same_scene(ours, theirs):
                 raise InputError("its sources are not the test data's; give both one data.policy")
     speed = find_speed(candidate, test.dataset, spec.data.hardware)
     _check_speed(spec, speed)

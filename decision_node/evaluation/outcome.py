@@ -200,7 +200,7 @@ def confirm(outcome: Outcome, winner: Trial) -> tuple[Outcome, Policy | None]:
     holdout, policy = candidates.entries[winner.name].holdout, winner.policy
     assert holdout and policy
     record_opening(spec.path, candidates.hashes, winner.name)
-    confirmation = _judge(spec, holdout, policy)
+    confirmation = _judge(spec.for_policy(policy), holdout, policy)
     lock = record_result(spec.path, confirmation.failures)
     outcome = replace(outcome, lock=lock, confirmation=confirmation)
     if confirmation.failures:

@@ -9,8 +9,9 @@ from datetime import date
 from enum import Enum
 from pathlib import Path
 
+from decision_node.core.policy import Policy
 from decision_node.stats.rates import SLACK_PER_STOP_S
-from decision_node.tuning.requirements import Requirements
+from decision_node.tuning.requirements import Requirements, deadline_for
 from decision_node.tuning.sweep import ROUNDING
 
 
@@ -215,6 +216,12 @@ class Specification:
     bars: tuple[Bar, ...]
     budget: tuple[Bar, ...]
     rule: Rule
+    deadline_given: bool = False
+
+    def for_policy(self, policy: Policy) -> Specification:
+        """With a deadline that a candidate's stopping path can meet."""
+        deadline_s = deadline_for(policy, self.tuning.deadline_s, self.deadline_given)
+        return replace(self, tuning=replace(self.tuning, deadline_s=deadline_s))
 
     def implied_bars(self, hold_s: float) -> list[Bar]:
         """A limit on false stops also limits needless time, unless that has a bar of its own."""

@@ -225,6 +225,7 @@ def _build(document: Document, path: Path) -> Specification:
         bars=_bars(document["bars"]),
         budget=_bars(document.get("budget", {})),
         rule=_rule(document["rule"], len(candidates)),
+        deadline_given="deadline_s" in tuning,
     )
 
 

@@ -79,6 +79,7 @@ class Trial:
 
 
 def run_trial(spec: Specification, entry: CandidateData, other_splits: Sequence[Folds]) -> Trial:
+    spec = spec.for_policy(entry.test.dataset.policy)
     candidate, sample, asked, rule = entry.candidate, entry.test, spec.tuning, spec.rule
     search = _search(spec, entry)
     # These first, so that their sweeps and the tuning's are never in memory together.

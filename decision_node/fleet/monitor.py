@@ -12,10 +12,19 @@ import numpy as np
 from decision_node.core.decision import Cause
 from decision_node.core.policy import Policy
 from decision_node.errors import InputError
-from decision_node.fleet.tally import UNKNOWN, Exposure, Period, Tally, measure, periods, thinned
+from decision_node.fleet.tally import (
+    UNKNOWN,
+    Exposure,
+    Period,
+    Tally,
+    measure,
+    periods,
+    slowed_in,
+    thinned,
+)
 from decision_node.policy_file import policy_id
 from decision_node.recording import Odometry, Recording, Stop
-from decision_node.replay.frames import UNTIMED_VERDICTS, replay, with_verdicts
+from decision_node.replay.frames import UNTIMED_VERDICTS, replay_stops, with_verdicts
 from decision_node.scene.scene import Scene
 from decision_node.stats.coverage import ODOMETRY_GAP_NS, Coverage, in_runs
 from decision_node.stats.false_stops import StopJudge
@@ -26,6 +35,7 @@ from decision_node.stats.rates import (
     JudgedStops,
     StopFigures,
 )
+from decision_node.stats.slowing import SlowedTime, can_slow, lost_share
 from decision_node.stats.spans import Weights
 
 DIMENSIONS = ("robot", "tag", "day", "source", "policy")
@@ -64,6 +74,8 @@ class Fleet:
     in_service: StopFigures
     """What the budget is judged on: without time parked, or stopped by a fault."""
     budget: Budget | None
+    slowed: SlowedTime | None = None
+    """None when no policy here slows the robot."""
 
     @property
     def verdict(self) -> BudgetVerdict | None:
@@ -104,6 +116,7 @@ class _Kept:
     """By each stop's start."""
     last_tallies: Sequence[Tally]
     """Those that the moment between this rollout and the next is added to."""
+    lost: Weights | None
 
 
 @dataclass
@@ -117,6 +130,8 @@ class _FleetCounter:
     """Each policy's hold, times the nanoseconds of good frames under it."""
     shadowed: int = 0
     incomplete: int = 0
+    slows: bool = False
+    slowed: list[SlowedTime] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def add(self, recording: Recording, policy: Policy) -> None:
@@ -130,13 +145,15 @@ class _FleetCounter:
             stops = _replayed_stops(with_verdicts(recording, policy, self.notes), policy)
             policies = ((0, policy),)
         coverage = Coverage.of(recording, policies)
+        self.slows |= can_slow(each for _, each in policies)
+        lost = lost_share(recording, None if rollout else policy)
         if recording.odometry:
             recording = replace(recording, odometry=thinned(recording.odometry))
         whereabouts: dict[int, _Whereabouts] = {}
         for period in periods(recording, policies, coverage.watched):
-            shared, by_source = self._add_period(recording, period, stops)
+            shared, by_source = self._add_period(recording, period, stops, lost)
             whereabouts.update(_whereabouts(recording, period, stops, shared, by_source))
-        self.kept.append(_Kept(coverage, stops, whereabouts, (*shared, *by_source.values())))
+        self.kept.append(_Kept(coverage, stops, whereabouts, (*shared, *by_source.values()), lost))
 
     def finish(
         self, false_stops_per_hour: float | None, needless_s_per_hour: float | None
@@ -163,10 +180,11 @@ class _FleetCounter:
             tuple(self.notes),
             in_service,
             Budget.of(false_stops_per_hour, needless_s_per_hour, hold_s),
+            SlowedTime.total(self.slowed) if self.slows else None,
         )
 
     def _add_period(
-        self, recording: Recording, period: Period, stops: Sequence[Stop]
+        self, recording: Recording, period: Period, stops: Sequence[Stop], lost: Weights | None
     ) -> tuple[tuple[Tally, ...], dict[str, Tally]]:
         """The tallies that all of its stops belong to, and that of each source."""
         keys = [
@@ -177,6 +195,7 @@ class _FleetCounter:
         keys += [("tag", f"{key}={value}") for key, value in recording.tags.items()]
         shared = (self.total, *(self.groups[key] for key in keys))
         exposure = measure(period, list(recording.frames.values()), stops, recording.odometry)
+        exposure.slowed_s = slowed_in(period, lost)
         self.hold_s_by_time += period.policy.hold_s * exposure.watched_ns
         for tally in shared:
             tally.exposure.add(exposure)
@@ -186,6 +205,7 @@ class _FleetCounter:
             frames = [recording.frames[source]] if source in recording.frames else []
             own = [stop for stop in stops if stop.source == source]
             tally.exposure.add(measure(period, frames, own, recording.odometry))
+            tally.exposure.slowed_s = math.nan  # A journal does not say which source slowed it.
         return shared, by_source
 
     def _judge(self) -> tuple[JudgedStops, StopFigures]:
@@ -202,6 +222,7 @@ class _FleetCounter:
             for kept, between_ns in zip(members, judge.watched_between_ns(), strict=True):
                 for tally in kept.last_tallies:
                     tally.exposure.add(Exposure(between_ns, between_ns))
+            self.slowed += [judge.slowed([m.lost for m in members])] if self.slows else []
             unparked = Weights.over(judge.in_service(placed.sightings))
             every.append(judge.judge(placed).later(clock_s))
             in_service.append(judge.judge(placed, unparked).later(clock_s))
@@ -243,7 +264,7 @@ def _whereabouts(
 
 def _replayed_stops(recording: Recording, policy: Policy) -> tuple[Stop, ...]:
     """Without the replay's own start-up, which the robot never had, unless it hides a sighting."""
-    stops = replay(recording, policy).stops
+    stops = replay_stops(recording, policy)
     if not stops or stops[0].reason is not Cause.STARTUP:
         return stops
     if stops[0].sightings:
@@ -285,7 +306,8 @@ def _regions_of(
     regions = {}
     for name in policy.sources.keys() & {stop.source for stop in stops}:
         reading = policy.sources[name].reading
-        if not (found := recording.detections_of(reading)):
+        # In a stopping path, the box with the highest score need not be the one that counted.
+        if reading.zone.stopping_path or not (found := recording.detections_of(reading)):
             continue
         order, scene = np.argsort(found.logged_ns, kind="stable"), Scene(reading.zone)
         logged_ns = found.logged_ns[order]

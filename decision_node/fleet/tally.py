@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from bisect import bisect_right
 from collections import Counter
@@ -40,6 +41,8 @@ class Exposure:
     frames: int = 0
     overruns: int = 0
     latencies_ms: Counter[float] = field(default_factory=Counter)
+    slowed_s: float = 0.0
+    """NaN if that of any part is unknown."""
 
     def add(self, other: Exposure) -> None:
         for name in (each.name for each in fields(self) if each.name != "latencies_ms"):
@@ -164,6 +167,13 @@ def measure(
     if odometry:
         exposure.add(_travel_in(period, odometry))
     return exposure
+
+
+def slowed_in(period: Period, lost: Weights | None) -> float:
+    """From the recording's ``lost_share``."""
+    if lost is None:
+        return math.nan
+    return float(lost.seconds(Spans.of([(period.start_ns, period.end_ns)]))[0])
 
 
 def _frames_in(period: Period, frames: Frames) -> Exposure:

@@ -154,7 +154,8 @@ def summarise(
         raise InputError(f"no recording has images on {topic}; record them, or correct image_topic")
     if scorer.used_unchecked:
         notes.append(UNCHECKED)
-    if not scorer.model.crop and Scene(scorer.reading.zone).needs_positions:
+    zone = scorer.reading.zone
+    if zone.stopping_path or (not scorer.model.crop and Scene(zone).needs_positions):
         notes.append("an image has no metres, so these scores also count objects outside the zone")
     count = sum(map(len, scored))
     p50_ms, p95_ms = (np.percentile(latencies_ns, (50, 95)) / NS_PER_MS).tolist()
@@ -184,6 +185,7 @@ class ImageScores:
         )
 
     def write_labels(self, sha256: str, clear_below: float, hazard_from: float) -> Path:
+        """An infinite ``hazard_from`` labels no hazard."""
         label = np.full(len(self.score), Label.UNLABELLED, np.int8)
         label[self.score < clear_below] = Label.CLEAR
         label[self.score >= hazard_from] = Label.HAZARD

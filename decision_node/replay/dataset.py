@@ -21,6 +21,7 @@ from decision_node.stats.events import EventOutcomes, find_events
 from decision_node.stats.false_stops import StopJudge, judged_label
 from decision_node.stats.rates import StopFigures
 from decision_node.stats.recall_groups import GroupRecall, recall_by_group
+from decision_node.stats.slowing import SlowedTime, can_slow, lost_share
 from decision_node.stats.timeline import Timeline
 
 
@@ -67,6 +68,8 @@ class DatasetReplay:
     audits: tuple[Audit, ...]
     """One for each rollout that was replayed from its journal."""
     notes: tuple[str, ...]
+    slowed: SlowedTime | None = None
+    """None when no policy here slows the robot."""
 
     @property
     def matches_recorded(self) -> bool | None:
@@ -115,9 +118,12 @@ def run(
                     decided[index] = own
     stops, stop_figures = _judged(dataset, judge, decided)
     frame_stops = _judged(dataset, judge, by_frames)[0]
-    return DatasetReplay(
-        dataset, len(positive), stops, frame_stops, stop_figures, figures, audits, tuple(notes)
-    )
+    slowed = None
+    if can_slow(policy for each in passes for _, policy in each.policies):
+        lost = [lost_share(each.recording, None if each.audit else each.policy) for each in passes]
+        slowed = judge.slowed(lost)
+    results = stops, frame_stops, stop_figures, figures, audits
+    return DatasetReplay(dataset, len(positive), *results, tuple(notes), slowed)
 
 
 @dataclass(frozen=True)
@@ -130,9 +136,13 @@ class _Pass:
     audit: Audit | None
 
     @property
-    def coverage(self) -> Coverage:
+    def policies(self) -> Sequence[tuple[int, Policy]]:
         own = self.recording.rollout if self.audit else None
-        return Coverage.of(self.recording, own.policies if own else [(0, self.policy)])
+        return own.policies if own else [(0, self.policy)]
+
+    @property
+    def coverage(self) -> Coverage:
+        return Coverage.of(self.recording, self.policies)
 
 
 def _replay_one(

@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from decision_node.core.decision import Cause, Decision
-from decision_node.core.inputs import Fault, Frame, Input, Tick, Verdict
+from decision_node.core.inputs import Drive, Fault, Frame, Input, Recheck, Tick, Twist, Verdict
 from decision_node.core.machine import Machine
 from decision_node.core.policy import Pending, Policy, Trigger
 from decision_node.core.units import NS_PER_S
 from decision_node.models.score_cache import UNCHECKED, with_verifier_scores
 from decision_node.policy_file import policy_id
-from decision_node.recording import Dataset, Flags, Frames, Ints, Recording, Stop, StopLog
+from decision_node.recording import NO_FAULT, Dataset, Flags, Frames, Ints, Recording, Stop, StopLog
 from decision_node.stats.coverage import as_one
 from decision_node.stats.false_stops import StopJudge, Stops
 from decision_node.stats.spans import Spans
@@ -31,7 +31,10 @@ UNTIMED_VERDICTS = (
 
 @dataclass(frozen=True)
 class Replay:
-    """The arrays have one value for each frame of the policy's first source."""
+    """The arrays have one value for each frame of the policy's first source.
+
+    With a stopping path they are of the full command's path, so they take slowing for stopping.
+    """
 
     positive: Flags
     """Predicted a hazard: on arrival or, for a frame in the band, after its timely verdict."""
@@ -46,18 +49,28 @@ class Replay:
 
 
 def replay(recording: Recording, policy: Policy) -> Replay:
-    sources = {name: recording.frames[name] for name in policy.sources}
-    if recording.duration_ns is not None:
-        return _Replayer(policy, sources).run(recording.duration_ns)
-    rows = _Replayer(*_row_by_row(policy, sources)).run(0)
-    return replace(rows, decided_ns=None, stops=())
+    sources = {name: recording.frames[name].for_counts() for name in policy.sources}
+    if recording.duration_ns is None:
+        rows = _Replayer(*_row_by_row(policy, sources)).run(0)
+        return replace(rows, decided_ns=None, stops=())
+    found = _Replayer(policy, sources).run(recording.duration_ns)
+    if all(frames.stop_score is None for frames in sources.values()):
+        return found
+    return replace(found, stops=replay_stops(recording, policy))
+
+
+def replay_stops(recording: Recording, policy: Policy) -> tuple[Stop, ...]:
+    if recording.duration_ns is None:
+        return ()
+    sources = {name: recording.frames[name].for_stops() for name in policy.sources}
+    return _Replayer(policy, sources).run(recording.duration_ns).stops
 
 
 def replay_run(run: Sequence[Recording], policy: Policy) -> list[list[Stop]]:
     """The stops of rotated rollouts, each with the one in which it begins, in that one's time."""
     offsets_ns = [recording.start_ns - run[0].start_ns for recording in run]
     found: list[list[Stop]] = [[] for _ in run]
-    for stop in replay(as_one(run), policy).stops:
+    for stop in replay_stops(as_one(run), policy):
         index = max(bisect_right(offsets_ns, stop.start_ns) - 1, 0)
         found[index].append(stop.moved(-offsets_ns[index]))
     return found
@@ -70,7 +83,7 @@ def replayed_stops(
     found: list[Sequence[Stop]] = [()] * len(recordings)
     for run in judge.runs:
         if during.touches(Spans.of([judge.extent_of(run)]))[0]:
-            found[run[0]] = replay(as_one([recordings[index] for index in run]), policy).stops
+            found[run[0]] = replay_stops(as_one([recordings[index] for index in run]), policy)
     return judge.place(found).within(during)
 
 
@@ -126,27 +139,36 @@ class _Replayer:
     def run(self, end_ns: int) -> Replay:
         for index, frame in self._arrivals():
             self._pass_time(frame.ros_ns)
+            if isinstance(frame, Drive):
+                self._step(frame)
+                continue
             frames = self._sources[frame.source]
             if frames.interrupted is not None and frames.interrupted[index]:
                 self._step(Fault(frame.ros_ns, frame.ros_ns, Cause.OVERLOAD, frame.source))
             self._predict(index, frame, self._step(frame))
-            if frames.verifier_score is not None:
-                self._ask(index, frame, frames, float(frames.verifier_score[index]))
+            if frames.verifier_score is not None or frames.remembered is not None:
+                self._ask(index, frame, frames)
         self._pass_time(max([end_ns, *(due_ns for due_ns, _, _ in self._verdicts)]))
         wait_ns = (self._decided_ns - times(self._sources[self._first])[0]) * self._positive
         stops = self._log.close(end_ns)
         return Replay(self._positive, self._stopped, self._decided_ns, wait_ns, stops)
 
-    def _arrivals(self) -> Iterator[tuple[int, Frame]]:
+    def _arrivals(self) -> Iterator[tuple[int, Frame | Drive]]:
         # At equal times the first source goes last, so that its prediction sees the whole row.
-        streams = [_frames(name, self._sources[name]) for name in reversed(self._sources)]
+        streams = [_inputs(name, self._sources[name]) for name in reversed(self._sources)]
         return heapq.merge(*streams, key=lambda indexed: indexed[1].ros_ns)
 
-    def _ask(self, index: int, frame: Frame, frames: Frames, score: float) -> None:
+    def _ask(self, index: int, frame: Frame, frames: Frames) -> None:
         stamp_ns = frame.ros_ns if frame.stamp_ns is None else frame.stamp_ns
-        if math.isnan(score) or not self._machine.awaits(frame.source, stamp_ns):
+        if not self._machine.awaits(frame.source, stamp_ns):
             return
+        band = self._machine.policy.sources[frame.source].band
+        score = math.nan if frames.verifier_score is None else float(frames.verifier_score[index])
         delay_ns = 0 if frames.verdict_delay_ns is None else int(frames.verdict_delay_ns[index])
+        if band and frames.remembered is not None and frames.remembered[index] >= band.bottom:
+            score, delay_ns = math.nan, 0  # No image shows that object, so the verdict fails.
+        elif math.isnan(score):
+            return
         at_ns = frame.ros_ns + max(delay_ns, 0)
         verdict = Verdict(at_ns, at_ns, frame.source, stamp_ns, score)
         heapq.heappush(self._verdicts, (at_ns, index, verdict))
@@ -175,10 +197,29 @@ class _Replayer:
                 self._positive[index], self._decided_ns[index] = decision.positive, item.ros_ns
 
 
+def _inputs(source: str, frames: Frames) -> Iterator[tuple[int, Frame | Drive]]:
+    """A source's frames with their indices, and the commands that rechecked it between them."""
+    if not (found := frames.rechecks):
+        return _frames(source, frames)
+    columns = (column.tolist() for column in (found.after, found.time_ns, found.score, found.fault))
+    drives = (
+        (after, Drive(ns, ns, Twist(), (Recheck(source, score, score, _cause(fault)),)))
+        for after, ns, score, fault in zip(*columns, strict=True)
+    )
+    return heapq.merge(drives, _frames(source, frames), key=lambda indexed: indexed[0])
+
+
+def _cause(fault: int) -> Cause | None:
+    return None if fault == NO_FAULT else Cause(fault)
+
+
 def _frames(source: str, frames: Frames) -> Iterator[tuple[int, Frame]]:
     assert frames.arrival_ns is not None and frames.stamp_ns is not None
     columns = zip(frames.arrival_ns, frames.stamp_ns, frames.score, strict=True)
     for index, (arrival, stamp, score) in enumerate(columns):
         arrival_ns = int(arrival)
         counted = frames.counted is not None and bool(frames.counted[index])
-        yield index, Frame(arrival_ns, arrival_ns, source, int(stamp), float(score), counted)
+        frame = Frame(arrival_ns, arrival_ns, source, int(stamp), float(score), counted)
+        if frames.fault is not None and frames.fault[index] != NO_FAULT:
+            frame = frame._replace(fault=Cause(frames.fault[index]))
+        yield index, frame

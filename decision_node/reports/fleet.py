@@ -21,6 +21,8 @@ from decision_node.reports.stops import (
     count_text,
     rate_text,
     seconds_text,
+    slowed_json,
+    slowing_findings,
     stop_findings,
 )
 from decision_node.reports.terminal import figure, say, table
@@ -52,10 +54,11 @@ class FleetTable:
 def fleet_json(fleet: Fleet) -> dict[str, Any]:
     return {
         "recordings": fleet.recordings,
-        **_figures(fleet.total),
+        **_figures(fleet.total, fleet),
+        **slowed_json(fleet.slowed),
         "budget": _budget_json(fleet.budget, fleet.in_service) if fleet.budget else None,
         "by": {
-            dimension: {name: _figures(tally) for name, tally in groups.items()}
+            dimension: {name: _figures(tally, fleet) for name, tally in groups.items()}
             for dimension, groups in fleet.by.items()
         },
         "places": [_hotspot(*spot, "robot", "m") for spot in fleet.places],
@@ -66,7 +69,7 @@ def fleet_json(fleet: Fleet) -> dict[str, Any]:
 def fleet_csv(fleet: Fleet) -> str:
     """One row for the fleet and one for each group, with the JSON's keys joined by dots."""
     rows = [
-        {"by": by, "name": spreadsheet_text(printable(name)), **dict(_flat(_figures(tally)))}
+        {"by": by, "name": spreadsheet_text(printable(name)), **dict(_flat(_figures(tally, fleet)))}
         for by, groups in {"fleet": {"all": fleet.total}, **fleet.by}.items()
         for name, tally in groups.items()
     ]
@@ -118,6 +121,7 @@ def _headlines(fleet: Fleet) -> Iterator[str]:
         f"detection). Needless seconds: {seconds_text(found)}."
     )
     yield from stop_findings(found)
+    yield from slowing_findings(fleet.slowed)
     if (unwatched_s := (total.exposure.recorded_ns - total.exposure.watched_ns) / NS_PER_S) > (
         max(0.01 * total.hours * 3600, 2 * fleet.recordings)
     ):
@@ -164,18 +168,19 @@ def _tables(fleet: Fleet) -> Iterator[FleetTable]:
             "Image regions with the most false stops", fleet.regions, "image of", "px"
         )
 
-    figures = ("hours", *_STOP_COLUMNS, "false/h (95%)", "stopped", "late", "p99 ms")
+    figures = ["hours", *_STOP_COLUMNS, "false/h (95%)", "stopped", "late", "p99 ms"]
+    figures += ["slowed s"] if fleet.slowed else []
     for dimension, groups in fleet.by.items():
         # The latest day first; other groups by their false stops.
         names = sorted(groups, reverse=dimension == "day")
         if dimension != "day":
             names.sort(key=lambda name: -groups[name].stops.false_stops)
         if names:
-            rows = [(name, *_row(groups[name])) for name in names]
+            rows = [(name, *_row(groups[name], bool(fleet.slowed))) for name in names]
             yield FleetTable(f"By {dimension}", (dimension, *figures), rows)
 
 
-def _figures(tally: Tally) -> dict[str, Any]:
+def _figures(tally: Tally, fleet: Fleet) -> dict[str, Any]:
     exposure, latency = tally.exposure, tally.exposure.latency
     percentiles = astuple(latency) if latency else (None,) * 3
     figures = {
@@ -196,7 +201,8 @@ def _figures(tally: Tally) -> dict[str, Any]:
         figures[f"false_stops_per_{unit}"] = asdict(rates.false_stops)
         figures[f"upper_bound_per_{unit}"] = asdict(rates.upper_bound)
     # Keys that were added later come last, so that the CSV's columns keep their places.
-    return figures | tally.stops.summary() | {"recorded_hours": exposure.recorded_ns / NS_PER_HOUR}
+    figures |= tally.stops.summary() | {"recorded_hours": exposure.recorded_ns / NS_PER_HOUR}
+    return figures | ({"slowed_s": round(exposure.slowed_s, 6)} if fleet.slowed else {})
 
 
 def _counts(found: StopFigures) -> dict[str, float]:
@@ -230,7 +236,7 @@ def _flat(figures: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, o
             yield prefix + key, None if isinstance(value, float) and math.isnan(value) else value
 
 
-def _row(tally: Tally) -> tuple[object, ...]:
+def _row(tally: Tally, slowed: bool) -> tuple[object, ...]:
     exposure, latency = tally.exposure, tally.exposure.latency
     return (
         figure(tally.hours, 2),
@@ -239,6 +245,7 @@ def _row(tally: Tally) -> tuple[object, ...]:
         f"{exposure.stopped_share:.1%}" if exposure.watched_ns else None,
         exposure.overruns,
         figure(latency and latency.p99_ms, 1),
+        *[figure(exposure.slowed_s, 1)] * slowed,
     )
 
 

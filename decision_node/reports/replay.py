@@ -11,7 +11,13 @@ from decision_node.policy_file import policy_id
 from decision_node.recording import Label
 from decision_node.replay.dataset import DatasetReplay, JudgedStop, NamedEvent, PolicyChange
 from decision_node.reports.certificate import group_sentences
-from decision_node.reports.stops import STOP_COLUMNS, stop_cells, stop_findings
+from decision_node.reports.stops import (
+    STOP_COLUMNS,
+    slowed_json,
+    slowing_findings,
+    stop_cells,
+    stop_findings,
+)
 from decision_node.reports.terminal import figure, say, table
 from decision_node.stats.rates import NO_STOP_SUMMARY
 
@@ -41,6 +47,8 @@ def replay_notes(run: DatasetReplay, comparison: PolicyChange | None) -> Iterato
     recordings = run.dataset.recordings
     if any(recording.duration_ns is None for recording in recordings):
         yield "the table has no times, so there are counts but no stops, events, debounce or hold"
+    if run.figures and any(each.slowed for each in (run, comparison and comparison.after) if each):
+        yield "counts and events use the full command's path, so they take slowing for stopping"
     swapped = any(each.rollout and len(each.rollout.policies) > 1 for each in recordings)
     if swapped and run.audits and run.figures:
         yield "a rollout's stops follow its policy swaps; counts and events use its first policy"
@@ -56,8 +64,13 @@ def print_replay(run: DatasetReplay, comparison: PolicyChange | None, beta: floa
             say(sentence)
         for sentence in stop_findings(run.stop_figures) if run.stop_figures else ():
             say(sentence)
+        for sentence in slowing_findings(run.slowed):
+            say(sentence)
         return
     _print_figures({"before": run, "after": comparison.after}, beta)
+    for title, each in (("Before", run), ("After", comparison.after)):
+        for sentence in slowing_findings(each.slowed):
+            say(f"{title}. {sentence}")
     for title, stops in (("removes", comparison.removed), ("adds", comparison.added)):
         say(f"Stops that the new policy {title}: {len(stops):,}", "bold")
         _print_stops(stops)
@@ -81,6 +94,7 @@ def _run_json(run: DatasetReplay, beta: float) -> dict[str, Any]:
         "frames": run.frames,
         "stops": [_stop_json(each) for each in run.stops],
         **(run.stop_figures.summary() if run.stop_figures else NO_STOP_SUMMARY),
+        **slowed_json(run.slowed),
     }
     if figures := run.figures:
         result["counts"] = figures.counts.summary(beta)

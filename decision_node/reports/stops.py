@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import asdict
 
 from decision_node.recording import Label
 from decision_node.stats.rates import ENOUGH_BURSTS, Budget, Rate, StopFigures
+from decision_node.stats.slowing import SlowedTime
 
 UNKNOWN = "unknown"
 STOP_COLUMNS = ("false stops", "needless s")
@@ -60,6 +62,25 @@ def stop_findings(figures: StopFigures) -> Iterator[str]:
             f"{rate_text(figures.needless_s_per_hour)} needless seconds."
         )
     yield from stop_caveats(figures)
+
+
+def slowed_json(slowed: SlowedTime | None) -> dict[str, float]:
+    """Policies that never slow the robot have no such keys."""
+    return asdict(slowed) if slowed else {}
+
+
+def slowing_findings(slowed: SlowedTime | None) -> Iterator[str]:
+    if slowed and slowed.known:
+        yield (
+            f"Lost to slowing: {slowed.slowed_s:,.1f} s ({slowed.needless_slowed_s:,.1f} needless, "
+            f"{slowed.unlabelled_slowed_s:,.1f} unlabelled). It is in no count of false stops or "
+            "needless seconds, and in no budget."
+        )
+    elif slowed:
+        yield (
+            "Lost to slowing: unknown, and a ghost that only slows the robot makes no false stop. "
+            "It takes rollouts that were driven under this policy."
+        )
 
 
 def stop_caveats(figures: StopFigures) -> Iterator[str]:

@@ -18,6 +18,7 @@ from decision_node.recording import Label, Recording
 from decision_node.review.camera import PictureReader
 from decision_node.review.cases import Case, Span
 from decision_node.review.session import CaseAnswer, ReviewSession
+from decision_node.review.travel import travel_words
 from decision_node.stats.timeline import times
 
 CONTEXT_NS = 2 * NS_PER_S
@@ -115,7 +116,11 @@ class ReviewApi:
             for d, counts in view.detections
             if d.box and np.isfinite([d.score, *d.box]).all()
         ]
-        return {"picture": picture, "boxes": boxes, "problem": view.problem}
+        shown = {"picture": picture, "boxes": boxes, "problem": view.problem}
+        policy = self._session.policy
+        if policy.robot and policy.sources[moment[1]].follows_robot:
+            return {**shown, "travel": travel_words(recording, policy.robot, moment[2])}
+        return shown
 
     def _answer(self, index: int, label: object, hazards: object) -> Json:
         case = self._session.cases[index]

@@ -23,7 +23,7 @@ from decision_node.labels.votes import (
     refuse_contradictions,
 )
 from decision_node.recording import DataOptions, Dataset, Label, Recording
-from decision_node.replay.frames import replay
+from decision_node.replay.frames import replay_stops
 from decision_node.review.cases import Case, Span, find_cases, short_spans
 from decision_node.stats.events import find_events
 from decision_node.stats.spans import Spans
@@ -65,7 +65,7 @@ class ReviewSession:
         self._labels = LabelReader(replace(options, labels=given))
         self._rows = [self._labels.rows(recording) for recording in self.recordings]
         self.stops = [
-            r.rollout.stops if r.rollout and not options.policy else replay(r, self.policy).stops
+            r.rollout.stops if r.rollout and not options.policy else replay_stops(r, self.policy)
             for r in self.recordings
         ]
         self._pieces: dict[int, LabelPieces] = {}

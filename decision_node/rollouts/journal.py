@@ -41,6 +41,7 @@ from decision_node.core.output import Output, OutputStage
 from decision_node.core.policy import Policy
 from decision_node.errors import InputError, UnknownName
 from decision_node.policy_file import from_document, to_document
+from decision_node.scene.policy_scene import PolicyScene
 
 FORMAT = 1
 READER = 2
@@ -55,6 +56,7 @@ _FACTS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "viewpoint": (Viewpoint, ("source", "of_sensor", "origin_m", "rotation")),
     "lens": (Lens, ("source", "size_px", "focal_px", "center_px", "distortion", "fisheye")),
 }
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -128,6 +130,8 @@ def decode_header(data: bytes, origin: str) -> Header:
         _require_known(values, _header_values(header))
         _require_known(header.machine, Machine(header.policy, header.machine).snapshot())
         _require_known(header.output_stage, OutputStage.restore(header.output_stage).snapshot())
+        if header.scene is not None:
+            _require_known(header.scene, PolicyScene(header.policy, header.scene).snapshot())
         return header
 
 
@@ -186,7 +190,7 @@ def reading_journal(origin: str) -> Iterator[None]:
             f"{origin}: its journal holds {error.args[0]!r:.60}, which this release does not "
             "know; upgrade decision_node"
         ) from error
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except _DAMAGE as error:
         raise InputError(f"{origin}: its journal is damaged ({error!r}); copy it again") from error
 
 

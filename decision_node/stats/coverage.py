@@ -9,7 +9,7 @@ import numpy as np
 
 from decision_node.core.policy import Policy
 from decision_node.core.units import NS_PER_S, to_ns
-from decision_node.recording import Frames, Labels, Odometry, Recording
+from decision_node.recording import NO_FAULT, Frames, Labels, Odometry, Rechecks, Recording
 from decision_node.stats.spans import Spans, common, join_spans, minus, union
 from decision_node.stats.timeline import classify, times
 
@@ -29,6 +29,8 @@ _JOINED_COLUMNS = {
     "counted": False,
     "verifier_score": np.nan,
     "verdict_delay_ns": 0,
+    "fault": NO_FAULT,
+    "remembered": 0.0,
 }
 """What the state machine reads of a frame beside its times, and the value where there is none."""
 
@@ -148,4 +150,16 @@ def _joined(parts: Sequence[Frames], offsets_ns: Sequence[int]) -> Frames:
             columns[name] = np.concatenate(
                 [np.full(n, missing) if c is None else c for c, n in own]
             )
-    return Frames(**columns)
+    if any(part.stop_score is not None for part in parts):
+        columns["stop_score"] = np.concatenate([part.for_stops().score for part in parts])
+    return replace(Frames(**columns), rechecks=_joined_rechecks(parts, offsets_ns))
+
+
+def _joined_rechecks(parts: Sequence[Frames], offsets_ns: Sequence[int]) -> Rechecks | None:
+    before = np.cumsum([0, *(len(part.score) for part in parts)])
+    moved = [
+        (own.after + frames, own.time_ns + ns, own.score, own.fault)
+        for part, frames, ns in zip(parts, before, offsets_ns, strict=False)
+        if (own := part.rechecks)
+    ]
+    return Rechecks(*map(np.concatenate, zip(*moved, strict=True))) if moved else None

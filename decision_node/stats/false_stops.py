@@ -18,6 +18,7 @@ from decision_node.core.units import NS_PER_S
 from decision_node.recording import Flags, Floats, Ints, Label, Stop
 from decision_node.stats.coverage import Coverage, in_runs, parked
 from decision_node.stats.rates import LONGEST_BURST_GAP_S, NO_SIGHTING, JudgedStops, StopFigures
+from decision_node.stats.slowing import SlowedTime
 from decision_node.stats.spans import Spans, Weights, common, minus, union
 from decision_node.stats.timeline import check_span
 
@@ -138,6 +139,19 @@ class StopJudge:
 
     def figures(self, stops: Stops, weights: Weights | None = None) -> StopFigures:
         return StopFigures(self.judge(stops, weights), self.hours(weights))
+
+    def slowed(self, lost: Sequence[Weights | None]) -> SlowedTime:
+        """From each recording's ``lost_share``."""
+        parts = []
+        for origin_ns, own in zip(self._edges_ns[0], lost, strict=True):
+            if own is None:
+                return SlowedTime()
+            if len(spans := own.spans):
+                moved = Spans(spans.start_ns + origin_ns, spans.end_ns + origin_ns)
+                wheres = self._needless, self._maybe_needless
+                seconds = (Weights.over(where).seconds(moved) @ own.values for where in wheres)
+                parts.append(SlowedTime(own.total_s, *map(float, seconds)))
+        return SlowedTime.total([SlowedTime(0.0, 0.0, 0.0), *parts])
 
     def label(self, stopped: Spans) -> NDArray[np.int8]:
         """For stops with a sighting: HAZARD for a right one and CLEAR for a false one."""

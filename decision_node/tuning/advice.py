@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,7 +14,7 @@ from decision_node.stats.certificate import Certificate
 from decision_node.stats.timeline import classify
 from decision_node.tuning.certification import certificate_for
 from decision_node.tuning.refusal import LEAST_USEFUL_FLOOR, Limit, Obstacle, Refusal
-from decision_node.tuning.requirements import Requirements
+from decision_node.tuning.requirements import Requirements, deadline_for
 from decision_node.tuning.search import Fitted, Search
 from decision_node.tuning.study import Study
 from decision_node.tuning.sweep import Curve
@@ -117,11 +118,17 @@ def _cutoffs(search: Search) -> Iterator[tuple[str, float]]:
             yield source, lowest
 
 
+def _of_events(search: Search, asked: Requirements) -> tuple[Limit, ...]:
+    """Nobody may be told to loosen a deadline that a stopping path sets."""
+    at_limit = deadline_for(search.start, math.inf, given=False) <= asked.deadline_s
+    return (Limit.HELD,) if at_limit else _OF_EVENTS
+
+
 def _caught_without(
     search: Search, fitted: Fitted, asked: Requirements
 ) -> Iterator[tuple[Limit, int]]:
     certificate, effective = fitted.choice.certificate, fitted.sweep().effective.positive
-    for limit in _OF_EVENTS:
+    for limit in _of_events(search, asked):
         looser = certificate_for(search.study, effective, limit.dropped(asked), 1, fitted.spent)
         if certificate and looser and looser.uncatchable < certificate.uncatchable:
             yield limit, certificate.uncatchable - looser.uncatchable
@@ -129,7 +136,7 @@ def _caught_without(
 
 def _conflicts(search: Search, asked: Requirements) -> tuple[tuple[Limit, ...], ...]:
     """Where no certificate is within reach, what conflicts with the floor on frames alone."""
-    found = _to_drop(search, asked, _OF_FRAMES + _OF_EVENTS)
+    found = _to_drop(search, asked, _OF_FRAMES + _of_events(search, asked))
     return tuple(found or _to_drop(search, _uncertified(asked), _OF_FRAMES))
 
 

@@ -103,6 +103,8 @@ class BandSearch:
         self._options = n_searches * CERTIFIED_OPTIONS
         self.plain = ThresholdSearch(study, start, n_searches)
         self.cascade = Cascade(study.timeline, start)
+        self._remembered = study.timeline.optional_column("remembered", 0.0)
+        self._cascades = {0: self.cascade}
         self._askable = np.sort(self.cascade.score[self.cascade.good])
         self._grids: dict[object, _Grid] = {}
         self._sweeps: dict[tuple[Proposal, bool], Sweep] = {}
@@ -112,9 +114,10 @@ class BandSearch:
         return next(self._qualifying(requirements, without), nothing)
 
     def predict(self, policy: Policy) -> Prediction:
-        source, cascade = policy.sources[self._source], self.cascade
+        source = policy.sources[self._source]
         if not (band := source.band):
             return self.plain.predict(policy)
+        cascade = self.cascade_from(band.bottom)
         scores = cascade.scores(source.threshold, band.clear_below, band.bottom)
         escalated, opinion = self._escalated(band.bottom, source.threshold), cascade.verifier_score
         unsure = cascade.answered & (opinion >= band.clear_below) & (opinion < band.hazard_from)
@@ -124,6 +127,18 @@ class BandSearch:
             escalated=escalated,
             unsure=escalated & unsure,
         )
+
+    def cascade_from(self, bottom: float) -> Cascade:
+        """Exact at this bottom. At a higher one it lacks some verdicts, so recall errs low.
+
+        No verifier can see an object that is only remembered and scores at least the bottom.
+        """
+        unseen = (self._remembered >= bottom) & (self._remembered > 0)
+        if (key := int(unseen.sum())) not in self._cascades:
+            if len(self._cascades) > _KEPT_SWEEPS:
+                self._cascades = {0: self.cascade}
+            self._cascades[key] = Cascade(self.study.timeline, self.start, unseen)
+        return self._cascades[key]
 
     def stops(self, policy: Policy, during: Spans) -> Stops:
         """By the state machine itself, because the cascade only comes close to a band's stops."""
@@ -184,7 +199,7 @@ class BandSearch:
             if len(self._sweeps) == _KEPT_SWEEPS:
                 del self._sweeps[next(iter(self._sweeps))]
             least = self._least_bottom(proposal.top)
-            scores = self.cascade.scores(*proposal, least)
+            scores = self.cascade_from(least).scores(*proposal, least)
             # A frame that waits at any bottom waits at all of them, which errs on the safe side.
             study = self.study.delayed(self._wait_ns(scores))
             stops = self._stop_sweep(proposal, least) if ceiling else None
@@ -193,11 +208,12 @@ class BandSearch:
 
     def _whole_sweep(self, proposal: Proposal, ceiling: bool) -> Sweep:
         stops = self._stop_sweep(proposal, 0.0) if ceiling else None
-        return Sweep(self.study, self.cascade.scores(*proposal).effective, stops)
+        return Sweep(self.study, self.cascade_from(0.0).scores(*proposal).effective, stops)
 
     def _stop_sweep(self, proposal: Proposal, least: float) -> StopSweep:
         assert self.study.judge
-        extents, sightings = self.study.judge.extents, self.cascade.sightings(*proposal, least)
+        extents = self.study.judge.extents
+        sightings = self.cascade_from(least).sightings(*proposal, least)
         seen = StopLevels.on_axis(zip(sightings, extents.start_ns, extents.end_ns, strict=True))
         plain = self.plain.levels(self.start.trigger, self._source)
         faults = plain.mapped(lambda levels: np.where(levels == ALWAYS, ALWAYS, 0.0))
@@ -222,7 +238,7 @@ class BandSearch:
         return self.start.with_source(self._source, threshold=proposal.top, band=band)
 
     def _hazard_from(self, bottom: float, proposal: Proposal, without: int | None) -> float:
-        timeline, cascade = self.study.timeline, self.cascade
+        timeline, cascade = self.study.timeline, self.cascade_from(bottom)
         asked = self._escalated(bottom, proposal.top) & cascade.answered
         frame = np.flatnonzero(asked & (self.study.folds.of_frame != without))
         weight = None if timeline.weight is None else timeline.weight[frame]
@@ -258,7 +274,8 @@ class _Grid:
         self._tops = np.flatnonzero(np.isin(LEVELS, COARSE if certified else LEVELS))
 
         rank = _THOUSANDTHS[(cascade.score * 1000).astype(np.intp)]
-        heard = np.where(cascade.answered, cascade.verifier_score, -1)
+        visible = search.cascade_from(0.0).answered
+        heard = np.where(visible, cascade.verifier_score, -1)
         # One row for the top, then one for the bottom at each `clear_below`.
         rows = [rank, *(rank * (heard >= clear_below) for clear_below in self._clears)]
         rows = _through_trigger_and_hold(rows, study, search.start)
@@ -355,6 +372,11 @@ def verdict_notes(search: BandSearch) -> Iterator[str]:
             f"{late:,} of {int(scored.sum()):,} verdicts would miss the latency budget of "
             f"{search.start.latency_budget_ms:g} ms, and so earn no recall; a --policy with a "
             "larger latency_budget_ms would let them count"
+        )
+    if unseen := int((cascade.answered & ~search.cascade_from(0.0).answered).sum()):
+        yield (
+            f"{unseen:,} frames count an object that is only remembered, which no verifier can "
+            "see; where it reaches the band, the second opinion fails"
         )
     if any(r.frames[timeline.source].verdict_delay_ns is None for r in timeline.recordings):
         yield UNTIMED_VERDICTS

@@ -37,11 +37,16 @@ class BandScores(NamedTuple):
 
 
 class Cascade:
-    """What a policy's one source would do with any band, on a timeline's frames."""
+    """What a policy's one source would do with any band, on a timeline's frames.
 
-    def __init__(self, timeline: Timeline, policy: Policy) -> None:
+    The frames that are ``unseen`` rest on a remembered object, and get no verdict.
+    """
+
+    def __init__(self, timeline: Timeline, policy: Policy, unseen: Flags | None = None) -> None:
         score = timeline.column("score")
         self.verifier_score = timeline.optional_column("verifier_score", np.nan)
+        if unseen is not None:
+            self.verifier_score[unseen] = np.nan
         self.delay_ns = np.maximum(timeline.optional_column("verdict_delay_ns", 0), 0)
         valid = (score >= 0) & (score <= 1)
         self.score = np.where(valid, score, 0)

@@ -15,7 +15,7 @@ import numpy as np
 
 from decision_node.core.policy import Policy
 from decision_node.core.units import to_ns
-from decision_node.recording import Flags, Floats, Frames, Ints, Recording
+from decision_node.recording import NO_FAULT, Flags, Floats, Frames, Ints, Recording
 from decision_node.stats.coverage import as_one
 from decision_node.stats.false_stops import StopJudge, Stops
 from decision_node.stats.timeline import classify, is_valid, last_flagged, times, trailing_max
@@ -77,8 +77,8 @@ def stop_levels(
 
 
 def _in_run(run: Recording, policy: Policy, source: str) -> StopLevels:
-    arrival_ns = times(run.frames[source])[0]
-    own, stale_ns = _at_own_frames(run.frames[source], policy, source)
+    steps = _Steps.of(run.frames[source].for_stops(), policy)
+    arrival_ns, (own, stale_ns) = steps.time_ns, _at_own_steps(steps, policy, source)
     own.stopped[arrival_ns > stale_ns] = ALWAYS
     next_ns = np.append(arrival_ns[1:], (run.duration_ns or 0) + 1)[: len(arrival_ns)]
     silent = np.flatnonzero((arrival_ns <= stale_ns) & (stale_ns + 1 < next_ns))
@@ -99,39 +99,66 @@ def _in_recording(recording: Recording, policy: Policy, source: str) -> Effectiv
             np.where(valid, frames.score, 0), np.where(valid, frames.score, ALWAYS)
         )
 
-    arrival_ns, first = frames.arrival_ns, next(iter(policy.sources))
+    first, steps = next(iter(policy.sources)), _Steps.of(frames.for_counts(), policy)
     asked_ns = times(recording.frames[first])[0]
-    own, stale_ns = _at_own_frames(frames, policy, source)
+    own, stale_ns = _at_own_steps(steps, policy, source)
     if source != first:
-        heard = np.searchsorted(arrival_ns, asked_ns, side="right")
+        heard = np.searchsorted(steps.time_ns, asked_ns, side="right")
         own = EffectiveScores(
             np.append(0, own.positive)[heard], np.append(ALWAYS, own.stopped)[heard]
         )
         stale_ns = np.append(-1, stale_ns)[heard]
+    elif (kept := steps.is_frame) is not None:
+        own, stale_ns = EffectiveScores(own.positive[kept], own.stopped[kept]), stale_ns[kept]
     own.stopped[asked_ns > stale_ns] = ALWAYS
     return own
 
 
-def _at_own_frames(frames: Frames, policy: Policy, source: str) -> tuple[EffectiveScores, Ints]:
-    """What a source says after each of its frames, and the last moment for which that holds."""
-    arrival_ns, timeout_ns = times(frames)[0], to_ns(policy.sources[source].timeout_s)
-    good, failed = classify(frames, policy.latency_budget_ns)
-    failed[np.flatnonzero(good)[1:][np.diff(arrival_ns[good]) > timeout_ns]] = True
+class _Steps(NamedTuple):
+    """A source's frames and rechecks in order. A recheck acts as a frame that is not good does."""
+
+    time_ns: Ints
+    score: Floats
+    good: Flags
+    failed: Flags
+    is_frame: Flags | None = None
+    """None when all are."""
+
+    @classmethod
+    def of(cls, frames: Frames, policy: Policy) -> _Steps:
+        time_ns, (good, failed) = times(frames)[0], classify(frames, policy.latency_budget_ns)
+        if not (found := frames.rechecks):
+            return cls(time_ns, frames.score, good, failed)
+        return cls(
+            np.insert(time_ns, found.after, found.time_ns),
+            np.insert(frames.score, found.after, found.score),
+            np.insert(good, found.after, False),
+            np.insert(failed, found.after, found.fault != NO_FAULT),
+            np.insert(np.ones(len(good), bool), found.after, False),
+        )
+
+
+def _at_own_steps(steps: _Steps, policy: Policy, source: str) -> tuple[EffectiveScores, Ints]:
+    """What a source says after each of its steps, and the last moment for which that holds."""
+    arrival_ns, good, timeout_ns = (
+        steps.time_ns,
+        steps.good,
+        to_ns(policy.sources[source].timeout_s),
+    )
+    steps.failed[np.flatnonzero(good)[1:][np.diff(arrival_ns[good]) > timeout_ns]] = True
     latest = last_flagged(good)
     stale_ns = np.where(latest < 0, -1, arrival_ns[latest] + timeout_ns)
-    return _after_each_frame(frames, good, failed, latest, policy), stale_ns
+    return _after_each_step(steps, latest, policy), stale_ns
 
 
-def _after_each_frame(
-    frames: Frames, good: Flags, failed: Flags, latest: Ints, policy: Policy
-) -> EffectiveScores:
-    arrival_ns = times(frames)[0]
+def _after_each_step(steps: _Steps, latest: Ints, policy: Policy) -> EffectiveScores:
+    arrival_ns, good, failed = steps.time_ns, steps.good, steps.failed
     rank, size = policy.trigger.frames, policy.trigger.of
     # A frame that is not good skips the debounce.
-    meets = np.where(is_valid(frames.score), frames.score, 0)
+    meets = np.where(is_valid(steps.score), steps.score, 0)
     unproven = None
     if size > 1:
-        score, filled = frames.score[good], _window_lengths(good, failed)
+        score, filled = steps.score[good], _window_lengths(good, failed)
         meets[good] = _trailing_rank(score, filled, rank, size, missing=0)
         # Start-up lasts while the frames still to come could complete the trigger.
         unproven = np.zeros(len(good))

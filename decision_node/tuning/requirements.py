@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from decision_node.errors import InputError
 
 if TYPE_CHECKING:
+    from decision_node.core.policy import Policy
     from decision_node.stats.counts import Amount, Counts
 
 Independent = Literal["events", "recordings", "rows", "recording-averages"]
@@ -82,7 +83,10 @@ class Requirements:
         takes_none=True,
     )
     deadline_s: float = _field(
-        0.5, "An event is caught by a stop this soon after its start.", (0, 3600)
+        0.5,
+        "An event is caught by a stop this soon after its start. With a stopping path, the "
+        "default and the limit are at most reaction_s.",
+        (0, 3600),
     )
     independent: Independent = _field(  # noqa: RUF009
         "events",
@@ -144,6 +148,18 @@ class Requirements:
         if not self.by_cost:
             return counts.f_beta(self.beta)
         return -counts.cost(self.cost_miss or 1, self.cost_false_stop or 1)
+
+
+def deadline_for(policy: Policy, deadline_s: float, given: bool = True) -> float:
+    """A stopping path is long enough only for a catch within ``reaction_s``."""
+    if not (policy.follows_robot and policy.robot) or deadline_s <= policy.robot.reaction_s:
+        return deadline_s
+    if given:
+        raise InputError(
+            f"--deadline-s is {deadline_s:g}, and the stopping path allows only "
+            f"{policy.robot.reaction_s:g} s to react; lower it, or raise robot.reaction_s"
+        )
+    return policy.robot.reaction_s
 
 
 REQUIREMENTS: dict[str, Requirement] = {

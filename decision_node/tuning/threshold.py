@@ -49,7 +49,7 @@ class ThresholdSearch:
 
     def fit(self, requirements: Requirements, without: int | None = None) -> Fitted:
         triggers = [self.start.trigger]
-        if requirements.search_trigger:
+        if requirements.search_trigger and not self.start.follows_robot:
             triggers = list(dict.fromkeys([*TRIGGERS, self.start.trigger]))
         scales, spent = self._scales(requirements, without)
 

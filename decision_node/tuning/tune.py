@@ -12,15 +12,16 @@ from typing import Any
 from decision_node import __version__
 from decision_node.core.policy import Model, Platt, Policy, Source, Trigger
 from decision_node.health.drift import PROVENANCE_KEY, drift_reference
-from decision_node.recording import Dataset
+from decision_node.recording import Dataset, Recording
 from decision_node.stats.certificate import Certificate
+from decision_node.stats.slowing import can_slow, lost_share
 from decision_node.stats.timeline import Timeline
 from decision_node.tuning.band import BandSearch, check_bandable, verdict_notes
 from decision_node.tuning.band_comparison import BandComparison, compare_approaches
 from decision_node.tuning.calibration import Calibration, ScoreBins, choose_calibration
 from decision_node.tuning.certification import certificate_record
 from decision_node.tuning.refusal import Refusal
-from decision_node.tuning.requirements import Requirements
+from decision_node.tuning.requirements import Requirements, deadline_for
 from decision_node.tuning.search import (
     Fitted,
     HeldOut,
@@ -104,6 +105,7 @@ class BandAdvice:
 
 def tune(dataset: Dataset, requirements: Requirements, search: Search | None = None) -> Tuning:
     """Tune the dataset's policy by a search of its frames; by default, for the thresholds."""
+    deadline_for(dataset.policy, requirements.deadline_s)
     search = search or ThresholdSearch(Study.of(dataset, requirements), dataset.policy)
     study, held_out = search.study, cross_validate(search, requirements, dataset.policy)
     fitted = search.fit(requirements)
@@ -175,9 +177,13 @@ def _finish(policy: Policy, tuning: Tuning, data: Dataset, limits: Mapping[str, 
             tuning.study, tuning.certificate, tuning.requirements, tuning.spent
         ),
     }
-    if reference := drift_reference(data.recordings):
+    if reference := drift_reference(map(_as_the_node_scores, data.recordings)):
         provenance[PROVENANCE_KEY] = reference
     return replace(policy, provenance=provenance)
+
+
+def _as_the_node_scores(recording: Recording) -> Recording:
+    return replace(recording, frames={n: each.for_stops() for n, each in recording.frames.items()})
 
 
 def _detector_id(dataset: Dataset, source: str) -> str | None:
@@ -209,12 +215,35 @@ def _held_out_record(held_out: HeldOut, beta: float) -> dict[str, Any]:
     return {"folds": len(held_out.folds), "failed_folds": len(held_out.failed), **rounded}
 
 
+def _path_notes(dataset: Dataset, asked: Requirements) -> Iterator[str]:
+    policy = dataset.policy
+    if problem := policy.reaction_problem():
+        yield f"the node will refuse this policy: {problem}"
+    if asked.search_trigger:
+        yield "a stopping path needs a trigger of 1 of 1, so no other was tried"
+    yield (
+        f"an event is caught when the robot slows or stops within {asked.deadline_s:g} s; every "
+        "threshold's figures keep the motion that was recorded"
+    )
+    if can_slow([policy]):
+        driven = [lost_share(each, None) for each in dataset.recordings if each.rollout]
+        known = len(driven) == len(dataset.recordings) and None not in driven
+        lost_s = sum(each.total_s for each in driven if each)
+        yield (
+            "a ghost that only slows the robot lowers precision, and makes no false stop; time "
+            "lost to slowing is unknown until the tuned policy has driven"
+            + (f" (as recorded, it was {lost_s:,.1f} s)" if known and lost_s else "")
+        )
+
+
 def _notes(dataset: Dataset, search: Search, fitted: Fitted, asked: Requirements) -> Iterator[str]:
     for name, source in dataset.policy.sources.items():
         if source.band and not search.start.sources[name].band:
             yield f"{name} loses its band: plain tuning asks no second opinion"
     if lacks_opinions(search.study, dataset.policy):
         yield "DATA has no second opinions, so the starting policy is measured without its band"
+    if dataset.policy.follows_robot:
+        yield from _path_notes(dataset, asked)
     events, folds = search.study.events, search.study.folds
     if biased := int((~events.unbiased).sum()):
         yield (

@@ -3,13 +3,14 @@
 import struct
 import uuid
 
-from decision_node.core.inputs import Command, Fault, Frame, Swap, Tick, Verdict
+from decision_node.core.inputs import Command, Drive, Fault, Frame, Swap, Tick, Verdict
 from decision_node.core.machine import Machine
 from decision_node.core.output import OutputStage
 from decision_node.core.units import to_ns
 from decision_node.messages.definitions import definition_of
 from decision_node.rollouts.journal import Entry, Header
 from decision_node.rollouts.writer import RolloutWriter
+from decision_node.scene.policy_scene import PolicyScene, needs_scene
 from test.support.policies import make_policy
 
 START_NS = 1_760_000_000 * 10**9
@@ -28,6 +29,7 @@ class ScriptedRollout:
     def __init__(self, parent, policy=None, stage=None, start_ns=START_NS, **header):
         self.machine = header.pop("machine", None) or Machine(policy or make_policy())
         self.stage = stage or OutputStage()
+        self.scene = header.pop("scene", None) or PolicyScene(self.machine.policy)
         self.start_ns = start_ns
         self.number = header.pop("first_number", 0)
         defaults = {"id": uuid.uuid4().hex, "robot_id": "robot", "wall_start_ns": start_ns}
@@ -39,6 +41,7 @@ class ScriptedRollout:
                 policy=self.machine.policy,
                 machine=self.machine.snapshot(),
                 output_stage=self.stage.snapshot(),
+                scene=self.scene.snapshot() if needs_scene(self.machine.policy) else None,
                 **defaults | header,
             ),
         )
@@ -81,16 +84,23 @@ class ScriptedRollout:
         return self.step(Command, time_s, action)
 
     def swap(self, time_s, policy):
+        self.scene = self.scene.swapped(policy)
         return self.step(Swap, time_s, policy)
 
     def fault(self, time_s, cause, source=None):
         return self.step(Fault, time_s, cause, source)
 
     def step(self, kind, time_s, *values, topic=None, lose=False, alter=None):
+        return self.take(kind(self.ns(time_s), to_ns(time_s), *values), topic, lose, alter)
+
+    def take(self, item, topic=None, lose=False, alter=None):
         """``lose`` leaves a gap; ``alter`` maps the true entry to the one that is written."""
-        item = kind(self.ns(time_s), to_ns(time_s), *values)
         decision = self.machine.step(item)
         entry = Entry(self.number, item, decision, self.stage.step(item, decision))
+        if isinstance(item, Drive):
+            entry = entry._replace(passed=self.scene.pass_on(item, entry.output))
+        else:
+            self.scene.follow(item.ros_ns, entry.output)
         self.number += 1
         if not lose:
             self.writer.write_entry(alter(entry) if alter else entry, topic)

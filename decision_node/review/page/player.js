@@ -147,7 +147,8 @@ export class Player {
 
 function describe(view) {
   if (!view) return "loading";
-  return view.problem ?? view.picture?.topic ?? "no camera image was recorded here";
+  const camera = view.problem ?? view.picture?.topic ?? "no camera image was recorded here";
+  return view.travel ? `${camera} · ${view.travel} · outlined: every listed object, in the path or not` : camera;
 }
 
 function drawZone(context, { x_px, y_px }, width, height, scale) {
