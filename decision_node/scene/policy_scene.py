@@ -19,13 +19,11 @@ from decision_node.core.output import Output
 from decision_node.core.policy import Policy
 from decision_node.core.units import NS_PER_S
 from decision_node.scene.detections import Observation
-from decision_node.scene.motion import STILL
+from decision_node.scene.motion import STILL, is_possible
 from decision_node.scene.sight import Sight
 from decision_node.scene.stopping_path import StoppingPath
 from decision_node.scene.tracked_zone import TrackedZone
 
-FASTEST_COMMAND = 100.0
-"""In m/s or rad/s. A command beyond it, or not finite, is a mistake and passes as zero."""
 _OLDEST_S = 2.0
 """An older stamp is in another time base, and says nothing of the robot's pose."""
 
@@ -49,26 +47,19 @@ class PolicyScene:
         self._now_ns = 0
         self._ros_ns: int | None = None
         if snapshot:
-            self._restore(snapshot, {name: name for name in policy.sources}, cameras=True)
+            self._restore(snapshot, {name: name for name in policy.sources}, swapped=False)
 
     def swapped(self, policy: Policy) -> PolicyScene:
-        """The scene for another policy. Renaming a source must not forget whom it has seen."""
-        scene, new = PolicyScene(policy), policy.sources
+        """The scene for another policy, which remembers whom this one does, as far as it can."""
+        scene, heirs = PolicyScene(policy), _heirs(self.policy, policy)
         if not needs_scene(self.policy):
             return scene  # Rollouts hold no snapshot of such a scene, so nothing may carry over.
-        names: dict[str, str] = {}
-        for same in ("topic", "name"):
-            for name_then, then in self.policy.sources.items():
-                for name, now in new.items():
-                    alike = (
-                        now.reading.topic == then.reading.topic
-                        if same == "topic"
-                        else name == name_then
-                    )
-                    free = name not in names.values() and name_then not in names
-                    if alike and free and now.has_state and now.follows_robot == then.follows_robot:
-                        names[name_then] = name
-        scene._restore(self.snapshot(), names, cameras=False)
+        scene._restore(self.snapshot(), heirs, swapped=True)
+        for then, now in heirs.items():
+            if then in self._zones and scene.path and now not in scene._zones:
+                scene.path.inherit(now, self._zones[then].clock, self._zones[then].beliefs())
+            elif now in scene._zones and self.path and then not in self._zones:
+                scene._zones[now].inherit(*self.path.memory(then))
         return scene
 
     def learn(self, ros_ns: int, fact: Fact) -> None:
@@ -94,7 +85,7 @@ class PolicyScene:
 
     def drive(self, ros_ns: int, steady_ns: int, wanted: Twist) -> Drive:
         self._advance(ros_ns)
-        wanted = wanted if all(abs(part) <= FASTEST_COMMAND for part in wanted) else STILL
+        wanted = wanted if is_possible(wanted) else STILL
         found = list(self.path.recheck(wanted)) if self.path else []
         self.sights.update((recheck.source, sight) for recheck, sight in found)
         return Drive(ros_ns, steady_ns, wanted, tuple(recheck for recheck, _ in found))
@@ -113,7 +104,7 @@ class PolicyScene:
         return share
 
     def follow(self, ros_ns: int, output: Output) -> None:
-        if self.path and output.stop and not output.shadow:
+        if self.path and output.stop and not output.shadow and self.path.motion.passed != STILL:
             self._advance(ros_ns)
             self.path.motion.pass_on(STILL)
 
@@ -126,14 +117,13 @@ class PolicyScene:
             "path": self.path and self.path.snapshot(),
         }
 
-    def _restore(self, snapshot: dict[str, Any], names: dict[str, str], cameras: bool) -> None:
+    def _restore(self, snapshot: dict[str, Any], heirs: dict[str, str], swapped: bool) -> None:
         self._now_ns, self._ros_ns = snapshot["now_ns"], snapshot["ros_ns"]
         for name_then, values in snapshot["zones"].items():
-            if names.get(name_then) in self._zones:
-                self._zones[names[name_then]].restore(values, name_then)
-        if self.path and (values := snapshot["path"]):
-            followed = {then: now for then, now in names.items() if then in values["sensors"]}
-            self.path.restore(values, followed, cameras)
+            if heirs.get(name_then) in self._zones:
+                self._zones[heirs[name_then]].restore(values)
+        if self.path and snapshot["path"]:
+            self.path.restore(snapshot["path"], heirs, swapped)
         if self.path:
             self.path.advance(self._now_ns / NS_PER_S)
 
@@ -144,3 +134,21 @@ class PolicyScene:
             self._ros_ns = ros_ns
             if self.path:
                 self.path.advance(self._now_ns / NS_PER_S)
+
+
+def _heirs(before: Policy, after: Policy) -> dict[str, str]:
+    """Each source's name after a swap: that of a source on its topic, or else its own.
+
+    Only sources that have state appear. One that keeps its name and its topic is paired first.
+    """
+    pairs = [
+        (then.reading.topic != now.reading.topic, name_then != name, name_then, name)
+        for name_then, then in before.sources.items()
+        for name, now in after.sources.items()
+        if then.has_state and now.has_state
+    ]
+    heirs: dict[str, str] = {}
+    for other_topic, other_name, name_then, name in sorted(pairs):
+        if not ((other_topic and other_name) or name_then in heirs or name in heirs.values()):
+            heirs[name_then] = name
+    return heirs

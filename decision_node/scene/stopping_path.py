@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any
 
@@ -12,7 +13,7 @@ from decision_node.core.inputs import Lens, Odometry, Recheck, Twist, Viewpoint
 from decision_node.core.policy import Policy, Robot, Source
 from decision_node.scene.cameras import Camera
 from decision_node.scene.detections import Observation, Row
-from decision_node.scene.motion import STANDSTILL_MPS, Motion, pose_of, pose_values
+from decision_node.scene.motion import Motion, pose_of, pose_values
 from decision_node.scene.path import Footprint, Path, Pose
 from decision_node.scene.sight import Seen, Sight
 from decision_node.scene.tracks import (
@@ -23,19 +24,17 @@ from decision_node.scene.tracks import (
     Track,
     Tracks,
     best_by_place,
+    merged,
+    never_blind,
 )
+from decision_node.scene.velocities import SLOWEST_MPS, STANDSTILL_EXTRA_M, Velocity, velocities
 
-STANDSTILL_EXTRA_M = 0.25
-"""A standing robot's path is this much longer, or each halt would release itself."""
-SLOWEST_MPS = 0.1
-"""Slowing ends here, so that every halt is a stop and is counted."""
 BLIND_REACH_M = 2.0
 """Further than this from the footprint, the robot has left an unwatched object behind."""
 
 _GATE_M, _GATE_SHARE = 0.7, 0.04
-_NOISE_MPS = 0.02
-_ALIKE_MPS = 0.01
-_HALVINGS = 6
+_CLOSE_ENOUGH = 0.05
+"""The slowed speed is found to within this share of itself."""
 
 _Object = tuple[float, complex | None, Track | None, Belief]
 """A score, a place in the robot's frame if it is known, and where they came from."""
@@ -52,6 +51,8 @@ class _Sensor:
         """All that it shows without a place, as one object."""
         self.last = Sight(0.0, 0.0)
         self.jumped = False
+        self.watched_s: float | None = None
+        """When a frame of it was last taken."""
 
 
 class StoppingPath:
@@ -63,7 +64,11 @@ class StoppingPath:
             for name, source in policy.sources.items()
             if source.follows_robot
         }
-        self.now_s, self._pose = 0.0, Pose()
+        # Planners repeat their commands, and so the same few paths come up again and again.
+        self._path = lru_cache(maxsize=32)(partial(Path, robot, self.footprint))
+        self.now_s = 0.0
+        self._pose = Pose()
+        """The present one. Whatever looks at the tracks sets it first."""
         self._clear_of_m = (
             self.footprint.reach_m
             + self.footprint.radius_m
@@ -97,21 +102,21 @@ class StoppingPath:
     # Frames and commands
 
     def see(self, name: str, stamp_s: float, observation: Observation) -> Sight:
-        sensor = self._sensors[name]
+        sensor, self._pose = self._sensors[name], self.motion.pose_at(self.now_s)
         sight = self._trouble(sensor) or self._take(sensor, stamp_s, observation)
-        sensor.last, sensor.jumped = sight or self._look(sensor, *self._velocities()), False
-        return sensor.last
+        sight = sight or self._look(sensor, *velocities(self.robot, self.footprint, self.motion))
+        sensor.last, sensor.jumped = sight, False
+        return sight
 
     def recheck(self, wanted: Twist) -> Iterator[tuple[Recheck, Sight]]:
         """Take a command, and score again each source for which that changes anything."""
         self.motion.want(wanted)
-        present, full = self._velocities()
+        self._pose = self.motion.pose_at(self.now_s)
+        present, full = velocities(self.robot, self.footprint, self.motion)
         for sensor in self._sensors.values():
             last = sensor.last
             sight = self._trouble(sensor) or (self._lag(sensor) if present else None)
-            if sight is None:
-                self._pose = self.motion.pose_at(self.now_s)
-                sight = self._look(sensor, present, full)
+            sight = sight or self._look(sensor, present, full)
             if sight.fault or sight.score > last.score or sight.full_score > last.full_score:
                 yield Recheck(sensor.name, sight.score, sight.full_score, sight.fault), sight
 
@@ -121,7 +126,7 @@ class StoppingPath:
         That speed's path is clear with twice added what the robot could gain within its reaction,
         so the robot is slow already when the path that stops it comes to hold someone.
         """
-        wanted = self.motion.wanted
+        wanted, self._pose = self.motion.wanted, self.motion.pose_at(self.now_s)
         full_mps = self.footprint.speed_mps(wanted)
         if full_mps <= SLOWEST_MPS:
             return 1.0
@@ -132,24 +137,32 @@ class StoppingPath:
             for each in self._near(sensor, full_mps + spare_mps)
             if each[0] >= levels[sensor.name]
         ]
-        low_mps, high_mps, speed_mps = SLOWEST_MPS, full_mps, full_mps
-        for _ in range(_HALVINGS + 1 if near else 0):
+
+        def in_the_way(speed_mps: float) -> Iterator[tuple[_Sensor, _Object]]:
             twist = wanted.times((speed_mps + spare_mps) / full_mps)
-            paths = [Path(self.robot, self.footprint, twist)]
-            if any(self._counts(sensor, each, paths) for sensor, each in near):
-                high_mps = speed_mps
-            elif (low_mps := speed_mps) == full_mps:
-                break
-            speed_mps = (low_mps + high_mps) / 2
-        return low_mps / full_mps if near else 1.0
+            paths = [self._path(twist)]
+            return (each for each in near if self._counts(*each, paths))
+
+        if not (near and (near := list(in_the_way(full_mps)))):
+            return 1.0
+        low_mps, high_mps = SLOWEST_MPS, full_mps
+        if not any(in_the_way(low_mps)):
+            while high_mps - low_mps > _CLOSE_ENOUGH * high_mps:
+                middle_mps = math.sqrt(low_mps * high_mps)
+                if any(in_the_way(middle_mps)):
+                    high_mps = middle_mps
+                else:
+                    low_mps = middle_mps
+        return low_mps / full_mps
 
     # What people are shown
 
     def paths(self) -> list[Path]:
         """Those that stop the robot now."""
-        return [Path(self.robot, self.footprint, *each) for each in self._velocities()[0]]
+        return self._paths(velocities(self.robot, self.footprint, self.motion)[0])
 
     def objects(self) -> list[Seen]:
+        self._pose = self.motion.pose_at(self.now_s)
         found = ((s, each) for s in self._sensors.values() for each in self._near(s, math.inf))
         return [self._seen(sensor, each) for sensor, each in found]
 
@@ -180,7 +193,7 @@ class StoppingPath:
         """Place a frame's detections and track them."""
         motion, camera, clock = self.motion, sensor.camera, sensor.clock
         in_odometry_frame = camera.has_positions and self.is_odometry_frame(observation)
-        self._pose, then = motion.pose_at(self.now_s), motion.pose_at(stamp_s)
+        then, sensor.watched_s = motion.pose_at(stamp_s), self.now_s
         origin, heading = motion.odometry_frame if in_odometry_frame else then
         here, placed, unplaced = then.outward(camera.eye), [], None
         # A box says nothing of a position that is missing: the two may be of different images.
@@ -206,65 +219,33 @@ class StoppingPath:
     def _follow_unplaced(self, sensor: _Sensor, row: Row | None) -> None:
         clock, belief = sensor.clock, sensor.unplaced
         if row is not None:
-            belief = sensor.unplaced = belief or Belief(clock.now_s)
+            belief = sensor.unplaced = belief or Belief(row, clock.now_s)
             belief.hit(row, clock.now_s, clock.weight, clock.tracking.memory_s)
         elif belief:
             belief.missed += 1
-        if belief and not belief.age(clock.now_s):
+        if belief and not belief.age(clock.now_s, clock.tracking, never_blind, None):
             sensor.unplaced = None
 
     def _is_blind(self, track: Track) -> bool:
         place, radius_m = self._pose.inward(track.place), self.robot.object_radius_m
         if self.footprint.gap(place)[0] > BLIND_REACH_M:
             return False
-        return not any(each.camera.watches(place, radius_m) for each in self._sensors.values())
+        # A camera that has died, or whose mount is not yet known, watches nothing.
+        return not any(
+            each.watched_s is not None
+            and self.now_s - each.watched_s <= each.source.timeout_s
+            and each.camera.watches(place, radius_m)
+            for each in self._sensors.values()
+        )
 
-    def _velocities(self) -> tuple[list[tuple[Twist, float]], list[tuple[Twist, float]]]:
-        """Those whose paths stop the robot, and the full command if it is not among them.
+    def _paths(self, found: Sequence[Velocity]) -> list[Path]:
+        return [self._path(each.twist, each.extra_m) for each in found]
 
-        Each comes with the length that is added to its path.
-        """
-        motion, speed_of = self.motion, self.footprint.speed_mps
-        present = [(speed_of(twist), twist, 0.0) for twist in (motion.measured, motion.expected)]
-        present_mps, moving, _ = max(present)
-        found, full = [each for each in present if each[0] >= _NOISE_MPS], []
-        if (full_mps := speed_of(motion.wanted)) > 1e-9:
-            gain_mps = motion.acceleration_mps2 * self.robot.reaction_s
-            reach_mps = min(max(present_mps, SLOWEST_MPS) + gain_mps, full_mps)
-            reach_mps = reach_mps if self.robot.slow else full_mps
-            extra_m = STANDSTILL_EXTRA_M if present_mps < STANDSTILL_MPS else 0.0
-            reached = motion.wanted.times(reach_mps / full_mps)
-            found.append((reach_mps, reached, extra_m))
-            if not extra_m and abs(reached.yaw_rps - moving.yaw_rps) > _NOISE_MPS:
-                # Most bases turn to a new course much sooner than they change their speed.
-                turned = moving._replace(yaw_rps=reached.yaw_rps)
-                found.append((speed_of(turned), turned, 0.0))
-            if reach_mps < full_mps:
-                full.append((motion.wanted, extra_m))
-        # The path of a slower velocity lies within that of a faster one in the same direction.
-        kept: list[tuple[float, Twist, float]] = []
-        for each in sorted(found, reverse=True):
-            if each[0] > 1e-9 and not any(self._covers(faster, each) for faster in kept):
-                kept.append(each)
-        return [each[1:] for each in kept], full
-
-    def _covers(
-        self, faster: tuple[float, Twist, float], slower: tuple[float, Twist, float]
-    ) -> bool:
-        share, (x, y, yaw), (to_x, to_y, to_yaw) = slower[0] / faster[0], faster[1], slower[1]
-        apart_mps = math.hypot(x * share - to_x, y * share - to_y)
-        apart_mps += abs(yaw * share - to_yaw) * max(self.footprint.reach_m, slower[0])
-        return apart_mps < _ALIKE_MPS * min(slower[0], 1.0) and slower[2] <= faster[2]
-
-    def _look(
-        self, sensor: _Sensor, present: list[tuple[Twist, float]], full: list[tuple[Twist, float]]
-    ) -> Sight:
-        fastest_mps = max((self.footprint.speed_mps(t) for t, _ in present + full), default=0.0)
-        if not (near := self._near(sensor, fastest_mps) if fastest_mps else []):
+    def _look(self, sensor: _Sensor, present: list[Velocity], full: list[Velocity]) -> Sight:
+        if not (near := self._near(sensor, max(present + full).speed_mps) if present else []):
             return Sight(0.0, 0.0)
         near.sort(key=itemgetter(0), reverse=True)
-        paths = [Path(self.robot, self.footprint, *each) for each in present]
-        full_paths = [Path(self.robot, self.footprint, *each) for each in full]
+        paths, full_paths = self._paths(present), self._paths(full)
         full_score, culprit = 0.0, None
         for each in near:
             if culprit and not each[3].missed:
@@ -324,7 +305,19 @@ class StoppingPath:
         velocity = track.velocity * self._pose.heading.conjugate() if track else 0j
         return Seen(sensor.name, score, belief.row, place, velocity, bool(belief.missed))
 
-    # Snapshots
+    # Snapshots and swaps
+
+    def memory(self, name: str) -> tuple[SourceClock, list[Belief]]:
+        """What a source knows, for a fixed zone that takes over from it."""
+        sensor = self._sensors[name]
+        return sensor.clock, [each[3] for each in self._near(sensor, math.inf)]
+
+    def inherit(self, name: str, clock: SourceClock, beliefs: Sequence[Belief]) -> None:
+        """Take over from a fixed zone, which cannot say where on the floor its objects are."""
+        sensor = self._sensors[name]
+        sensor.clock.restore(clock.snapshot())
+        if beliefs:
+            sensor.unplaced = merged([*beliefs, *filter(None, [sensor.unplaced])])
 
     def snapshot(self) -> dict[str, Any]:
         sensors = {
@@ -334,27 +327,46 @@ class StoppingPath:
                 "unplaced": each.unplaced and each.unplaced.snapshot(),
                 "last": None if each.last.fault else [each.last.score, each.last.full_score],
                 "jumped": each.jumped,
+                "watched_s": each.watched_s,
             }
             for name, each in self._sensors.items()
         }
         tracks = [[track.snapshot(), pose_values(track.note)] for track in self._tracks.all]
         return {"motion": self.motion.snapshot(), "sensors": sensors, "tracks": tracks}
 
-    def restore(self, snapshot: dict[str, Any], names: Mapping[str, str], cameras: bool) -> None:
-        """``names`` gives each earlier source's name here."""
+    def restore(self, snapshot: dict[str, Any], heirs: Mapping[str, str], swapped: bool) -> None:
+        """``heirs`` gives each earlier source's name here. After a swap, mounts are learnt anew."""
         self.motion.restore(snapshot["motion"])
-        for name_then, name in names.items():
-            values, sensor = snapshot["sensors"][name_then], self._sensors[name]
+        earlier = snapshot["sensors"]
+        kept = {n: self._sensors[heirs[n]] for n in earlier if heirs.get(n) in self._sensors}
+        for name, sensor in kept.items():
+            values = earlier[name]
             sensor.clock.restore(values["clock"])
-            sensor.unplaced = values["unplaced"] and Belief.restore(values["unplaced"])
             sensor.jumped = values["jumped"]
-            if cameras:
+            if not swapped:
                 sensor.last = Sight(*(values["last"] or (math.nan, math.nan)))
                 sensor.camera = Camera(sensor.source, self.footprint, map(_fact, values["camera"]))
+                sensor.watched_s = values["watched_s"]
+
+        def hand_over(name: str, belief: Belief, held: dict[str, Belief]) -> None:
+            """Dropping a camera must not forget whom it saw, so the first one remembers them."""
+            sensor = kept.get(name) or next(iter(self._sensors.values()))
+            belief.postpone(sensor.clock.now_s - earlier[name]["clock"][0])
+            held[sensor.name] = (
+                merged([held[sensor.name], belief]) if sensor.name in held else belief
+            )
+
+        unplaced: dict[str, Belief] = {}
+        for name, values in earlier.items():
+            if values["unplaced"]:
+                hand_over(name, Belief.restore(values["unplaced"]), unplaced)
+        for name, belief in unplaced.items():
+            self._sensors[name].unplaced = belief
         for values, slip in snapshot["tracks"]:
-            track = Track.restore(values, names)
-            track.note = pose_of(slip)
-            self._tracks.all += [track] if track.beliefs else []
+            self._tracks.all.append(track := Track.restore(values))
+            beliefs, track.beliefs, track.note = track.beliefs, {}, pose_of(slip)
+            for name, belief in beliefs.items():
+                hand_over(name, belief, track.beliefs)
 
 
 def _fact_values(fact: Viewpoint | Lens) -> list[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from decision_node.core.decision import Cause
@@ -12,6 +13,7 @@ from decision_node.scene.scene import Scene
 from decision_node.scene.sight import Seen, Sight
 from decision_node.scene.tracks import (
     CROWDED,
+    Belief,
     Measurement,
     SourceClock,
     Track,
@@ -22,7 +24,9 @@ from decision_node.scene.tracks import (
 GATE_M = 1.0
 GATE_BOXES = 0.6
 """How far a box may move between frames, as a share of its longer side."""
-_PER_IMAGE = 1e9
+_PX_PER_M = 100
+"""The tracker's noise and speed limits are in metres, so boxes are given a like scale."""
+_APART = 1e7
 """Keeps boxes, and detections with no place, apart from positions in the one plane of tracks."""
 
 
@@ -31,45 +35,58 @@ class TrackedZone:
 
     def __init__(self, name: str, source: Source) -> None:
         self._name, self._zone = name, Scene(source.reading.zone)
-        self._clock, self._tracks = SourceClock(source.tracking, source.timeout_s), Tracks()
-        self._inside: dict[Track, bool] = {}
+        self.clock, self._tracks = SourceClock(source.tracking, source.timeout_s), Tracks()
 
     def see(self, stamp_s: float, rows: Sequence[Row]) -> Sight:
-        self._clock.tick(stamp_s)
-        found = best_by_place([self._measure(row) for row in rows if row[0] and row[1].listed])
-        if not self._tracks.update(self._name, self._clock, stamp_s, found):
+        self.clock.tick(stamp_s)
+        found = [self._measure(row) for row in rows if row[0] and row[1].listed]
+        if len({each[0] for each in found}) < len(found):
+            # A box outside the zone must not stand for one inside that has the same middle.
+            inside = [each for each in found if self._zone.counts(each[2])]
+            outside = [each for each in found if not self._zone.counts(each[2])]
+            found = best_by_place(inside) + best_by_place(outside)
+        if not self._tracks.update(self._name, self.clock, stamp_s, found):
             return Sight.failed(Cause.OVERLOAD, CROWDED)
-        was_inside, self._inside, best, remembered = self._inside, {}, None, 0.0
-        for track in self._tracks.all:
-            belief = track.beliefs[self._name]
-            inside = self._zone.counts(belief.row) if belief.row else was_inside[track]
-            self._inside[track] = inside
-            if inside and belief.score > (best.score if best else 0.0):
-                best = belief
-            if inside and belief.missed:
-                remembered = max(remembered, belief.score)
-        if best is None:
+        if not (beliefs := self.beliefs()):
             return Sight(0.0, 0.0)
+        best = max(beliefs, key=attrgetter("score"))
+        remembered = max([each.score for each in beliefs if each.missed], default=0.0)
         culprit = Seen(self._name, best.score, best.row, remembered=bool(best.missed))
         return Sight(best.score, best.score, culprit, remembered)
 
-    def snapshot(self) -> dict[str, Any]:
-        tracks = [[track.snapshot(), inside] for track, inside in self._inside.items()]
-        return {"clock": self._clock.snapshot(), "tracks": tracks}
+    def beliefs(self) -> list[Belief]:
+        """Those that count."""
+        every = [track.beliefs[self._name] for track in self._tracks.all]
+        return [each for each in every if each.score and self._zone.counts(each.row)]
 
-    def restore(self, snapshot: dict[str, Any], name_then: str) -> None:
-        self._clock.restore(snapshot["clock"])
-        names = {name_then: self._name}
-        self._inside = {Track.restore(each, names): inside for each, inside in snapshot["tracks"]}
-        self._tracks.all = list(self._inside)
+    def inherit(self, clock: SourceClock, beliefs: Sequence[Belief]) -> None:
+        """Take over from this source's stopping path."""
+        self.clock.restore(clock.snapshot())
+        for belief in beliefs:
+            track = Track(self._measure(belief.row)[0], clock.stamp_s or 0.0)
+            track.beliefs[self._name] = Belief.restore(belief.snapshot())
+            self._tracks.all.append(track)
+
+    def snapshot(self) -> dict[str, Any]:
+        tracks = [track.snapshot() for track in self._tracks.all]
+        return {"clock": self.clock.snapshot(), "tracks": tracks}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.clock.restore(snapshot["clock"])
+        self._tracks.all = [Track.restore(each) for each in snapshot["tracks"]]
+        for track in self._tracks.all:
+            (belief,) = track.beliefs.values()
+            track.beliefs = {self._name: belief}
 
     def _measure(self, row: Row) -> Measurement:
         _, _, left, top, right, bottom, height, x, y, z = row
-        if x == x and (y == y or z == z) and not self._zone.needs_boxes:
+        if (y == y or z == z) and not self._zone.needs_boxes:
             # One of y and z is a height, which changes little: y in an optical frame, else z.
-            return complex(x, (y if y == y else 0.0) + (z if z == z else 0.0)), GATE_M, row
-        if height > 0 and abs(left + right) + abs(top + bottom) < _PER_IMAGE / 2:
-            middle = complex(left + right, top + bottom) / 2
-            return middle + _PER_IMAGE, GATE_BOXES * max(right - left, bottom - top), row
+            across = (y if y == y else 0.0) + (z if z == z else 0.0)
+            if abs(x) + abs(across) < _APART / 2:
+                return complex(x, across), GATE_M, row
+        if height > 0 and abs(left) + abs(top) + abs(right) + abs(bottom) < _APART:
+            middle = complex(left + right, top + bottom) / 2 / _PX_PER_M
+            return middle + _APART, GATE_BOXES * max(right - left, bottom - top) / _PX_PER_M, row
         # Those with no place are two objects at most: what the zone counts, and what it does not.
-        return complex(-_PER_IMAGE, self._zone.counts(row)), 0.1, row
+        return complex(-_APART, self._zone.counts(row)), 0.1, row

@@ -6,13 +6,13 @@ Places are complex numbers in any one frame. Nothing here depends on a threshold
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from decision_node.core.policy import LOGIT_CLIP, Tracking
-from decision_node.scene.detections import Row
+from decision_node.scene.detections import ObjectClass, Row
 
 MAX_TRACKS = 512
 FIRST_LOGIT = -2.0
@@ -23,13 +23,17 @@ CROWDED = f"there are more than {MAX_TRACKS} objects to track; raise the detecto
 
 _GRACE_FRAMES = 2
 """A track outlives its score by this many frames, so that one which flickers adds up."""
-_FIT_S, _LEAST_KEPT = 0.4, 0.75
+_FIT_S, _LEAST_KEPT = 0.35, 0.75
 _PRIOR_NOISE_M2 = 0.005
-_SIGNIFICANT = 4.0
+_SIGNIFICANT, _YOUNG_S2 = 1.5, 0.3
 _FASTEST_MPS = 10.0
+_CERTAIN_SHARE = 0.2
+"""Within this share of its gate, any detection continues a track."""
 
 Measurement = tuple[complex, float, Row]
 """A detection's place, how far from there its track may be, and the detection."""
+IsBlind = Callable[["Track"], bool]
+"""Whether no camera watches a track's place."""
 
 
 class Belief:
@@ -39,68 +43,101 @@ class Belief:
     that dies forgets nobody.
     """
 
-    __slots__ = ("first_s", "last_s", "logit", "missed", "peaks", "row", "score")
+    __slots__ = ("blind_s", "first_s", "last_s", "logit", "missed", "peaks", "row", "score")
 
-    def __init__(self, clock_s: float) -> None:
+    def __init__(self, row: Row, clock_s: float) -> None:
         self.first_s = self.last_s = clock_s
         self.logit, self.score, self.missed = FIRST_LOGIT, 0.0, 0
         self.peaks: list[tuple[float, float]] = []
         """Falling scores, each with the time until which it is kept."""
-        self.row: Row | None = None
+        self.row = row
+        self.blind_s: float | None = None
+        """When it was last kept because no camera watched it."""
 
     def hit(self, row: Row, clock_s: float, weight: float, memory_s: float) -> None:
         """``weight`` is this frame's share in the average logit."""
         score = row[0]
         if weight < 1:
-            clipped = min(max(score, LOGIT_CLIP), 1 - LOGIT_CLIP)
-            logit = math.log(clipped / (1 - clipped))
-            earlier = self.logit if self.peaks else min(self.logit, logit)
-            self.logit = earlier + weight * (logit - earlier)
+            if clock_s > self.last_s or not self.score:  # A frame sent twice proves no more.
+                clipped = min(max(score, LOGIT_CLIP), 1 - LOGIT_CLIP)
+                logit = math.log(clipped / (1 - clipped))
+                earlier = self.logit if self.peaks else min(self.logit, logit)
+                self.logit = earlier + weight * (logit - earlier)
             score = 1 / (1 + math.exp(-self.logit))
         peaks, seen_s = self.peaks, clock_s - self.first_s
         while peaks and peaks[-1][0] <= score:
             peaks.pop()
-        peaks.append((score, clock_s + (seen_s if seen_s < memory_s else memory_s)))
+        until_s = clock_s + (seen_s if seen_s < memory_s else memory_s)
+        if not peaks or until_s > peaks[-1][1]:
+            peaks.append((score, until_s))
         self.row, self.last_s, self.missed = row, clock_s, 0
 
-    def age(self, clock_s: float, blind_for_s: float = 0.0) -> bool:
+    def age(self, clock_s: float, tracking: Tracking, is_blind: IsBlind, track: Any) -> bool:
         """End what is no longer kept, and say whether the belief itself is.
 
-        ``blind_for_s`` is the memory where no camera watches the object. While it is unseen, its
-        score does not fade.
+        While the object is unseen, its score does not fade.
         """
         peaks = self.peaks
-        if self.is_fading(clock_s):
-            since_s = self.last_s if self.missed else peaks[0][1]
-            if not (self.last_s > self.first_s and clock_s - since_s <= blind_for_s):
-                peaks[:] = [peak for peak in peaks if peak[1] >= clock_s]
+        due = peaks and peaks[-1 if self.missed else 0][1] < clock_s
+        if due and not self._is_kept_blind(clock_s, tracking, is_blind, track):
+            peaks[:] = [peak for peak in peaks if peak[1] >= clock_s]
         self.score = peaks[0][0] if peaks else 0.0
         return bool(peaks) or self.missed <= _GRACE_FRAMES
 
-    def is_fading(self, clock_s: float) -> bool:
-        return bool(self.peaks) and self.peaks[-1 if self.missed else 0][1] < clock_s
+    def postpone(self, by_s: float) -> None:
+        """For another source's clock."""
+        self.first_s, self.last_s = self.first_s + by_s, self.last_s + by_s
+        self.peaks = [(score, until_s + by_s) for score, until_s in self.peaks]
+        self.blind_s = None if self.blind_s is None else self.blind_s + by_s
 
-    def snapshot(self) -> list[Any]:
-        peaks = [list(peak) for peak in self.peaks]
-        return [self.first_s, self.last_s, self.logit, self.score, self.missed, peaks]
+    def snapshot(self) -> dict[str, Any]:
+        score, object_class, *numbers = self.row
+        return {
+            "times_s": [self.first_s, self.last_s, self.blind_s],
+            "state": [self.logit, self.score, self.missed],
+            "peaks": [list(peak) for peak in self.peaks],
+            # JSON has no NaN.
+            "row": [
+                score,
+                list(object_class),
+                *(n if math.isfinite(n) else str(n) for n in numbers),
+            ],
+        }
 
     @classmethod
-    def restore(cls, values: list[Any]) -> Belief:
-        belief = cls(0.0)
-        belief.first_s, belief.last_s, belief.logit, belief.score, belief.missed, peaks = values
-        belief.peaks = [(score, until_s) for score, until_s in peaks]
+    def restore(cls, snapshot: dict[str, Any]) -> Belief:
+        score, object_class, *numbers = snapshot["row"]
+        row: Any = (score, ObjectClass(*object_class), *map(float, numbers))
+        belief = cls(row, 0.0)
+        belief.first_s, belief.last_s, belief.blind_s = snapshot["times_s"]
+        belief.logit, belief.score, belief.missed = snapshot["state"]
+        belief.peaks = [(score, until_s) for score, until_s in snapshot["peaks"]]
         return belief
+
+    def _is_kept_blind(
+        self, clock_s: float, tracking: Tracking, is_blind: IsBlind, track: Any
+    ) -> bool:
+        """Once its place is watched again, the detector gets the plain memory to find it."""
+        seen_s = self.last_s - self.first_s
+        since_s = self.last_s if self.missed else self.peaks[0][1]
+        if not seen_s or clock_s - since_s > tracking.blind_memory_s:
+            return False
+        if is_blind(track):
+            self.blind_s = clock_s
+        return self.blind_s is not None and clock_s - self.blind_s <= min(seen_s, tracking.memory_s)
 
 
 class Track:
     """One object. Cameras share it, and each keeps its own belief."""
 
-    __slots__ = ("beliefs", "fit", "note", "place", "time_s", "velocity")
+    __slots__ = ("beliefs", "fit", "noise_m2", "note", "place", "time_s", "velocity")
 
     def __init__(self, place: complex, time_s: float) -> None:
         self.place, self.time_s, self.velocity = place, time_s, 0j
         self.beliefs: dict[str, Belief] = {}
         self.fit = (1.0, time_s, place, 0.0, 0j, 0.0)
+        self.noise_m2 = _PRIOR_NOISE_M2
+        """The mean square of its places' scatter about that line."""
         self.note: Any = None
         """Whatever its owner keeps from the last sighting."""
 
@@ -108,13 +145,18 @@ class Track:
         """Fit a line through its recent places, by least squares with fading weights.
 
         The slope is its velocity only if the line explains much more than the scatter about it
-        does. Otherwise the noise on someone standing beside the lane would reach into it.
+        does, and more still while the line is short. Otherwise the noise on someone standing
+        beside the lane would reach into it.
         """
-        weight, mean_s, mean, spread_s2, cross, spread_m2 = self.fit
-        kept = 1.0
-        if time_s >= self.time_s:
-            kept = max(1 - (time_s - self.time_s) / _FIT_S, _LEAST_KEPT)
+        step_s = time_s - self.time_s
+        if step_s >= 0:
             self.place, self.time_s = place, time_s
+        if step_s <= 0:
+            return  # A frame sent twice, or overtaken by another camera's, adds nothing.
+        weight, mean_s, mean, spread_s2, cross, spread_m2 = self.fit
+        kept = 1 - step_s / _FIT_S
+        if kept < _LEAST_KEPT:
+            kept = _LEAST_KEPT if step_s < COASTING_S else 0.0
         weight = weight * kept + 1
         by_s, by, share = time_s - mean_s, place - mean, 1 - 1 / weight
         spread_s2 = kept * spread_s2 + share * by_s * by_s
@@ -125,30 +167,44 @@ class Track:
         if spread_s2 > 1e-4:
             speed_mps = abs(cross) / spread_s2
             explained_m2 = speed_mps * speed_mps * spread_s2
-            noise_m2 = (spread_m2 - explained_m2 + _PRIOR_NOISE_M2) / weight
-            if explained_m2 > _SIGNIFICANT * noise_m2 > 0:
-                self.velocity = cross / spread_s2 * min(_FASTEST_MPS / speed_mps, 1.0)
+            noise_m2 = self.noise_m2 = (spread_m2 - explained_m2 + _PRIOR_NOISE_M2) / weight
+            if explained_m2 > (_SIGNIFICANT + _YOUNG_S2 / spread_s2) * noise_m2 > 0:
+                fastest = _FASTEST_MPS if speed_mps > _FASTEST_MPS else speed_mps
+                self.velocity = cross * (fastest / speed_mps / spread_s2)
+
+    def refuses(self, measurement: Measurement, off_m2: float, time_s: float) -> bool:
+        """Whether a detection this far from where the track is expected is something else.
+
+        A ghost or a newcomer must not carry off the memory of someone whom the detector has lost.
+        If it is the same person after all, they are known at both places until the memory ends.
+        """
+        _, gate, row = measurement
+        coasted = abs(self.velocity) * min(time_s - self.time_s, COASTING_S)
+        if off_m2 <= (_CERTAIN_SHARE * (gate + coasted)) ** 2 + 10 * self.noise_m2:
+            return False
+        known = [each for each in self.beliefs.values() if each.last_s - each.first_s >= _FIT_S]
+        return bool(known) and (
+            all(each.missed for each in self.beliefs.values())
+            or any(row[0] < each.score / 2 for each in known)
+        )
 
     def snapshot(self) -> dict[str, Any]:
         weight, mean_s, mean, spread_s2, cross, spread_m2 = self.fit
         vectors = (self.place, self.velocity, mean, cross)
         return {
             "vectors": [[each.real, each.imag] for each in vectors],
-            "numbers": [self.time_s, weight, mean_s, spread_s2, spread_m2],
+            "numbers": [self.time_s, weight, mean_s, spread_s2, spread_m2, self.noise_m2],
             "beliefs": {name: belief.snapshot() for name, belief in self.beliefs.items()},
         }
 
     @classmethod
-    def restore(cls, snapshot: dict[str, Any], names: Mapping[str, str]) -> Track:
-        """``names`` gives each source's name from now on."""
+    def restore(cls, snapshot: dict[str, Any]) -> Track:
         place, velocity, mean, cross = (complex(*each) for each in snapshot["vectors"])
-        time_s, weight, mean_s, spread_s2, spread_m2 = snapshot["numbers"]
+        time_s, weight, mean_s, spread_s2, spread_m2, noise_m2 = snapshot["numbers"]
         track = cls(place, time_s)
-        track.velocity = velocity
+        track.velocity, track.noise_m2 = velocity, noise_m2
         track.fit = weight, mean_s, mean, spread_s2, cross, spread_m2
-        for name, values in snapshot["beliefs"].items():
-            if name in names:
-                track.beliefs[names[name]] = Belief.restore(values)
+        track.beliefs = {name: Belief.restore(each) for name, each in snapshot["beliefs"].items()}
         return track
 
 
@@ -175,6 +231,10 @@ class SourceClock:
         self.weight = weight if self.tracking.evidence_s else 1.0
 
 
+def never_blind(_: Track) -> bool:
+    return False
+
+
 class Tracks:
     def __init__(self) -> None:
         self.all: list[Track] = []
@@ -185,29 +245,28 @@ class Tracks:
         clock: SourceClock,
         time_s: float,
         measurements: Sequence[Measurement],
-        is_blind: Callable[[Track], bool] = lambda _: False,
+        is_blind: IsBlind = never_blind,
         note: Any = None,
     ) -> bool:
         """Take one frame. False if it held more than there is room for."""
         clock_s, weight, tracking = clock.now_s, clock.weight, clock.tracking
-        for track in self.all:
-            if source in track.beliefs:
-                track.beliefs[source].missed += 1
         matches = self._match(measurements[:MAX_TRACKS], time_s)
+        for track in self.all:
+            if belief := track.beliefs.get(source):
+                belief.missed += 1
         for (place, _, row), found in zip(measurements, matches, strict=False):
             if found:
                 found.move(place, time_s)
             else:
                 self.all.append(found := Track(place, time_s))
             if (belief := found.beliefs.get(source)) is None:
-                belief = found.beliefs[source] = Belief(clock_s)
+                belief = found.beliefs[source] = Belief(row, clock_s)
             belief.hit(row, clock_s, weight, tracking.memory_s)
             found.note = note
         for track in self.all:
-            if belief := track.beliefs.get(source):
-                blind = tracking.blind_memory_s and belief.is_fading(clock_s) and is_blind(track)
-                if not belief.age(clock_s, tracking.blind_memory_s if blind else 0.0):
-                    del track.beliefs[source]
+            belief = track.beliefs.get(source)
+            if belief and not belief.age(clock_s, tracking, is_blind, track):
+                del track.beliefs[source]
         self.all = [track for track in self.all if track.beliefs]
         if len(self.all) > MAX_TRACKS:
             self.all = [t for t in self.all if any(each.peaks for each in t.beliefs.values())]
@@ -231,14 +290,20 @@ class Tracks:
         for square, index, column in sorted(
             zip(least, range(len(least)), nearest.tolist(), strict=True)
         ):
-            gate = measurements[index][1]
-            while square <= gate * gate and owners[column] in taken:
-                squares[:, column] = math.inf
+            measurement = measurements[index]
+            gate_m2 = measurement[1] * measurement[1]
+            while square <= gate_m2:
+                track = owners[column]
+                is_certain = square <= gate_m2 * _CERTAIN_SHARE * _CERTAIN_SHARE
+                if track not in taken and (
+                    is_certain or not track.refuses(measurement, square, time_s)
+                ):
+                    matches[index] = track
+                    taken.add(track)
+                    break
+                squares[index, column] = math.inf
                 column = int(squares[index].argmin())
                 square = squares[index, column]
-            if square <= gate * gate:
-                matches[index] = owners[column]
-                taken.add(owners[column])
         return matches
 
 
@@ -249,3 +314,13 @@ def best_by_place(placed: Sequence[Measurement]) -> list[Measurement]:
         if best.setdefault(each[0], each)[2][0] < each[2][0]:
             best[each[0]] = each
     return list(best.values())
+
+
+def merged(beliefs: Sequence[Belief]) -> Belief:
+    """A new belief that keeps each one's scores for as long as that one would have."""
+    belief = Belief.restore(max(beliefs, key=lambda each: each.score).snapshot())
+    belief.peaks = []
+    for peak in sorted((peak for each in beliefs for peak in each.peaks), reverse=True):
+        if not belief.peaks or peak[1] > belief.peaks[-1][1]:
+            belief.peaks.append(peak)
+    return belief

@@ -67,7 +67,7 @@ class Encounter:
     noise_m: float
     score: float
     ramp_s: float
-    start: State = State()
+    start: State = field(default_factory=State)
     plan: list = field(default_factory=list)
     """The planner's command at each tick, or None while it is silent. It ends the encounter."""
     people: list[Person] = field(default_factory=list)

@@ -112,7 +112,11 @@ class Base:
         else:
             yaw_to = _approach(yaw, command[2], self.yaw_speeding_rps2, self.yaw_braking_rps2)
         half_s = TICK_S / 2
-        turn, dx, dy = (yaw + yaw_to) * half_s, (ahead + ahead_to) * half_s, (left + left_to) * half_s
+        turn, dx, dy = (
+            (yaw + yaw_to) * half_s,
+            (ahead + ahead_to) * half_s,
+            (left + left_to) * half_s,
+        )
         cos, sin = math.cos(heading + turn / 2), math.sin(heading + turn / 2)
         x, y = x + cos * dx - sin * dy, y + sin * dx + cos * dy
         return State(x, y, heading + turn, ahead_to, left_to, yaw_to, curvature)
