@@ -325,7 +325,7 @@ class StoppingPath:
                 "camera": [_fact_values(fact) for fact in each.camera.facts],
                 "clock": each.clock.snapshot(),
                 "unplaced": each.unplaced and each.unplaced.snapshot(),
-                "last": None if each.last.fault else [each.last.score, each.last.full_score],
+                "last": None if math.isnan(each.last.score) else list(each.last[:2]),
                 "jumped": each.jumped,
                 "watched_s": each.watched_s,
             }

@@ -1,0 +1,166 @@
+import math
+from dataclasses import replace
+
+import pytest
+
+from decision_node.core.decision import Cause
+from decision_node.core.inputs import Twist, Viewpoint
+from decision_node.core.output import Output
+from decision_node.scene.detections import Observation
+from decision_node.scene.tracks import MAX_TRACKS
+from test.support.closed_loop import detection
+from test.support.scripted_scene import Script, make_robot, path_policy, tracked_source
+
+PERSON = (0.9, 1.5, 0.0)
+BESIDE_THE_BUMPER = (0.9, 0.6, 0.6)
+
+
+def two_cameras():
+    return Script(path_policy(front=tracked_source("/front"), side=tracked_source("/side")))
+
+
+def test_the_score_is_the_highest_in_the_path_and_names_who_gave_it():
+    sight = Script().show(0.1, (0.6, 1.0, 0.2), (0.7, 1.5, -0.2), (0.9, 1.0, 2.0), (0.95, 5, 0))
+    assert (sight.score, sight.culprit.place, sight.remembered) == (0.7, 1.5 - 0.2j, 0)
+
+
+def test_someone_only_in_the_full_commands_path_is_in_the_full_score_alone():
+    sight = Script(path_policy(make_robot())).show(0.1, (0.9, 1.8, 0.0))
+    assert (sight.score, sight.full_score) == (0, 0.9)
+
+
+def test_a_parked_robot_has_no_path_and_its_first_command_is_checked():
+    script = Script()
+    script.wanted = Twist()
+    assert script.show(1, PERSON).score == 0
+    script.wanted = Twist(1.0)
+    assert [each.score for each in script.advance().rechecks] == [0.9]
+
+
+@pytest.mark.parametrize("place", [(math.nan, math.nan), (0.1, 0.0)], ids=["unknown", "inside"])
+@pytest.mark.parametrize(("speed_mps", "score"), [(0.3, 0.9), (-0.3, 0)])
+def test_a_place_that_says_nothing_counts_only_for_motion_towards_the_view(place, speed_mps, score):
+    script = Script()
+    script.wanted = Twist(speed_mps)
+    assert script.show(0.1, (0.9, *place)).score == score
+
+
+def test_positions_in_the_odometrys_frame_are_not_moved_by_the_robots_pose():
+    script = Script()
+    script.pose = (10.0, 0.0, math.pi / 2)
+    script.show(0.1)
+    seen = Observation(script.ns, "odom", [detection(0.9, 10.0, 1.5)])
+    assert script.scene.see(script.ns, "front", seen).culprit.place == pytest.approx(1.5)
+
+
+def test_a_detection_is_placed_where_the_robot_was_at_its_stamp():
+    script = Script()
+    script.twist = Twist(1.0)
+    for step in range(5):
+        script.pose = (step / 10, 0.0, 0.0)
+        script.advance()
+    assert script.see(PERSON, age_ns=250_000_000).culprit.place == pytest.approx(1.25)
+
+
+@pytest.mark.parametrize(("tracks", "score"), [(True, 0.9), (False, 0)])
+def test_a_crosser_counts_before_they_are_in_the_path_if_the_source_tracks(tracks, score):
+    source = tracked_source() if tracks else replace(tracked_source(), tracking=None)
+    script = Script(path_policy(front=source))
+    for frame in range(6):
+        sight = script.show(0.1, (0.9, 1.5, 2.4 - 0.12 * frame))
+    assert sight.score == score
+
+
+def test_slowing_follows_the_distance_and_ends_at_a_creep():
+    def share(distance_m, score=0.9):
+        script = Script(path_policy(make_robot()))
+        script.show(0.1, (score, distance_m, 0.0))
+        return script.scene.pass_on(script.advance(), Output(False))
+
+    # The path of 0.5 + 0.8 m/s ends at 0.4 + 0.52 + 0.845 + 0.4 m.
+    assert [share(3.2), share(2.165), share(1.5)] == [1, pytest.approx(0.49, abs=0.015), 0.1]
+    assert share(1.5, score=0.4) == 1
+
+
+def test_someone_lost_beside_the_bumper_is_kept_for_the_blind_memory():
+    script = Script()
+    script.show(1, BESIDE_THE_BUMPER)
+    assert script.seconds_until_clear() == pytest.approx(30, abs=0.11)
+
+
+def test_the_blind_memory_ends_when_the_robot_has_left_them_behind():
+    script = Script()
+    script.show(1, BESIDE_THE_BUMPER)
+    script.twist = Twist(1.0)
+    for step in range(45):
+        script.pose = (step / 10, 0.0, 0.0)
+        script.show(0.1)
+        assert script.scene.path.objects() or step > 30
+    assert not script.scene.path.objects()
+
+
+@pytest.mark.parametrize(("side_is_alive", "score"), [(True, 0), (False, 0.9)])
+def test_another_camera_ends_the_blind_memory_only_while_it_gives_frames(side_is_alive, score):
+    script = two_cameras()
+    script.mount("side", math.pi / 4)
+    script.show(0.1, source="side")
+    script.show(1, BESIDE_THE_BUMPER)
+    for _ in range(50):
+        sight = script.show(0.1)
+        if side_is_alive:
+            script.see(source="side")
+    assert sight.score == score
+
+
+def test_cameras_share_a_track_and_each_keeps_its_own_score():
+    script = two_cameras()
+    for frame in range(8):
+        script.show(0.1, (0.9, 1.5, 2.4 - 0.12 * frame))
+    sight = script.see((0.6, 1.5, 2.4 - 0.12 * 7), source="side")
+    assert (sight.score, sight.culprit.velocity) == (0.6, pytest.approx(-1.2j))
+
+
+def test_a_jump_of_the_odometry_is_invalid_once_and_moves_the_tracks_with_it():
+    script = Script()
+    script.show(3, PERSON)
+    script.pose = (7.0, -3.0, 1.0)
+    assert script.show(0.1).fault is Cause.INVALID
+    assert script.show(0.1).culprit.place == pytest.approx(1.5)
+
+
+def test_with_frozen_odometry_the_robot_is_taken_to_near_someone_remembered():
+    script = Script()
+    script.show(3, (0.9, 3.0, 0.0))
+    scores = []
+    for _ in range(25):
+        script.scene.pass_on(script.advance(), Output(False))
+        scores.append(script.see().score)
+    assert (scores[10], scores[-1]) == (0, 0.9)
+
+
+def test_without_odometry_frames_and_commands_are_stale():
+    script = Script()
+    script.show(0.1)
+    script.ns += 400_000_000
+    assert script.see().fault is Cause.STALE
+    assert script.scene.drive(script.ns, 0, Twist(0.1)).rechecks[0].fault is Cause.STALE
+
+
+def test_a_command_is_stale_once_the_last_frame_is_older_than_the_reaction():
+    script = Script()
+    script.show(0.1)
+    assert not script.advance(290_000_000).rechecks
+    assert script.advance(200_000_000).rechecks[0].fault is Cause.STALE
+
+
+def test_a_missing_transform_is_invalid_until_it_comes():
+    script = Script()
+    script.scene.learn(script.ns, Viewpoint("front", True, None))
+    assert script.show(0.1).fault is Cause.INVALID
+    script.mount("front", 0.0)
+    assert script.show(0.1).fault is None
+
+
+def test_too_many_objects_are_an_overload_for_as_long_as_they_last():
+    script, crowd = Script(), [(0.1, 10.0 + i, 5.0) for i in range(MAX_TRACKS + 1)]
+    assert [script.show(0.1, *crowd).fault, script.show(0.1).fault] == [Cause.OVERLOAD, None]
