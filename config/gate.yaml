@@ -23,5 +23,6 @@
     ramp_s: 0.0
 
     # Above 0, the robot may back away, straight and at most this fast, while the only cause of
-    # the stop is `hazard`. Leave it at 0 if any source looks backwards.
+    # the stop is `hazard`. Leave it at 0 if any source looks backwards. It has no effect with a
+    # stopping path, which itself lets the robot back away where that is clear.
     reverse_mps: 0.0

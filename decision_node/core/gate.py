@@ -86,6 +86,8 @@ class Gate:
             self._listening_until_ns = max(self._listening_until_ns, spoken_ns)
         self._publishers = publishers
         self._stop = stop
+        if not stop:  # The next stop is heard before the decision that explains it.
+            self._hazard_until_ns = now_ns
         if stop or not trusted:  # A stall may have pushed a stop out of the queue.
             self._stop_heard_ns = now_ns
         if publishers != 1 and self._stop_heard_ns is not None:
@@ -96,10 +98,16 @@ class Gate:
             self._alive_until_ns = now_ns + self._limits.timeout_ns
         return self._brake(now_ns)
 
-    def decision(self, now_ns: int, only_hazard: bool) -> Velocity | None:
-        """A decision; ``only_hazard`` when that is the one cause of the stop that is heard."""
-        trusted = self._wake(now_ns)
-        fresh_ns = DECISION_PERIOD_NS + self._limits.timeout_ns if trusted and only_hazard else 0
+    def decision(
+        self, now_ns: int, only_hazard: bool, stopping_path: bool = False
+    ) -> Velocity | None:
+        """A decision; ``only_hazard`` when that is the one cause of the stop that is heard.
+
+        A ``stopping_path`` lets the robot back away by itself, so its stop may be for someone
+        who is behind.
+        """
+        may_reverse = self._wake(now_ns) and self._stop and only_hazard and not stopping_path
+        fresh_ns = DECISION_PERIOD_NS + self._limits.timeout_ns if may_reverse else 0
         self._hazard_until_ns = now_ns + fresh_ns
         return self._brake(now_ns)
 

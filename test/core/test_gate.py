@@ -26,8 +26,8 @@ class Bench:
     def hear(self, stop, publishers=1):
         return self.gate.heartbeat(self.ms * NS_PER_MS, stop, publishers)
 
-    def decide(self, only_hazard):
-        return self.gate.decision(self.ms * NS_PER_MS, only_hazard)
+    def decide(self, only_hazard, stopping_path=False):
+        return self.gate.decision(self.ms * NS_PER_MS, only_hazard, stopping_path)
 
     def drive(self, wanted=FORWARD):
         return self.gate.command(self.ms * NS_PER_MS, wanted)
@@ -169,6 +169,25 @@ def test_reversing_is_not_chopped_by_zeros_but_ends_when_commands_do(reversing):
 
 def test_another_cause_ends_reversing_at_once(reversing):
     assert reversing.decide(False) == reversing.drive(BACK) == ZERO
+
+
+def test_a_swap_to_a_stopping_path_ends_reversing_at_once_and_for_good(reversing):
+    for _ in range(3):
+        assert reversing.decide(True, stopping_path=True) == reversing.drive(BACK) == ZERO
+        assert set(reversing.run(1000, stop=True)) == {ZERO}
+
+
+def test_a_stop_that_is_heard_before_its_decision_does_not_inherit_the_last_one(reversing):
+    reversing.hear(False)
+    assert reversing.hear(True) == reversing.drive(BACK) == ZERO
+    reversing.decide(True)
+    assert reversing.drive(BACK) == Velocity(x=-0.1)
+
+
+def test_a_decision_that_is_heard_after_its_stop_ended_does_not_explain_the_next(reversing):
+    reversing.hear(False)
+    reversing.decide(True)
+    assert reversing.hear(True) == reversing.drive(BACK) == ZERO
 
 
 def test_a_second_publisher_ends_reversing_at_once(reversing):

@@ -25,10 +25,12 @@ PERIOD_S = 0.02
 class Rig:
     """A gate between a heartbeat and a driver, each silent while its value is None."""
 
-    def __init__(self, ros, **parameters):
+    def __init__(self, ros, node="decision_node", **parameters):
         self.ros, self.stop, self.speed = ros, False, 1.0
         self.out = ros.listen(Twist, "cmd_vel_out", lambda twist: twist.linear.x)
-        self._stops = ros.publisher(Bool, STOP)
+        self._stops = ros.publisher(Bool, f"{node}/stop")
+        if node != "decision_node":
+            parameters["remap"] = [f"{STOP}:={node}/stop"]
         self._commands = ros.publisher(Twist, "cmd_vel_in")
         self.gate = ros.start("gate", discovery_s=0, **parameters)
         ros.every(PERIOD_S, self.publish)
@@ -44,17 +46,24 @@ class Rig:
         start = len(self.out)
         self.ros.until(lambda: speed in self.out[start:], f"a speed of {speed}")
 
+    def until_logged(self, words):
+        self.ros.until(lambda: words in self.gate.log, words)
+
     def assert_stays_stopped(self, messages=30):
         self.ros.until(lambda: self.out[-10:] == [0.0] * 10, "a stop")
         assert set(self.ros.more(self.out, messages)) == {0.0}
 
 
-def decide(ros, node, causes):
-    """Publish ``causes[0]`` as the decision, again and again."""
-    publisher = node.create_publisher(DiagnosticArray, "decision_node/decision", 10)
+def decide(ros, node, causes, values=None, topic="decision_node/decision"):
+    """Publish ``causes[0]`` as the decision, with whatever ``values`` holds, again and again."""
+    publisher = node.create_publisher(DiagnosticArray, topic, 10)
 
     def publish():
-        status = DiagnosticStatus(values=[KeyValue(key="causes", value=causes[0])])
+        pairs = {"causes": causes[0], **(values or {})}
+        status = DiagnosticStatus(
+            name=node.get_fully_qualified_name(),
+            values=[KeyValue(key=key, value=value) for key, value in pairs.items()],
+        )
         publisher.publish(DiagnosticArray(status=[status]))
 
     ros.every(0.1, publish)
@@ -176,6 +185,70 @@ def test_a_shadow_nodes_decision_does_not_unlock_someone_elses_stop(ros):
     rig.stop, rig.speed = True, -1.0
     rig.assert_stays_stopped(messages=50)
     shadow.destroy_node()
+
+
+def test_reverse_warns_where_it_is_blind_and_never_passes_against_a_stopping_path(ros):
+    rig, values = Rig(ros, reverse_mps=0.1), {}
+    decide(ros, ros.node, ["hazard"], values)
+    rig.stop, rig.speed = True, -1.0
+    rig.until_logged("probe does not describe its zones, so the gate cannot know")
+    values["stopping_path"] = "false"
+    rig.until_logged("probe has fixed zones, so the gate cannot know")
+    rig.until_speed(-0.1)
+    values["stopping_path"] = "true"
+    rig.assert_stays_stopped()
+    rig.until_logged("reverse_mps has no effect")
+
+
+def check_commands(ros, speed):
+    """The test's node plays a decision node's ``~/cmd_vel``. Returns what ends that."""
+    checked = ros.publisher(Twist, "probe/cmd_vel")
+    timer = ros.every(PERIOD_S, lambda: checked.publish(Twist(linear=Vector3(x=speed))))
+    return lambda: (timer.cancel(), ros.node.destroy_publisher(checked))
+
+
+@pytest.mark.parametrize("node", ["decision_node", "only_the_stop_is_remapped"])
+def test_a_gate_fed_from_the_planner_takes_the_nodes_checked_commands_while_it_checks(ros, node):
+    rig, values = Rig(ros, node), {"command_topic": f"{ros.namespace}/cmd_vel_in"}
+    end_checking = check_commands(ros, 0.25)
+    decide(ros, ros.node, [""], values, f"{node}/decision")
+    rig.until_speed(0.25)
+    assert rig.out[rig.out.index(0.25) - 1] == 0.0
+    assert set(ros.more(rig.out, 30)) <= {0.25, 0.0}
+    assert f"taking commands from {ros.namespace}/probe/cmd_vel" in rig.gate.log
+    values["command_topic"] = ""
+    end_checking()
+    rig.until_speed(1.0)
+
+
+def test_a_shadow_node_never_takes_over_the_commands(ros):
+    rig = Rig(ros)
+    shadow = create_node("shadow", context=ros.context, namespace=ros.namespace)
+    decide(ros, shadow, [""], {"command_topic": f"{ros.namespace}/cmd_vel_in"})
+    ros.more(ros.listen(DiagnosticArray, "decision_node/decision"), 10)
+    rig.until_speed(1.0)
+    assert "taking commands" not in rig.gate.log
+    shadow.destroy_node()
+
+
+def test_commands_that_would_go_round_through_the_node_do_not_pass(ros):
+    rig = Rig(ros)  # The test's node publishes on cmd_vel_in, as a remapped ~/cmd_vel does.
+    decide(ros, ros.node, [""], {"command_topic": f"{ros.namespace}/cmd_vel_out"})
+    rig.until_logged("the gate's own output")
+    ros.until(lambda: rig.out[-1] == 0.0, "a zero")
+    start = len(rig.out)
+    ros.more(ros.listen(Twist, "cmd_vel_in"), 20)
+    assert 1.0 not in rig.out[start:]
+
+
+def test_checked_commands_that_reach_no_base_are_warned_of(ros):
+    stops = ros.publisher(Bool, STOP)
+    ros.every(PERIOD_S, lambda: stops.publish(Bool(data=False)))
+    gate = ros.start("gate", discovery_s=0)
+    decide(ros, ros.node, [""], {"command_topic": f"{ros.namespace}/cmd_vel"})
+    for topic in ("probe/cmd_vel", "cmd_vel_out"):
+        words = f"nothing reads {ros.namespace}/{topic}"
+        ros.until(lambda words=words: words in gate.log, words)
 
 
 def test_stamped_motion_keeps_its_header_and_zero_is_stamped_now(ros):
