@@ -11,7 +11,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 from launch import LaunchContext, LaunchDescription
 
 ARGUMENTS = (
-    ("cmd_vel_in", "cmd_vel_in", "Topic of the commands to pass."),
+    ("cmd_vel_in", "cmd_vel_in", "Topic of the commands: the planner's, or the node's ~/cmd_vel."),
     ("cmd_vel_out", "cmd_vel_out", "Topic that the base listens to."),
     ("stamped", "", "true for TwistStamped; empty leaves it to gate_params."),
     ("stamped_in", "", "Overrides stamped for cmd_vel_in."),
