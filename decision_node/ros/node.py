@@ -40,6 +40,7 @@ from decision_node.ros.diagnostics import Diagnostics
 from decision_node.ros.explainer import Explainer
 from decision_node.ros.feeds import UNREADABLE, Feed, FrameListener
 from decision_node.ros.loop import Loop, make_loop
+from decision_node.ros.markers import PERIOD_NS, Markers
 from decision_node.ros.outputs import Outputs
 from decision_node.ros.relay import CommandListener, Relay
 from decision_node.ros.restart_note import RestartNote
@@ -127,6 +128,7 @@ class DecisionNode:
         self._stall: tuple[int, int] = (0, 0)
         self._heartbeat = _Every(round(NS_PER_S / settings.heartbeat_hz))
         self._upkeep, self._report = _Every(UPKEEP_NS), _Every(NS_PER_S)
+        self._markers, self._redraw = Markers(node), _Every(PERIOD_NS)
 
         self._connections.adopt(policy, self._connections.connect(policy))
         Services(node, settings, self._note.path, self._on_command, self._on_swap, self._rollouts)
@@ -332,6 +334,8 @@ class DecisionNode:
         if self._report.due(steady_ns):
             ros_ns, why = self._ros_now(), self._explainer.publish(self._last)
             self._diagnostics.report(ros_ns, steady_ns, self._last, why, self._note.notice)
+        if not self._catch_up_ns and self._redraw.due(steady_ns):  # Brakes come first.
+            self._markers.update(self._ros_now(), self._connections, self._last.decision)
         wait_ns = min(self._heartbeat.next_ns, self._upkeep.next_ns) - time.monotonic_ns()
         if steady_ns < self._catch_up_ns:
             wait_ns = min(wait_ns, self._catch_up_ns - steady_ns)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from decision_node.core.policy import Robot
 from decision_node.policy_file import save_policy
 from test.support.policies import make_policy, make_source
 
@@ -33,6 +34,12 @@ pytestmark = [
 def policy(tmp_path):
     save_policy(make_policy(make_source("score")), tmp_path / "my policy.yaml")
     return tmp_path / "my policy.yaml"
+
+
+def robot_policy(folder, command_topic):
+    robot = Robot(1.0, 0.5, 0.1, radius_m=0.3, command_topic=command_topic)
+    save_policy(make_policy(make_source("score"), robot=robot), folder / "robot.yaml")
+    return folder / "robot.yaml"
 
 
 def launch(ros, name, **arguments):
@@ -69,6 +76,38 @@ def test_node_and_gate_brake_record_and_come_back_when_killed(ros, policy):
     until_speed(1.0)
     assert process.end() == 0
     assert list(Path(os.environ["ROS_HOME"]).glob("decision_node/rollouts/*/*.mcap"))
+
+
+@pytest.mark.parametrize(
+    ("stamped", "in_policy", "given"),
+    [
+        (False, "cmd_vel", {}),
+        (True, "cmd_vel_in", {"cmd_vel_in": "cmd_vel", "node_name": "trial"}),
+        (False, "cmd_vel", {"cmd_vel_in": "decision_node/cmd_vel"}),
+    ],
+)
+def test_with_a_robot_block_commands_go_through_the_node(ros, tmp_path, stamped, in_policy, given):
+    kind, name = TwistStamped if stamped else Twist, given.get("node_name", "decision_node")
+    forward = Twist(linear=Vector3(x=1.0))
+    score, commands = detect(ros), ros.publisher(kind, "cmd_vel")
+    ros.every(0.03, lambda: commands.publish(TwistStamped(twist=forward) if stamped else forward))
+    speeds = ros.listen(kind, "base", lambda message: getattr(message, "twist", message).linear.x)
+    policy = robot_policy(tmp_path, in_policy)
+    arguments = {"gate": True, "cmd_vel_out": "base", "stamped": stamped, "record": False, **given}
+    process = launch(ros, "decision_node", policy=policy, **arguments)
+    for score.data, speed in ((0.1, 1.0), (0.9, 0.0)):
+        ros.until(lambda speed=speed: speeds[-10:] == [speed] * 10, f"a speed of {speed}")
+    for topic, reader in (("cmd_vel", name), (f"{name}/cmd_vel", "gate")):
+        readers = ros.node.get_subscriptions_info_by_topic(topic)
+        assert {each.node_name for each in readers} == {reader}
+    assert "taking commands" not in process.log
+
+
+def test_a_planner_and_a_base_on_one_topic_start_nothing(ros, tmp_path):
+    policy = robot_policy(tmp_path, f"{ros.namespace}/cmd_vel")
+    process = launch(ros, "decision_node", policy=policy, gate=True, cmd_vel_out="cmd_vel")
+    assert process.wait() != 0
+    assert "would both use" in process.log and "process started" not in process.log
 
 
 def test_arguments_override_the_parameter_file_only_when_given(ros, policy, tmp_path):
