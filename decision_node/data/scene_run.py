@@ -181,7 +181,9 @@ class _Driver:
         if around:
             self._around = around
             first_ns = min((int(time_ns[0]) for time_ns, _ in streams if len(time_ns)), default=0)
-            self._know_from_start(around, first_ns, missed_start)
+            rollout = self._recording.rollout
+            if missed_start or (rollout and rollout.continues):
+                self._know_from_start(around, first_ns)
             odometry = self._odometry(around, first_ns if missed_start else None)
             streams = [*self._fixtures(around), odometry, *streams, *self._commands()]
         time_ns = np.concatenate([time_ns for time_ns, _ in streams])
@@ -191,7 +193,7 @@ class _Driver:
         for ros_ns, index in zip(ros_times_ns, stream[order].tolist(), strict=True):
             takers[index](ros_ns)
 
-    def _know_from_start(self, around: Surroundings, first_ns: int, missed_start: bool) -> None:
+    def _know_from_start(self, around: Surroundings, first_ns: int) -> None:
         """A recorder finds its topics one by one. The robot knew its mounts and lenses before."""
 
         def add_first(links: Iterator[Link], static: bool) -> None:
@@ -200,10 +202,8 @@ class _Driver:
 
         soon = int(np.searchsorted(around.moving.time_ns, first_ns + TOLERANCE_NS))
         add_first(around.moving.links(slice(soon)), static=False)
-        rollout = self._recording.rollout
-        if missed_start or (rollout and rollout.continues):
-            add_first(around.static.links(), static=True)
-            self._locator.cameras.update((topic, info) for _, topic, info in around.cameras[::-1])
+        add_first(around.static.links(), static=True)
+        self._locator.cameras.update((topic, info) for _, topic, info in around.cameras[::-1])
 
     def _fixtures(self, around: Surroundings) -> Iterator[_Stream]:
         locator, links = self._locator, around.static.links()

@@ -169,7 +169,7 @@ class BandSearch:
             if (bottom := max(choice.threshold or math.inf, least)) >= proposal.top:
                 continue
             policy = self._policy(bottom, proposal, without)
-            if without is not None or self._keeps_ceiling(policy, asked):
+            if without is not None or self._keeps_limits(policy, asked):
                 yield Fitted(
                     policy,
                     replace(choice, threshold=bottom),
@@ -178,7 +178,12 @@ class BandSearch:
                     limits={"max_escalation": self.max_escalation},
                 )
 
-    def _keeps_ceiling(self, policy: Policy, asked: Requirements) -> bool:
+    def _keeps_limits(self, policy: Policy, asked: Requirements) -> bool:
+        """Those that a sweep only comes close to."""
+        if asked.min_precision and self._remembered.any():
+            timeline, positive = self.study.timeline, self.predict(policy).positive
+            if count(positive, timeline.label, timeline.weight).precision < asked.min_precision:
+                return False
         most, seconds = asked.max_false_stops_per_hour, asked.max_needless_s_per_hour
         if not (budget := Budget.of(most, seconds, policy.hold_s)):
             return True

@@ -181,13 +181,14 @@ def _rows(
 
 
 def _verifier_alone(search: BandSearch) -> ThresholdSearch:
-    """The verifier in the detector's place, and given whatever time it needs."""
+    """The verifier in the detector's place, with whatever time it needs, and with no scene."""
     timeline = search.study.timeline
 
     def swapped(recording: Recording) -> Recording:
         frames = recording.frames[timeline.source]
         score = frames.verifier_score
-        frames = replace(frames, score=frames.score * np.nan if score is None else score)
+        score = frames.score * np.nan if score is None else score
+        frames = replace(frames, score=score, stop_score=None, rechecks=None)
         return replace(recording, frames={timeline.source: frames})
 
     timeline = replace(timeline, recordings=tuple(map(swapped, timeline.recordings)))

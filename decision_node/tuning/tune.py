@@ -230,8 +230,8 @@ def _path_notes(dataset: Dataset, asked: Requirements) -> Iterator[str]:
         known = len(driven) == len(dataset.recordings) and None not in driven
         lost_s = sum(each.total_s for each in driven if each)
         yield (
-            "a ghost that only slows the robot lowers precision, and makes no false stop; time "
-            "lost to slowing is unknown until the tuned policy has driven"
+            "a ghost that only slows the robot makes no false stop, and time lost to slowing "
+            "is unknown until the tuned policy has driven"
             + (f" (as recorded, it was {lost_s:,.1f} s)" if known and lost_s else "")
         )
 

@@ -16,6 +16,7 @@ from decision_node.models.images import RAW
 from decision_node.models.score_cache import with_verifier_scores
 from decision_node.policy_file import save_policy
 from decision_node.recording import DataOptions
+from test.support import trips
 from test.support.bags import START_NS, scene, write_bag
 from test.support.cli import refusal, run
 from test.support.messages import DETECTIONS, Box, image
@@ -225,6 +226,24 @@ def test_model_labels_name_the_model_and_leave_doubt_unlabelled(tmp_path):
     spans = [(float(row["start"]), float(row["end"]), row["label"]) for row in rows]
     assert spans == [(0, 0.2, "clear"), (0.2, 0.4, "hazard"), (0.5, 0.6, "clear")]
     assert all(sha256_of(Path(model.path)) in row["by"] for row in rows)
+
+
+def test_an_image_labels_no_hazard_for_a_stopping_path(tmp_path):
+    lane = trips.Lane([replace(trips.PERSON, start_s=0)], 0.6)
+    records = trips.serialised(trips.plain_trip(lane))
+    frames_ns = [log_ns for topic, _, log_ns, _ in records if topic == "/detections"]
+    records += [
+        ("/image", RAW, ns, image(ns, painted(redness)))
+        for ns, redness in zip(frames_ns, REDNESS, strict=True)
+    ]
+    bag = write_bag(tmp_path / "drive", sorted(records, key=lambda each: each[2]))
+    policy = trips.POLICY.with_source("front", verifier=redness_model(tmp_path))
+    save_policy(policy, tmp_path / "policy.yaml")
+    result = run("score", bag, "--policy", tmp_path / "policy.yaml", "--write-labels")
+    assert "no hazard is labelled" in result.err and "outside the zone" in result.err
+    assert {row["label"] for row in rows_of(tmp_path / "drive.labels.csv")} == {"clear"}
+    frames = verified(bag, tmp_path / "policy.yaml").recordings[0].frames["front"]
+    assert frames.verifier_score.tolist() == pytest.approx(REDNESS)
 
 
 def test_labels_chosen_by_score_never_pass_into_a_table(tmp_path):

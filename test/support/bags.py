@@ -105,7 +105,7 @@ def fill_db3(database, records):
     database.commit()
 
 
-def write_ros1(path, records, compression=None, chunk_size=1 << 20):
+def write_ros1(path, records, compression=None, chunk_size=1 << 20, define=definition_of):
     """The records' bytes must be in ROS 1's serialisation."""
     writer = rosbag1.Writer(path)
     writer.chunk_threshold = chunk_size
@@ -113,7 +113,7 @@ def write_ros1(path, records, compression=None, chunk_size=1 << 20):
         writer.set_compression(writer.CompressionFormat[compression.upper()])
     with writer:
         connections = {
-            topic: writer.add_connection(topic, kind, msgdef=definition_of(kind), md5sum="0" * 32)
+            topic: writer.add_connection(topic, kind, msgdef=define(kind), md5sum="0" * 32)
             for topic, kind in _types(records).items()
         }
         for topic, _, log_ns, data in records:

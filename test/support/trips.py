@@ -111,8 +111,8 @@ def plain_trip(lane=None):
     return records
 
 
-def serialised(records, ros1=False):
-    return [(*head, messages.serialise(head[1], values, ros1=ros1)) for *head, values in records]
+def serialised(records):
+    return [(*head, messages.serialise(head[1], values)) for *head, values in records]
 
 
 def record_trip(folder, policy=POLICY, lane=None, rotate_s=(), swaps=None, alter=None, **stage):
@@ -141,7 +141,7 @@ class _Node:
     def __init__(self, folder, policy, stage, alter):
         self.rollout = ScriptedRollout(folder, policy, stage)
         self.folders, self.since_s = [self.rollout.folder], 0.0
-        self._locator, self._latched, self._alter = Locator(), [], alter
+        self._locator, self._latched, self._alter = Locator(), {}, alter
         self._observe = compile_reader(FRONT.reading, messages.layout_of(OBJECTS)).observe
         compilers = {
             context.ODOMETRY_TYPE: context.compile_odometry,
@@ -158,15 +158,16 @@ class _Node:
         self.rollout = ScriptedRollout(last.folder.parent, None, last.stage, start_ns, **carried)
         self.since_s = time_s
         self.folders.append(self.rollout.folder)
-        for message in self._latched:
+        for message in self._latched.values():
             self.rollout.message(0, *message)
 
     def hear(self, time_s, topic, kind, data):
         rollout, scene = self.rollout, self.rollout.scene
         rollout.message(time_s - self.since_s, topic, kind, data)
         now = (rollout.ns(time_s - self.since_s),) * 2
+        if kind in (BOOL, context.TRANSFORMS_TYPE):
+            self._latched[topic] = topic, kind, data
         if kind == context.TRANSFORMS_TYPE:
-            self._latched.append((topic, kind, data))
             for link in self._read[kind](data):
                 self._locator.tree.add(link, static=True)
         elif kind == context.ODOMETRY_TYPE and scene.path:
