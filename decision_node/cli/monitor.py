@@ -52,7 +52,7 @@ def command(
 
     A rollout gives the stops that it recorded. Other bags and tables are replayed with --policy.
     """
-    from decision_node.data.dataset import iter_recordings
+    from decision_node.data.dataset import RECORDED_MOTION, iter_recordings
     from decision_node.files import write_atomically
     from decision_node.fleet.monitor import count_stops
     from decision_node.reports.fleet import fleet_csv, fleet_json, fleet_page, print_fleet
@@ -69,6 +69,8 @@ def command(
     except InputError:
         print_notes(notes)  # One of them may name the cause, such as an unused time column.
         raise
+    if fleet.rollouts == fleet.recordings:  # Nothing was replayed.
+        notes = [note for note in notes if not note.endswith(RECORDED_MOTION)]
     notes += fleet.notes
     if fleet.rollouts and (options.policy or options.hold_s is not None):
         notes.append("rollouts give the stops that they recorded; to try a policy, use replay")

@@ -1,20 +1,35 @@
 """A rollout's scene, run again from its snapshot."""
 
 import json
+import math
 import struct
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from decision_node import save_policy
 from decision_node.core.decision import Cause
 from decision_node.core.inputs import Context, Drive, Frame, Odometry
-from decision_node.core.policy import Tracking, Zone
+from decision_node.core.policy import Liveness, Policy, Source, Tracking, Zone
 from decision_node.data.bags.bag import open_bag
 from decision_node.rollouts.journal import HEADER_TOPIC
+from decision_node.scene.detections import Detection, Observation
+from test.support import messages
 from test.support.bags import write_bag
 from test.support.cli import refusal, run
-from test.support.trips import BODY, PERSON, POLICY, Lane, record_trip, with_zone
+from test.support.rollouts import ScriptedRollout
+from test.support.trips import (
+    BODY,
+    FRONT,
+    OBJECTS,
+    PERSON,
+    POLICY,
+    Lane,
+    people,
+    record_trip,
+    with_zone,
+)
 
 APPROACH = [
     replace(PERSON, start_s=1, lasts_s=3, ahead_m=1.8),
@@ -129,6 +144,37 @@ def test_without_its_messages_the_scene_is_unchecked_and_the_journal_still_gives
     assert found["matches_recorded"] is None
     assert "is missing" in found["rollouts"][0]["gap"]["words"]
     assert [s["end"] for s in found["stops"]] == [s["end"] for s in expected["stops"]]
+
+
+def test_two_sources_on_one_topic_with_liveness_and_a_broken_message(tmp_path):
+    alive = Liveness("/alive", "std_msgs/msg/Bool")
+    reading = replace(FRONT.reading, topic="/detections", zone=Zone(), liveness=alive)
+    sources = {
+        name: Source(reading, 0.5, tracking=Tracking(memory_s=memory_s))
+        for name, memory_s in (("short", 0.2), ("long", 1.0))
+    }
+    with ScriptedRollout(tmp_path, Policy(sources)) as rollout:
+        for index in range(40):
+            ros_ns, topic, kind = rollout.ns(index / 10), "/detections", OBJECTS
+            data = messages.serialise(kind, people(ros_ns, [(0.8, 2, 0)]))
+            seen = Observation(ros_ns, "camera", [Detection(0.8, x_m=2, y_m=0, z_m=0)])
+            if index == 15:
+                data, seen = data[:9], None
+            elif not 5 <= index < 20:
+                topic, kind = alive.topic, alive.type
+                data, seen = messages.boolean(True), Observation(None)
+            rollout.message(index / 10, topic, kind, data)
+            for name in sources:
+                frame = Frame(ros_ns, ros_ns, name, seen and seen.stamp_ns, math.nan)
+                if seen:
+                    sight = rollout.scene.see(ros_ns, name, seen)
+                    frame = sight.marking(frame._replace(score=sight.score))
+                rollout.take(frame, topic)
+    found = audited(rollout.folder)
+    assert found["matches_recorded"] is True and found["stops"][-1]["end"] > 3
+    save_policy(Policy({f"{name}_2": each for name, each in sources.items()}), tmp_path / "p.yaml")
+    again = run("replay", rollout.folder, "--policy", tmp_path / "p.yaml", "--json").json
+    assert [s["end"] for s in again["stops"]] == [s["end"] for s in found["stops"]]
 
 
 SNAPSHOTS = {
