@@ -19,7 +19,7 @@ from decision_node.core.gate import ZERO, Gate, Limits, State, Velocity
 from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
 from decision_node.errors import InputError
 from decision_node.ros.loop import make_loop
-from decision_node.ros.runtime import declare, refuse_unknown, ros_node
+from decision_node.ros.runtime import declare, node_of, refuse_unknown, ros_node
 
 STOP, DECISION = "decision_node/stop", "decision_node/decision"
 COMMANDS_IN, COMMANDS_OUT = "cmd_vel_in", "cmd_vel_out"
@@ -260,11 +260,11 @@ class GateNode:
             for end in find(topic):
                 if end.topic_type != wanted:
                     found = f"{end.topic_type} on {node.resolve_topic_name(topic)}"
-                    yield f"{_name(end)} {verb} {found}, but the gate uses {wanted}; {fix}"
+                    yield f"{node_of(end)} {verb} {found}, but the gate uses {wanted}; {fix}"
         for end in publishers(COMMANDS_OUT):
-            if _name(end) != node.get_fully_qualified_name():
+            if node_of(end) != node.get_fully_qualified_name():
                 yield (
-                    f"{_name(end)} publishes on {self._output.topic_name}, past the gate; "
+                    f"{node_of(end)} publishes on {self._output.topic_name}, past the gate; "
                     f"remap it to {self._planner_topic()}"
                 )
         if self._is_looped and self._decider:
@@ -284,13 +284,9 @@ class GateNode:
         return is_named or decider.name in self._publishers(self._input)
 
     def _publishers(self, topic: str) -> list[str]:
-        return [_name(end) for end in self._node.get_publishers_info_by_topic(topic)]
+        return [node_of(end) for end in self._node.get_publishers_info_by_topic(topic)]
 
 
 def _type_and_fix(parameter: str, stamped: bool) -> tuple[str, str]:
     fix = f"change it, or set {parameter}:={str(not stamped).lower()}"
     return f"geometry_msgs/msg/{TYPES[stamped].__name__}", fix
-
-
-def _name(endpoint: Any) -> str:
-    return f"{endpoint.node_namespace.rstrip('/')}/{endpoint.node_name}"

@@ -61,6 +61,11 @@ def ros_node(name: str, arguments: Sequence[str] = ()) -> Iterator[tuple[Any, th
             signal.signal(number, handler)
 
 
+def node_of(endpoint: Any) -> str:
+    """The full name of the node that a publisher or a subscription belongs to."""
+    return f"{endpoint.node_namespace.rstrip('/')}/{endpoint.node_name}"
+
+
 def ros_arguments(remappings: Sequence[str] = (), **parameters: object) -> list[str]:
     """The command-line words that give another node these remappings and parameters."""
     arguments = ["--ros-args"]

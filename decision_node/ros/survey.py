@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,8 +14,9 @@ from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
 from decision_node.errors import InputError
 from decision_node.messages.layout import layout_of_class
 from decision_node.ros.loop import Loop, make_loop
-from decision_node.ros.runtime import ros_node
+from decision_node.ros.runtime import node_of, ros_node
 from decision_node.ros.subscriptions import RawSubscription, message_class
+from decision_node.survey.robot import LATCHED_TYPES, Ends
 from decision_node.survey.survey import Survey, Surveyor, TopicSummary
 
 _DISCOVER_EVERY_NS = 250 * NS_PER_MS
@@ -63,7 +65,22 @@ class _GraphSurvey:
                 self._surveyor.mark_shared(topic)
         survey = self._surveyor.finish()
         topics = dict(sorted({**survey.topics, **self._unread}.items()))
-        return Survey(topics, (*self._notes, *survey.notes))
+        robot = replace(survey.robot, graph=dict(self._ends()))
+        return Survey(topics, (*self._notes, *survey.notes), robot)
+
+    def _ends(self) -> Iterator[tuple[str, Ends]]:
+        node = self._node
+        for topic, _ in node.get_topic_names_and_types():
+            publishers, subscribers = (
+                [end for end in find(topic) if end.node_name != node.get_name()]
+                for find in (
+                    node.get_publishers_info_by_topic,
+                    node.get_subscriptions_info_by_topic,
+                )
+            )
+            if ends := publishers or subscribers:
+                names = (frozenset(map(node_of, each)) for each in (publishers, subscribers))
+                yield topic, Ends(ends[0].topic_type, *names)
 
     def _subscribe(self, topic: str, type_name: str) -> None:
         try:
@@ -73,10 +90,14 @@ class _GraphSurvey:
             self._notes.append(f"{topic} was not read: {error}")
             return
         self._surveyor.add_topic(topic, type_name, partial(layout_of_class, cls))
+        latched = type_name in LATCHED_TYPES
+        hear = partial(self._hear, topic, latched)
         self._subscriptions[topic] = RawSubscription(
-            self._node, self._loop, topic, type_name, partial(self._hear, topic)
+            self._node, self._loop, topic, type_name, hear, past_messages=latched
         )
 
-    def _hear(self, topic: str, data: bytes) -> None:
+    def _hear(self, topic: str, latched: bool, data: bytes) -> None:
         if self.is_warm:
             self._surveyor.add_message(topic, time.time_ns(), data)
+        elif latched:
+            self._surveyor.add_latched(topic, data)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
 import yaml
@@ -14,8 +15,13 @@ from decision_node.core.policy_schema import FORMAT
 from decision_node.errors import InputError, printable, suggest
 from decision_node.messages.checks import Axes
 from decision_node.policy_file import from_document
+from decision_node.survey.path_setup import Key, PathSetup
 from decision_node.survey.survey import DetectorSummary, Survey
 
+OFF = "#> "
+"""Before each line of a stopping path that is only offered."""
+
+_COMMENT_WIDTH = 90
 _HEADROOM = 1.5
 _LEAST_HEADROOM_MS = 50
 _MISSED_FRAMES = 2
@@ -50,30 +56,92 @@ def choose_detectors(
     return usable, [f"left out: {problem}" for problem in problems]
 
 
-def starting_policy(detectors: Sequence[DetectorSummary]) -> str:
-    """The text of a policy file with one source for each detector."""
+def starting_policy(
+    detectors: Sequence[DetectorSummary], setup: PathSetup | None = None, is_on: bool = False
+) -> str:
+    """The text of a policy file with one source for each detector.
+
+    A stopping path that is not ``is_on`` is written as comments.
+    """
+    prefix = "" if is_on else OFF
     lines = [
-        "# A starting policy from `decision-node inspect`. The node runs it as it is, but nothing",
-        "# in it is tuned: record with it, label the recordings and run `decision-node calibrate`.",
+        *_heading(setup.missing if setup and is_on else []),
         f"format: {FORMAT}",
         *_budget(detectors),
         "# Stop when this many of a source's last frames reach its threshold.",
         "trigger: {frames: 1, of: 1}",
         "# Stay stopped this long after the last cause.",
         f"hold_s: {Policy.hold_s}",
+        *(_robot(setup, prefix) if setup else ()),
         "# The robot moves only while every source shows a clear scene.",
         "sources:",
     ]
     names: set[str] = set()
     for detector in detectors:
-        name = re.sub(r"\W", "_", detector.reading.topic.strip("/"), flags=re.ASCII)
+        topic = detector.reading.topic
+        name = re.sub(r"\W", "_", topic.strip("/"), flags=re.ASCII)
         while name in names:
             name += "_"
         names.add(name)
-        lines += [f"  {_quoted(name)}:", *(f"    {line}" for line in _source(detector))]
-    text = "".join(f"{printable(line)}\n" for line in lines)
-    from_document(yaml.safe_load(text), "the proposed policy")
-    return text
+        zone = [] if is_on else list(_zone(detector))
+        if setup and topic in setup.duplicates:
+            zone.append(
+                f"# With a stopping path, delete it: {setup.duplicates[topic]} is the same camera."
+            )
+        elif setup:
+            zone += [prefix + line for line in _keys(setup.sources[topic])]
+        lines += [f"  {_quoted(name)}:", *(f"    {line}" for line in _source(detector, zone))]
+    return "".join(f"{printable(line)}\n" for line in lines)
+
+
+def proposed_policy(text: str) -> Policy:
+    return from_document(yaml.safe_load(text), "the proposed policy")
+
+
+def _heading(missing: Sequence[str]) -> list[str]:
+    if missing:
+        return _comment(
+            "A starting policy from `decision-node inspect`. It does not load until these are "
+            f"filled in: {', '.join(missing)}. Nothing in it is tuned: record with it, label the "
+            "recordings and run `decision-node calibrate`."
+        )
+    return [
+        "# A starting policy from `decision-node inspect`. The node runs it as it is, but nothing",
+        "# in it is tuned: record with it, label the recordings and run `decision-node calibrate`.",
+    ]
+
+
+def _robot(setup: PathSetup, prefix: str) -> Iterator[str]:
+    if prefix:
+        yield from _comment(
+            "This robot has odometry, so its zone can follow it (docs/stopping-path.md). Remove "
+            f"the {prefix.strip()} and its space from each line that has them and fill in the "
+            "empty keys, or run inspect again with --braking-mps2, --reaction-s, --margin-m and "
+            "--nav2-params."
+        )
+    if setup.unwatched:
+        yield from (prefix + line for line in _comment(f"WARNING: {setup.unwatched}."))
+    yield f"{prefix}robot:"
+    yield from (f"{prefix}  {line}" for line in _keys(setup.robot))
+
+
+def _keys(keys: Sequence[Key]) -> Iterator[str]:
+    for name, value, comment, is_example in keys:
+        yield from _comment(comment)
+        text = "" if value is None else f" {_value(value)}"
+        yield f"{'# ' * is_example}{name}:{text}"
+
+
+def _value(value: object) -> str:
+    if isinstance(value, str):
+        return _quoted(value)
+    # In a list, because YAML would end a bare number with a document marker.
+    return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=1 << 20)[1:-2]
+
+
+def _comment(words: str) -> list[str]:
+    lines = textwrap.wrap(words, _COMMENT_WIDTH, break_long_words=False, break_on_hyphens=False)
+    return [f"# {line}" for line in lines]
 
 
 def _named(survey: Survey, topic: str) -> DetectorSummary:
@@ -108,7 +176,7 @@ def _budget(detectors: Sequence[DetectorSummary]) -> Iterator[str]:
     yield f"latency_budget_ms: {budget_ms}"
 
 
-def _source(detector: DetectorSummary) -> Iterator[str]:
+def _source(detector: DetectorSummary, zone: Sequence[str]) -> Iterator[str]:
     reading, gap_ms = detector.reading, detector.timing.gap_ms
     assert gap_ms
     yield f"topic: {_quoted(reading.topic)}"
@@ -125,7 +193,10 @@ def _source(detector: DetectorSummary) -> Iterator[str]:
         seen = ", ".join(map(_quoted, list(detector.classes)[:_CLASSES_SHOWN]))
         yield "# Every class counts until you list some. The commonest were:"
         yield f"# classes: [{seen}]"
-    yield from _zone(detector)
+    yield from zone
+    if detector.preset == "vision_msgs" and detector.has_positions and not detector.classes:
+        yield "# depthai keeps its metres elsewhere. Before giving it a zone, add:"
+        yield "# preset: depthai"
     yield f"# Frames came {gap_ms.median:.0f} ms apart, and 99% within {gap_ms.p99:.0f} ms."
     timeout_ms = max(
         gap_ms.median * (_MISSED_FRAMES + 1), gap_ms.p99 * _HEADROOM, _LEAST_TIMEOUT_MS
@@ -160,9 +231,6 @@ def _zone(detector: DetectorSummary) -> Iterator[str]:
         yield f"# zone: {{{example}}}"
     elif detector.has_positions:
         yield "# A zone would not move with the robot, so every place counts."
-    if detector.preset == "vision_msgs" and detector.has_positions and not detector.classes:
-        yield "# depthai keeps its metres elsewhere. Before giving it a zone, add:"
-        yield "# preset: depthai"
 
 
 def _round_up(time_ms: float) -> int:

@@ -7,7 +7,7 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from decision_node.core.policy import CAMERA_INFO, Liveness, Reading
 from decision_node.core.units import NS_PER_S
@@ -19,6 +19,7 @@ from decision_node.messages.presets import presets, select_fields
 from decision_node.messages.reader import InvalidMessage, Scored, compile_liveness, compile_reader
 from decision_node.messages.sharing import SHARED_WARNING, Senders
 from decision_node.messages.walk import compile_fields
+from decision_node.survey.robot import RobotLog, RobotSummary, namespace_of
 from decision_node.survey.timing import Arrival, Timing, timing_of
 
 MAX_CLASSES = 2000
@@ -49,6 +50,10 @@ class DetectorSummary:
     warnings: tuple[str, ...]
     cameras: Mapping[str, str]
     """The type of each topic that could be its liveness's ``camera_topic``, best first."""
+    zone_keys: frozenset[str]
+    stamps_ns: frozenset[int]
+    extent_px: tuple[float, float]
+    """How far right and how far down its boxes have reached."""
 
     @property
     def has_positions(self) -> bool:
@@ -68,6 +73,7 @@ class TopicSummary:
 class Survey:
     topics: Mapping[str, TopicSummary]
     notes: tuple[str, ...]
+    robot: RobotSummary = field(default_factory=RobotSummary)
 
     @property
     def detectors(self) -> dict[str, DetectorSummary]:
@@ -107,6 +113,7 @@ class _DetectorLog:
         self._arrivals: list[Arrival] = []
         self._classes: Counter[str] = Counter()
         self._lowest_score: float | None = None
+        self._right_px = self._bottom_px = 0.0
         self._invalid = 0
         self._first_problem: str | None = None
         self._senders = Senders(layout, ros1)
@@ -135,6 +142,9 @@ class _DetectorLog:
         for found in observation.detections:
             if self._lowest_score is None or found.score < self._lowest_score:
                 self._lowest_score = found.score
+            if found.height_px > 0:
+                self._right_px = max(self._right_px, found.right_px)
+                self._bottom_px = max(self._bottom_px, found.bottom_px)
             name = found.object_class.name
             if name is not None and (name in self._classes or len(self._classes) < MAX_CLASSES):
                 self._classes[name] += 1
@@ -162,11 +172,14 @@ class _DetectorLog:
             self.check.axes,
             (*self.check.warnings(), *camera_warnings(reading), *shared),
             {each.topic: each.type for each in candidates},
+            frozenset(self._reader.zone_keys),
+            frozenset(each.stamp_ns for each in self._arrivals if each.stamp_ns),
+            (self._right_px, self._bottom_px),
         )
 
 
 class Surveyor:
-    """Counts every topic, and decodes only detectors, liveness, cameras' headers and the clock."""
+    """Counts every topic, and decodes only what a policy could read, and the clock."""
 
     def __init__(self) -> None:
         self._counts: dict[str, _TopicCount] = {}
@@ -176,6 +189,7 @@ class Surveyor:
         self._read_clock: Callable[[bytes], tuple[int, ...]] | None = None
         self._clock_ns: int | None = None
         self._clock_steps_ns = array("q")
+        self._robot = RobotLog()
         self._unknown_types: set[str] = set()
         self._notes: list[str] = []
 
@@ -183,6 +197,7 @@ class Surveyor:
         self, topic: str, type_name: str, layout: Callable[[], Layout], ros1: bool = False
     ) -> None:
         self._counts[topic] = _TopicCount(type_name)
+        self._robot.add_topic(topic, type_name, layout, ros1)
         has_preset = any(type_name in preset.types for preset in presets())
         try:
             if (topic, type_name) == _CLOCK:
@@ -208,6 +223,7 @@ class Surveyor:
         counted.first_ns = min(counted.first_ns, arrival_ns) if counted.count else arrival_ns
         counted.last_ns = max(counted.last_ns, arrival_ns)
         counted.count += 1
+        self._robot.add_message(topic, arrival_ns, self._clock_ns, data)
         if topic in self._detectors:
             self._detectors[topic].add(arrival_ns, self._clock_ns, data)
         elif topic in self._liveness:
@@ -224,14 +240,21 @@ class Surveyor:
                     self._clock_steps_ns.append(clock_ns - self._clock_ns)
                 self._clock_ns = clock_ns
 
+    def add_latched(self, topic: str, data: bytes) -> None:
+        """Transforms or camera info from before the survey began, which are not counted."""
+        self._robot.add_message(topic, 0, None, data)
+
     def mark_shared(self, topic: str) -> None:
         """The graph can show several publishers whose messages look alike."""
         if topic in self._detectors:
             self._detectors[topic].shared = True
 
     def finish(self) -> Survey:
+        step_ns = statistics.median(self._clock_steps_ns or [0])
         topics = {
-            topic: TopicSummary(counted.type, counted.count, counted.rate_hz, self._detector(topic))
+            topic: TopicSummary(
+                counted.type, counted.count, counted.rate_hz, self._detector(topic, step_ns)
+            )
             for topic, counted in sorted(self._counts.items())
         }
         if self._unknown_types:
@@ -239,13 +262,12 @@ class Surveyor:
                 f"only counted, not decoded: {', '.join(sorted(self._unknown_types))}; "
                 "if one is a detector's, give its .msg or .idl files with --msg-path"
             )
-        return Survey(topics, tuple(self._notes))
+        return Survey(topics, tuple(self._notes), self._robot.summary(step_ns))
 
-    def _detector(self, topic: str) -> DetectorSummary | None:
+    def _detector(self, topic: str, step_ns: float) -> DetectorSummary | None:
         if topic not in self._detectors:
             return None
         log = self._detectors[topic]
-        step_ns = statistics.median(self._clock_steps_ns or [0])
         wanted = log.selection.preset.liveness_type if log.selection.preset else None
         if not wanted:
             return log.summary(step_ns)
@@ -253,7 +275,7 @@ class Surveyor:
         siblings = [
             other
             for other in self._liveness
-            if self._counts[other].type == wanted and _namespace(other) == _namespace(topic)
+            if self._counts[other].type == wanted and namespace_of(other) == namespace_of(topic)
         ]
         if len(siblings) != 1:
             self._notes.append(
@@ -269,10 +291,6 @@ class Surveyor:
             camera_type = None if camera.type == CAMERA_INFO else camera.type
             alive = replace(alive, camera_topic=camera.topic, camera_type=camera_type)
         return log.summary(step_ns, alive, counts, camera.arrivals if camera else (), candidates)
-
-
-def _namespace(topic: str) -> str:
-    return topic.rpartition("/")[0]
 
 
 def _choose_camera(
@@ -323,9 +341,9 @@ def _first_named(layout: Layout, names: Sequence[str]) -> str:
 
 
 def _leaves(layout: Layout) -> Iterator[str]:
-    for field in layout.fields:
-        part = field.name + (EVERY if field.is_array else "")
-        if isinstance(field.type, Layout):
-            yield from (f"{part}.{rest}" for rest in _leaves(field.type))
+    for each in layout.fields:
+        part = each.name + (EVERY if each.is_array else "")
+        if isinstance(each.type, Layout):
+            yield from (f"{part}.{rest}" for rest in _leaves(each.type))
         else:
             yield part
