@@ -7,6 +7,8 @@
 #   Nav2 -> cmd_vel -> gate -> cmd_vel_out -> base
 #   ros2 launch decision_node decision_node.launch.py policy:=FILE gate:=true cmd_vel_in:=cmd_vel
 #
+# With a `robot` block in the policy, the same command puts the node between cmd_vel and the gate.
+#
 # Up to Jazzy, Nav2 sends Twist. ros2_control's diff_drive_controller takes TwistStamped (on Humble
 # by default, on Jazzy always), so add stamped_out:=true for it. From Kilted, Nav2 sends
 # TwistStamped too: add stamped:=true.
