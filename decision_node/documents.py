@@ -192,7 +192,7 @@ def dump_yaml(document: Mapping[str, Any]) -> str:
 def validate(document: Any, schema: Mapping[str, Any], origin: str) -> None:
     """Raise for the first thing that breaks a JSON Schema, naming the file, key and fix.
 
-    A ``description`` beside a ``pattern`` is shown as the fix.
+    A ``description`` is shown as the fix for a ``pattern``, and for a value that was left empty.
     """
     import jsonschema  # Here, because the recorder only writes YAML and would carry 6 MB for it.
 
@@ -237,7 +237,7 @@ def _explain(error: Any) -> str:
         return f"unknown key {unknown!r}; {suggest(unknown, known)}"
     if rule == "required":
         return f"{next(key for key in wanted if key not in found)!r} is missing; add it"
-    if rule == "type":
+    if rule == "type" and not (found is None and "description" in error.schema):
         kinds = [wanted] if isinstance(wanted, str) else wanted
         return f"found {shown}; it must be {' or '.join(_KINDS[kind] for kind in kinds)}"
     if rule in _BOUNDS:

@@ -175,6 +175,7 @@ def test_nav2s_form_of_a_footprint_gives_the_same_policy(tmp_path):
     ("old", "new", "words"),
     [
         ("  braking_mps2: 1\n", "", "braking_mps2"),
+        ("braking_mps2: 1", "braking_mps2:", "found nothing; measure it on the loaded robot"),
         ("braking_mps2: 1", "braking_mps2: -1", "robot.braking_mps2: found -1"),
         (f"  footprint: {CORNERS}\n", "", "one of footprint and radius_m"),
         ("  margin_m", "  radius_m: 1\n  margin_m", "one of footprint and radius_m"),

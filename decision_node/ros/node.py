@@ -107,7 +107,7 @@ class DecisionNode:
             cleanup.callback(self._rollouts.close)
         inbox = Inbox(node, loop, self._on_message, self._on_overflow)
         self._answers = Answers(node.create_guard_condition(self._take_verdicts).trigger)
-        self._relay = Relay(node, settings.shadow)
+        self._relay = Relay(node, settings.shadow, launched)
         self._connections = Connections(
             node, inbox, self._outputs, self._ids, self._rollouts, self._answers, self._relay
         )

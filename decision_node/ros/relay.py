@@ -29,12 +29,13 @@ class CommandListener(Listener):
 class Relay:
     """The output has the type that the planner is found to publish.
 
-    It goes on after a swap to a policy with no ``robot``, because the robot is wired through it.
+    It goes on after a swap to a policy with no ``robot``, and after a restart that resumes one,
+    because the robot is wired through it.
     """
 
-    def __init__(self, node: Any, shadow: bool) -> None:
+    def __init__(self, node: Any, shadow: bool, launched: Policy) -> None:
         self._node, self._shadow = node, shadow
-        self.topic: str | None = None
+        self.topic = launched.robot.command_topic if launched.robot else None
         self._type: str | None = None
         self._offered: set[str] = set()
         self._publisher: Any = None

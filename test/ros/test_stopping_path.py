@@ -188,6 +188,16 @@ def test_swap_between_zone_kinds_never_lets_the_robot_at_someone(ros):
     replays_exactly(robot)
 
 
+def test_restart_that_resumes_a_fixed_zone_still_passes_commands_on(ros):
+    robot = driving(ros)
+    assert robot.swap(FIXED).successful
+    robot.node.kill()
+    robot.halts()
+    robot.restart()
+    robot.drives()
+    assert robot.decides("")["stopping_path"] == "false"
+
+
 def test_too_many_objects_stop_the_robot(ros):
     robot = driving(ros)
     usual, crowd = robot.frame, [(x, 10.0 + y, 0) for x in range(25) for y in range(25)]
