@@ -107,8 +107,11 @@ def _draw_path(panel: Panel, robot: Pose, twist: Twist) -> None:
         pose = _offset(robot, place.real, place.imag).after(
             0, math.atan2(heading.imag, heading.real)
         )
+        more_m = path.clearance_m
+        panel.box(pose, -HALF_LENGTH_M - more_m, HALF_LENGTH_M + more_m, HALF_WIDTH_M, ZONE)
+        panel.box(pose, -HALF_LENGTH_M, HALF_LENGTH_M, HALF_WIDTH_M + more_m, ZONE)
         for ahead_m, left_m in described.footprint or ():
-            panel.disc(_offset(pose, ahead_m, left_m), path.clearance_m, ZONE)
+            panel.disc(_offset(pose, ahead_m, left_m), more_m, ZONE)
 
 
 def _offset(pose: Pose, ahead_m: float, left_m: float) -> Pose:
