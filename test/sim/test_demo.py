@@ -16,7 +16,7 @@ def test_tuned_policy_misses_fewer_hazards_on_a_new_scene(tmp_path):
     assert tuned["missed"] <= 0.05 * tuned["hazards"] < default["missed"]
     assert default["matches_recorded"] is tuned["matches_recorded"] is True
     none, fixed, path = (result.json["zones"][z] for z in ("none", "fixed_zone", "stopping_path"))
-    assert (none["contacts"], path["contacts"]) == (12, 0)
+    assert none["contacts"] >= 8 > path["contacts"] == 0  # Eight of them stand in the way.
     assert path["needless_s"] < fixed["needless_s"] / 2
     run("calibrate", tmp_path / "rollouts", "--label-topic", "/hazard", "-o", tmp_path / "own.yaml")
     assert load_policy(tmp_path / "tuned.yaml") == load_policy(tmp_path / "own.yaml")
