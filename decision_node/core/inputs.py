@@ -142,9 +142,9 @@ class Viewpoint(NamedTuple):
     of_sensor: bool
     """The frame that its view and its boxes are in, and not that of its positions."""
     origin_m: tuple[float, ...] | None
-    """None when the transform is missing."""
+    """None when the transform is missing, and empty for the odometry's own frame."""
     rotation: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
-    """A matrix, row by row."""
+    """A matrix, row by row; empty for a sensor that may look anywhere."""
 
 
 class Lens(NamedTuple):

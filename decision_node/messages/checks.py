@@ -26,8 +26,8 @@ from decision_node.messages.presets import Selection, presets, select_fields
 from decision_node.messages.reader import InvalidMessage, Reader, compile_reader
 from decision_node.messages.walk import compile_walk
 from decision_node.scene.detections import Detection
-from decision_node.scene.locator import WORLD_FRAME
 from decision_node.scene.scene import Scene, limits
+from decision_node.scene.transforms import WORLD_FRAME
 
 _BASE = re.compile(r"base_(link|footprint)", re.I)
 _LEAST_POSITIONS = 3

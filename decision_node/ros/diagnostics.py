@@ -110,7 +110,8 @@ class Diagnostics:
                 if not path.source(name).tracking:
                     problems.append(f"{name} forgets whoever it loses; add tracking: {{}}")
                 if camera.view is None and not connections.scene.sights[name].fault:
-                    problems.append(f"{name}'s view is unknown; give view_deg or camera_info_topic")
+                    fix = "camera_info_topic, or view_deg as [right, left]"
+                    problems.append(f"where {name} looks is unknown; give {fix}")
             if len(heard) == len(path.cameras) and not any(e.is_lost for e in heard.values()):
                 blind = unwatched(heard.values())
         # Most robots have a blind side, so it is said once and is no lasting warning.

@@ -20,9 +20,10 @@ from decision_node.messages.context import (
 )
 from decision_node.messages.walk import InvalidMessage
 from decision_node.ros.subscriptions import Keep, Listener, installed_layout, message_class
-from decision_node.scene.locator import Locator
+from decision_node.scene.locator import Locator, is_shared_frame
 
-_NO_TF = "install tf2_msgs (apt install ros-$ROS_DISTRO-tf2-msgs), or give the source a mount"
+_INSTALL = "install tf2_msgs (apt install ros-$ROS_DISTRO-tf2-msgs)"
+_OR_MOUNT = ", or give the source a mount"
 _COMPILERS: dict[str, Callable[..., Callable[[bytes], Any]]] = {
     ODOMETRY_TYPE: context.compile_odometry,
     TRANSFORMS_TYPE: context.compile_transforms,
@@ -50,7 +51,7 @@ class Surroundings:
             raise InputError(problem)
         for name, source in policy.sources.items():
             if source.camera_info_topic and not source.mount and not _has_transforms():
-                raise InputError(f"source {name} is placed by transforms; {_NO_TF}")
+                raise InputError(f"source {name} is placed by transforms; {_INSTALL}{_OR_MOUNT}")
 
     def adopt(self, policy: Policy) -> None:
         lacking = self.locator.lacking
@@ -85,7 +86,8 @@ class Surroundings:
             return None
         if not frame:
             return "its messages name no frame; have the detector set frame_id, or give a mount"
-        fix = "publish one, or give the source a mount" if _has_transforms() else _NO_TF
+        fix = "publish one" if _has_transforms() else _INSTALL
+        fix += "" if is_shared_frame(frame) else _OR_MOUNT
         return f"no transform leads from {frame!r:.80} to {base}; {fix}"
 
     def warnings(self, policy: Policy) -> Iterator[str]:

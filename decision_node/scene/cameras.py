@@ -16,6 +16,7 @@ from decision_node.scene.sight import direction_of
 FARTHEST_M = 300.0
 NEAREST_M = 0.5
 """Closer than this, a depth camera has no depth and a detector sees too little of a person."""
+_WAIST_M = 1.0
 _CUT_SHARE = 0.01
 """A box that ends this near the image's bottom, as a share of its height, may be cut off there."""
 _PROBES_M = (0.25, 0.5, 1.0, 2.0, 4.0, 16.0)
@@ -38,7 +39,10 @@ class Camera:
         """A transform that it needs is missing."""
         self._on_robot, self.has_positions = True in viewpoints, False in viewpoints
         self._positions = _flattened(viewpoints.get(False))
+        self.is_in_odometry_frame = self.has_positions and viewpoints[False].origin_m == ()
         sensor = viewpoints.get(True, _LEVEL)
+        if not sensor.rotation:
+            sensor, self._view_deg = _LEVEL, None
         self.eye, *self._axes = _flattened(sensor)
         self._height_m, self._up = (sensor.origin_m or (0.0,))[-1], sensor.rotation[6:]
 
@@ -66,8 +70,12 @@ class Camera:
     @cached_property
     def view(self) -> tuple[complex, float] | None:
         """The direction of the view's middle and half its width in radians, if they are known."""
-        ahead = self._axes[2 if abs(self._up[2]) < abs(self._up[1]) else 0]
-        ahead = ahead / abs(ahead) if ahead else 1 + 0j
+        # An optical frame's y points down the image, and any other frame's is about level.
+        up_x, up_y, up_z = self._up
+        optical = self.lens or abs(up_x) > 0.99 or abs(up_y) > max(0.15, up_z)
+        if not abs(ahead := self._axes[2 if optical else 0]) > 0.1:
+            return (1 + 0j, math.pi) if self._view_deg == 360 else None  # It looks up or down.
+        ahead /= abs(ahead)
         if isinstance(self._view_deg, tuple):
             right, left = map(math.radians, self._view_deg)
             return ahead * cmath.rect(1.0, (right + left) / 2), (left - right) / 2
@@ -82,11 +90,11 @@ class Camera:
         return ahead * cmath.rect(1.0, (right + left) / 2), (left - right) / 2
 
     def watches(self, place: complex, radius_m: float) -> bool:
-        """Whether the whole of something there would be in view, down to the floor."""
+        """Whether the whole of something there would be in view, from side to side."""
         if self.view is None:
             return False
         (middle, half_rad), offset = self.view, place - self.eye
-        if (distance_m := abs(offset)) < max(NEAREST_M, self._floor_from_m):
+        if (distance_m := abs(offset)) < max(NEAREST_M, self._blind_within_m):
             return False
         beside_rad = math.asin(min(radius_m / distance_m, 1.0))
         return half_rad >= math.pi or abs(cmath.phase(offset / middle)) + beside_rad <= half_rad
@@ -110,10 +118,12 @@ class Camera:
         return [(place, away.conjugate()) for place, away in outside if away]
 
     @cached_property
-    def _floor_from_m(self) -> float:
-        """Where the floor comes into the image; 0 where that is unknown or it never does."""
-        nearest = self.lens and self._on_floor(self.lens.center_px[0], self.lens.size_px[1])
-        return abs(nearest - self.eye) if nearest else 0.0
+    def _blind_within_m(self) -> float:
+        """Nearer than this, a high camera sees over the waist of someone who stands there."""
+        if not (self.lens and self._height_m > _WAIST_M):
+            return 0.0
+        level, rise = self._ray(self.lens.center_px[0], self.lens.size_px[1])
+        return abs(level) * (self._height_m - _WAIST_M) / -rise if rise < 0 else math.inf
 
     def _on_floor(self, u_px: float, v_px: float) -> complex | None:
         level, rise = self._ray(u_px, v_px)

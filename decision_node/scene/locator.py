@@ -14,10 +14,11 @@ from decision_node.core.inputs import Fact, Lens, Odometry, Twist, Viewpoint
 from decision_node.core.policy import Source
 from decision_node.scene.detections import Observation
 from decision_node.scene.stopping_path import StoppingPath
-from decision_node.scene.transforms import Transform, TransformTree, Vector
+from decision_node.scene.transforms import WORLD_FRAME, Transform, TransformTree, Vector
 
 FLOOR_FRAME = "base_footprint"
-WORLD_FRAME = re.compile(r"(^|[/_])(map|odom|world|earth|utm)(_combined|_frame|_ned|_enu)?$", re.I)
+BASE_FRAME = re.compile(r"base_(link|footprint)$")
+_ORIGIN = (0.0, 0.0, 0.0)
 _OPTICAL = Transform(rotation=(0.0, 0.0, 1.0, -1.0, 0.0, 0.0, 0.0, -1.0, 0.0))
 """An optical frame, in the frame of a camera whose x points ahead."""
 
@@ -60,6 +61,8 @@ class Locator:
         self.lacking: dict[str, str] = {}
         """For each source that static transforms do not place, its frame."""
         self._settled: dict[str, tuple[object, list[Viewpoint | Lens]]] = {}
+        self._taken_ahead: set[str] = set()
+        """The sources whose view has a width, and no direction but the robot's own."""
 
     def odometry(self, raw: RawOdometry, robot_frame: str) -> Odometry:
         """A child frame that no static transform places is taken to be the robot's."""
@@ -82,11 +85,14 @@ class Locator:
         self, path: StoppingPath, name: str, places: Places, ros_ns: int, observation: Observation
     ) -> list[Fact]:
         """What the scene must learn before it sees this frame."""
-        source, frame = path.source(name), observation.frame_id or ""
+        source, base = path.source(name), path.robot.frame
         info = self.cameras.get(source.camera_info_topic or "")
-        in_odometry, base = path.is_odometry_frame(observation), path.robot.frame
-        # An empty scene need not name its frame.
-        named = bool(frame or observation.rows)
+        # An empty scene need not name its frame. A missing transform is still looked for again.
+        frame = observation.frame_id or ("" if observation.rows else self.lacking.get(name, ""))
+        named, in_odometry = (
+            bool(frame or observation.rows),
+            frame == (path.motion.frame_id or None),
+        )
         key = (frame, named, in_odometry, info, self.tree.version, base, places, source)
         settled_for, facts = self._settled.get(name, (None, []))
         if key != settled_for:
@@ -95,6 +101,8 @@ class Locator:
                 survey.positions(frame, places is Places.OPTICAL, in_odometry)
             if named or info:
                 survey.sensor(frame, places, info)
+                self._taken_ahead -= {name}
+                self._taken_ahead |= {name} if survey.is_taken_ahead else set()
             facts = survey.facts
             if survey.lacking is None:
                 self._settled[name] = key, facts
@@ -102,8 +110,20 @@ class Locator:
                     self.lacking.pop(name, None)
             else:
                 self.lacking[name] = survey.lacking
+        if name in self._taken_ahead:
+            # One such camera is the front one. Of several, one is likely to look elsewhere.
+            is_alone = len(self._taken_ahead & path.cameras.keys()) == 1
+            facts = [
+                *facts,
+                Viewpoint(name, True, _ORIGIN, Transform().rotation if is_alone else ()),
+            ]
         known = path.camera(name).facts
         return [fact for fact in facts if fact not in known]
+
+
+def is_shared_frame(frame: str) -> bool:
+    """One that says nothing of which sensor it is."""
+    return bool(BASE_FRAME.search(frame) or WORLD_FRAME.search(frame))
 
 
 class _Survey:
@@ -115,13 +135,17 @@ class _Survey:
         self.facts: list[Viewpoint | Lens] = []
         self.lacking: str | None = None
         """A frame that static transforms do not place."""
+        self.is_taken_ahead = False
 
     def positions(self, frame: str, optical: bool, in_odometry: bool) -> None:
-        if in_odometry or frame == self._base:
-            self.facts.append(Viewpoint(self._name, False, (0.0, 0.0, 0.0)))
+        # A mount says where the sensor is, and these may have been moved out of its frame.
+        by_mount = not (frame == self._base or is_shared_frame(frame))
+        transform = self._find(frame, optical and by_mount, by_mount)[0]
+        if transform is None and in_odometry:
+            # TF comes first: a filter's `odom` drifts away from the wheels' frame of that name.
+            self.facts.append(Viewpoint(self._name, False, ()))
         else:
-            by_mount = not WORLD_FRAME.search(frame)
-            self._add(False, self._find(frame, optical, by_mount)[0])
+            self._add(False, transform)
 
     def sensor(self, frame: str, places: Places, info: CameraInfo | None) -> None:
         rectified = info and self._source.rectified
@@ -133,7 +157,10 @@ class _Survey:
             if transform and rectified:
                 transform = transform.then(Transform(rotation=info.rectification).inverse())
             self._add(True, transform)
-        elif self._source.mount or not (places is Places.BOXES or WORLD_FRAME.search(frame)):
+        elif not self._source.mount and (frame in (self._base, "") or is_shared_frame(frame)):
+            view_deg = self._source.view_deg
+            self.is_taken_ahead = isinstance(view_deg, (int, float)) and view_deg < 360
+        elif self._source.mount or places is not Places.BOXES:
             # Without it the view is measured from the robot's frame, so nothing is lacking.
             lacking = self.lacking
             transform, on_robot = self._find(frame, places is Places.OPTICAL)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -10,8 +11,10 @@ from typing import NamedTuple
 from decision_node.core.units import NS_PER_S
 
 MAX_FRAMES = 2000
-TOLERANCE_NS = NS_PER_S // 2
-"""A moving link is unknown when no transform is stamped this near the time that is asked for."""
+TOLERANCE_NS, LOCALISER_TOLERANCE_NS = NS_PER_S // 5, 2 * NS_PER_S
+"""A moving link is unknown when no transform is stamped this near the time that is asked for.
+One between two frames of the world changes slowly, and a localiser dates it ahead."""
+WORLD_FRAME = re.compile(r"(^|[/_])(map|odom|world|earth|utm)(_combined|_frame|_ned|_enu)?$", re.I)
 _HISTORY, _MAX_DEPTH = 128, 64
 
 Vector = tuple[float, ...]
@@ -143,13 +146,9 @@ class TransformTree:
                 break
             later = earlier
         if not earlier.stamp_ns < stamp_ns < later.stamp_ns:
-            # A localiser dates its transforms ahead, so the oldest may be the nearest.
             nearest = earlier if earlier.stamp_ns <= stamp_ns else later
-            return (
-                nearest
-                if -4 * TOLERANCE_NS <= stamp_ns - nearest.stamp_ns <= TOLERANCE_NS
-                else None
-            )
+            most_ns = LOCALISER_TOLERANCE_NS if WORLD_FRAME.search(child) else TOLERANCE_NS
+            return nearest if abs(stamp_ns - nearest.stamp_ns) <= most_ns else None
         share = (stamp_ns - earlier.stamp_ns) / (later.stamp_ns - earlier.stamp_ns)
         same_side = sum(a * b for a, b in zip(earlier.xyzw, later.xyzw, strict=True)) >= 0
         xyzw = later.xyzw if same_side else tuple(-part for part in later.xyzw)

@@ -13,12 +13,11 @@ from decision_node.core.policy import STOPPING_PATH, Policy, Robot, Source
 from decision_node.messages.context import places_of
 from decision_node.scene.cameras import Camera
 from decision_node.scene.detections import Detection, Observation
-from decision_node.scene.locator import WORLD_FRAME, CameraInfo, Locator
+from decision_node.scene.locator import CameraInfo, Locator, is_shared_frame
 from decision_node.scene.stopping_path import StoppingPath
 from decision_node.scene.transforms import TransformTree
 from decision_node.survey.robot import Frames, leaf, namespace_of
 from decision_node.survey.survey import DetectorSummary, Survey
-from decision_node.survey.wiring import BASE_FRAME
 
 _PARTS_OF_A_CAMERA = {"camera", "cam", "link", "frame", "optical", "color", "rgb", "depth"}
 _CAMERA_SIZE_M = 0.15
@@ -79,7 +78,7 @@ class Cameras:
         camera, unplaced = self._locate(detector, source)
         if topic and unplaced is not None and detector.has_positions:
             # Only the camera's own frame may be lacking, and then its calibration gives a width.
-            own = not _is_shared_frame(detector.frame_id or "")
+            own = not is_shared_frame(detector.frame_id or "")
             width_deg = _width_deg(infos[topic]) if own else view_deg
             plain = replace(source, camera_info_topic=None, view_deg=width_deg)
             if (located := self._locate(detector, plain))[1] is None:
@@ -98,15 +97,14 @@ class Cameras:
                 return folder == other or _share_stamps(a, b)
             return folder == other != "" and _share_stamps(a, b)
         # Positions that were moved to the robot's frame keep the stamps of their images.
-        names = {re.sub(r"_?[23]d", "", each.reading.topic, flags=re.I) for each in (a, b)}
-        is_moved = any(_is_shared_frame(each.frame_id or "") for each in (a, b))
-        return is_moved and len(names) == 1 and _share_stamps(a, b)
+        is_moved = any(is_shared_frame(each.frame_id or "") for each in (a, b))
+        return is_moved and _are_named_alike(a, b) and _share_stamps(a, b)
 
     def _infos_of(self, detector: DetectorSummary) -> list[str]:
         """The camera info topics that fit it best."""
         survey, frame = self._survey, detector.frame_id or ""
         infos, detectors = survey.robot.camera_infos, survey.detectors.values()
-        if _is_shared_frame(frame):
+        if is_shared_frame(frame):
             twins = (each for each in detectors if self._is_twin(detector, each))
             frame = next((t.frame_id or "" for t in twins if t.frame_id != frame), "")
         elif not frame and _has_only_boxes(detector) and len(infos) == len(detectors) == 1:
@@ -161,8 +159,14 @@ def _merit(detector: DetectorSummary) -> tuple[object, ...]:
 
 
 def _covers(better: DetectorSummary, other: DetectorSummary) -> bool:
-    """A second detector on one camera may look for other things."""
-    return other.classes.keys() <= better.classes.keys()
+    """A second detector on one camera may look for other things, even if it has seen none yet."""
+    is_its_2d_side = not better.classes and better.has_positions != other.has_positions
+    is_known = bool(other.classes) or is_its_2d_side or _are_named_alike(better, other)
+    return is_known and other.classes.keys() <= better.classes.keys()
+
+
+def _are_named_alike(a: DetectorSummary, b: DetectorSummary) -> bool:
+    return len({re.sub(r"_?[23]d", "", each.reading.topic, flags=re.I) for each in (a, b)}) == 1
 
 
 def _has_only_boxes(detector: DetectorSummary) -> bool:
@@ -178,14 +182,9 @@ def _share_stamps(a: DetectorSummary, b: DetectorSummary) -> bool:
     return 2 * len(a.stamps_ns & b.stamps_ns) > min(len(a.stamps_ns), len(b.stamps_ns))
 
 
-def _is_shared_frame(frame: str) -> bool:
-    """One that says nothing of which sensor it is."""
-    return bool(BASE_FRAME.search(frame) or WORLD_FRAME.search(frame))
-
-
 def _is_one_camera(tree: TransformTree, a: str, b: str) -> bool:
     """Whether two frames are named for one camera, as its link and its optical frame are."""
-    if not (a and b) or _is_shared_frame(a) or _is_shared_frame(b):
+    if not (a and b) or is_shared_frame(a) or is_shared_frame(b):
         return False
     first, second = ({*re.split(r"[_/]+", each.strip("/"))} - _PARTS_OF_A_CAMERA for each in (a, b))
     found = tree.find(a, b)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from decision_node.errors import InputError, suggest
 from decision_node.messages.context import STAMPED_TWIST_TYPE
 from decision_node.scene.cameras import unwatched
+from decision_node.scene.locator import BASE_FRAME, is_shared_frame
 from decision_node.survey import wiring
 from decision_node.survey.cameras import Cameras, Placing
 from decision_node.survey.nav2 import Costmap, Outline, choose_outline
@@ -93,9 +94,19 @@ class PathSetup:
             for each in detectors
             if each.reading.topic not in self.duplicates
         }
+        # A width alone would have every one of them look ahead.
+        unaimed = [
+            topic
+            for topic, each in placings.items()
+            if 0 < (each.view_deg or 0) < 360
+            and is_shared_frame(survey.detectors[topic].frame_id or "")
+        ]
+        self._unaimed = unaimed if len(unaimed) > 1 else []
         self.sources = {topic: list(self._source(topic, each)) for topic, each in placings.items()}
         known = [each.camera for each in placings.values() if each.camera and each.camera.view]
-        self.unwatched = unwatched(known) if len(known) == len(placings) else None
+        self.unwatched = (
+            unwatched(known) if len(known) == len(placings) and not self._unaimed else None
+        )
         """In words; None while any view is unknown."""
         self.notes += filter(None, [self.unwatched])
 
@@ -183,9 +194,9 @@ class PathSetup:
                 self.notes.append(f"Nav2's frame {frame} is in no transform and no odometry")
             return Key("frame", frame, "The footprint's frame, which is Nav2's robot_base_frame.")
         # Visual odometry may describe its camera, which is no place to measure a footprint from.
-        bases = sorted((n for n in names if wiring.BASE_FRAME.search(n)), reverse=True)
+        bases = sorted((n for n in names if BASE_FRAME.search(n)), reverse=True)
         fixed = [name for name in bases if not child or tree.find(name, child)]
-        frame = child if wiring.BASE_FRAME.search(child) else next(iter(fixed), child)
+        frame = child if BASE_FRAME.search(child) else next(iter(fixed), child)
         return Key("frame", frame or "base_link", "Check that the outline is measured from it.")
 
     def _source(self, topic: str, placing: Placing) -> Iterator[Key]:
@@ -204,7 +215,10 @@ class PathSetup:
             return
         if placing.rectified is not None:
             yield Key("rectified", placing.rectified)
-        if placing.view_deg:
+        if topic in self._unaimed:
+            why = "Its frame does not say where it looks. Ahead is [-43, 43], behind [137, 223]."
+            yield Key("view_deg", None, why)
+        elif placing.view_deg:
             yield Key("view_deg", placing.view_deg)
         elif not placing.camera_info_topic:
             words = (

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from decision_node.messages.context import STAMPED_TWIST_TYPE, TWIST_TYPE
+from decision_node.scene.locator import BASE_FRAME
 from decision_node.scene.motion import ODOMETRY_TIMEOUT_S
 from decision_node.survey.robot import OdometrySummary, leaf, namespace_of
 from decision_node.survey.survey import Survey
 
-BASE_FRAME = re.compile(r"base_(link|footprint)$")
 GATE_OUTPUT = "cmd_vel_out"
 
 _USUAL_COMMANDS = ("cmd_vel_nav", "cmd_vel_smoothed", "cmd_vel", "cmd_vel_in")

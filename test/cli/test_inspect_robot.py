@@ -194,7 +194,8 @@ def test_odometry_that_is_slow_missing_or_in_doubt_is_said_to_be(inspect):
         (boxes("/a/found") + positions("/a/found_3d", "base_link", (3, 0, 0)), ["a_found_3d"]),
         (boxes() + positions(frame="front_link", place=(3, 0, 0)), ["front_objects"]),
         (boxes() + boxes("/front/boxes_tracked"), ["front_boxes"]),
-        (boxes() + positions(place=None), ["front_boxes"]),
+        (boxes() + positions("/front/boxes_3d", place=None), ["front_boxes"]),
+        (boxes(seen=()) + positions(place=None), ["front_objects"]),
         (boxes() + positions(frame="lidar", place=(3, 0, 0)), ["front_boxes", "front_objects"]),
         (boxes(seen=[Box(0.7, "forklift")]) + positions(), ["front_boxes", "front_objects"]),
         (boxes() + boxes("/rear/boxes"), ["front_boxes", "rear_boxes"]),
@@ -207,6 +208,21 @@ def test_odometry_that_is_slow_missing_or_in_doubt_is_said_to_be(inspect):
 def test_a_detector_is_left_out_only_for_a_better_one_of_the_same_camera(inspect, records, sources):
     inspect([*BASE, *info(), *mounted(), *records], *ALL)
     assert list(inspect.load().sources) == sources
+
+
+def test_a_detector_that_has_seen_nobody_is_not_left_out_for_one_of_other_things(inspect):
+    inspect(
+        [*BASE, *mounted(), *positions("/front/pallets"), *positions("/front/people", place=())],
+        *ALL,
+    )
+    assert inspect.load().sources.keys() == {"front_pallets", "front_people"}
+
+
+def test_one_width_does_not_aim_two_cameras_that_publish_in_the_robots_frame(inspect):
+    rear = positions("/rear/objects", "base_link", (-3, 0, 0), offset_ms=30)
+    records = [*BASE, *positions(frame="base_link", place=(3, 0, 0)), *rear]
+    missing = inspect(records, *ALL, "--view-deg", 87, "--json").json["missing"]
+    assert missing == ["view_deg of /front/objects", "view_deg of /rear/objects"]
 
 
 def test_named_topics_are_all_kept(inspect):

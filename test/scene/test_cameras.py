@@ -104,11 +104,18 @@ def test_a_position_needs_no_height_but_needs_its_depth():
 def test_ground_is_watched_only_where_a_whole_person_is_in_view():
     seeing, _ = camera(lens=LENS)
     assert seeing.watches(3 + 0j, 0.25)
-    assert not seeing.watches(1.5 + 0j, 0.25)  # The feet are below the image.
+    assert seeing.watches(1.0 + 0.1j, 0.25)  # Only the feet are below the image.
+    assert not camera(lens=LENS, origin=(0, 0, 2))[0].watches(1.0 + 0j, 0.25)
     assert not seeing.watches(3.3 + 3.1j, 0.25)
     assert not seeing.watches(-3 + 0j, 0.25)
     assert camera(view_deg=360)[0].watches(-3 + 0j, 0.25)
     assert not camera()[0].watches(3 + 0j, 0.25)
+
+
+@pytest.mark.parametrize("pitch_deg", [-30, 0, 50, 75])
+@pytest.mark.parametrize("optical", [False, True])
+def test_a_view_is_about_where_the_sensor_looks_at_any_pitch(pitch_deg, optical):
+    assert camera((2, pitch_deg, 90), optical=optical, view_deg=80)[0].view[0] == pytest.approx(1j)
 
 
 def test_an_unknown_place_counts_for_motion_towards_the_view_and_no_other():

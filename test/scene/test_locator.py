@@ -64,6 +64,8 @@ def test_a_position_in_any_frame_is_found_at_the_same_place():
     mount = link("base_link", "camera", (0.5, 0, 1))
     odom = link("odom", "base_link", (10, 0, 0), (0, 0, 90), 5 * S)
     localised = link("map", "odom", (100, 0, 0), stamp_ns=6 * S)
+    drifted = link("odom", "base_link", (20, 0, 0), (0, 0, 90), 5 * S)
+    floor = link("base_footprint", "base_link", (0, 0, 0.1))
     places = [
         placed("base_link", at(3, 1, 0)),
         placed("base_link", at(3, 1, 0), mount=Mount((0.5, 0, 1))),
@@ -74,7 +76,9 @@ def test_a_position_in_any_frame_is_found_at_the_same_place():
         placed("camera_optical", at(-1, 0, 2.5), mount=Mount((0.5, 0, 1))),
         placed("camera_optical", at(-1, 0, 2.5), mount=Mount((0.5, 0, 1), (-90, 0, -90))),
         placed("", at(-2.5, -1, 0), mount=Mount((0.5, 0, 1), (0, 0, 180))),
+        placed("base_footprint", at(3, 1, 0), [floor], mount=Mount((-0.5, 0, 1), (0, 0, 180))),
         placed("odom", at(9, 3, 0)),
+        placed("odom", at(19, 3, 0), moving=[drifted]),
         placed("map", at(109, 3, 0), moving=[odom, localised]),
         placed("map", at(109, 3, 0), moving=[odom, localised], mount=Mount((0.5, 0, 1))),
     ]
@@ -90,6 +94,38 @@ def test_a_position_that_cannot_be_moved_to_the_robots_frame_is_invalid():
     assert placed("a", at(3, 0, 0), [link("a", "b"), link("b", "a")]) is Cause.INVALID
     broken = Link(0, "base_link", "camera", (0, 0, 0), (0, 0, 0, 0))
     assert placed("camera", at(3, 0, 0), [broken]) is Cause.INVALID
+
+
+def seeing(**sources):
+    """A scene, its locator, and a function that shows them a frame of a robot that reverses."""
+    scene = PolicyScene(Policy(sources, robot=Robot(1, 0.4, 0.1, radius_m=0.3)))
+    locator = Locator()
+
+    def see(name, frame, *detections):
+        seen = Observation(S, frame, detections)
+        scene.learn(S, Odometry(S, "odom", 0.0, 0.0, 0.0, Twist(-0.5)))
+        for fact in locator.facts(scene.path, name, Places.POSITIONS, S, seen):
+            scene.learn(S, fact)
+        return scene.see(S, name, seen)
+
+    return locator, see
+
+
+def test_frames_that_name_no_frame_look_again_for_a_missing_transform():
+    locator, see = seeing(front=SOURCE)
+    assert see("front", "camera", at(9, 0, 0)).fault is see("front", None).fault is Cause.INVALID
+    locator.tree.add(link("base_link", "camera", stamp_ns=S), static=False)
+    assert see("front", None).fault is None
+
+
+def test_of_several_cameras_that_publish_in_the_robots_frame_none_is_taken_to_look_ahead():
+    wide, no_depth = dataclasses.replace(SOURCE, view_deg=87), Detection(0.9)
+    assert seeing(front=wide)[1]("front", "base_link", no_depth).score == 0
+    _, see = seeing(front=wide, rear=wide)
+    see("front", "base_link")
+    assert see("rear", "base_link", no_depth).score == 0.9
+    _, see = seeing(front=wide, rear=dataclasses.replace(SOURCE, view_deg=(137, 223)))
+    assert [see(name, "base_link", no_depth).score for name in ("rear", "front")] == [0.9, 0]
 
 
 def test_a_box_stands_on_the_floor_and_not_on_the_height_of_the_axle():
