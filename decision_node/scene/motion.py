@@ -45,6 +45,7 @@ class Motion:
         self.passed = STILL
         self._history: deque[tuple[float, Pose]] = deque(maxlen=_HISTORY)
         self._now_s = self._commanded_s = self._changed_s = 0.0
+        self._slipping_s = 0.0
         self._reported: tuple[float, ...] = ()
         self._stamp_ns = 0
         self._refusal: str | None = None
@@ -73,6 +74,7 @@ class Motion:
         frame, jumped = self.odometry_frame, False
         pose = Pose(frame.outward(raw.place), frame.heading * raw.heading)
         speed_mps = self._footprint.speed_mps(odometry.twist)
+        slipped_s, self._slipping_s = self._slipping_s, 0.0
         if self._history:
             last_s, last = self._history[-1]
             time_s = max(time_s, last_s)
@@ -80,6 +82,8 @@ class Motion:
                 pose = self._take_out_jump(raw, time_s)
             elif reported == self._reported or speed_mps < NOISE_MPS:
                 self.slip = _moved(self.slip, self.expected, time_s - last_s)
+                if self._footprint.speed_mps(self.expected) >= STANDSTILL_MPS:
+                    self._slipping_s = slipped_s + time_s - last_s
         if reported != self._reported or speed_mps < STANDSTILL_MPS:
             self._changed_s = time_s
         self._history.append((time_s, pose))
@@ -95,6 +99,11 @@ class Motion:
             return None
         silence = "the odometry has ceased" if self._history else "no odometry has arrived"
         return self._refusal or silence
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """The odometry stands though commands pass: either it is dead, or the robot is held."""
+        return self._slipping_s > self._robot.reaction_s + ODOMETRY_TIMEOUT_S
 
     def pose_at(self, time_s: float) -> Pose:
         if not self._history:
@@ -118,7 +127,7 @@ class Motion:
             "slip": pose_values(self.slip),
             "twists": [list(t) for t in (self.measured, self.expected, self.wanted, self.passed)],
             "history": [[time_s, *pose_values(pose)] for time_s, pose in self._history],
-            "times_s": [self._now_s, self._commanded_s, self._changed_s],
+            "times_s": [self._now_s, self._commanded_s, self._changed_s, self._slipping_s],
             "reported": list(self._reported),
             "stamp_ns": self._stamp_ns,
             "refusal": self._refusal,
@@ -131,7 +140,7 @@ class Motion:
         twists = map(Twist._make, snapshot["twists"])
         self.measured, self.expected, self.wanted, self.passed = twists
         self._history.extend((time_s, pose_of(pose)) for time_s, *pose in snapshot["history"])
-        self._now_s, self._commanded_s, self._changed_s = snapshot["times_s"]
+        self._now_s, self._commanded_s, self._changed_s, self._slipping_s = snapshot["times_s"]
         self._reported, self._refusal = tuple(snapshot["reported"]), snapshot["refusal"]
 
     def _is_old(self) -> bool:

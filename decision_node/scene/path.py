@@ -128,7 +128,7 @@ class Footprint:
 class Leg:
     """A stretch of one steady twist, and the ground within a clearance of the robot on it."""
 
-    __slots__ = ("_box", "_clearance_m", "_footprint", "_stride_m", "shift", "start", "turn_rad")
+    __slots__ = ("_box", "_footprint", "_stride_m", "shift", "start", "turn_rad")
 
     def __init__(
         self, footprint: Footprint, clearance_m: float, start: Pose, shift: complex, turn_rad: float
@@ -136,11 +136,12 @@ class Leg:
         if abs(turn_rad) > math.tau:  # A second time round covers nothing new.
             shift, turn_rad = shift * math.tau / abs(turn_rad), math.copysign(math.tau, turn_rad)
         self.start, self.shift, self.turn_rad = start, shift, turn_rad
-        self._footprint, self._clearance_m = footprint, clearance_m
+        self._footprint = footprint
         self._box = footprint.swept_box(shift, turn_rad, clearance_m)
         self._stride_m = 0.08 if clearance_m > 0.4 else max(clearance_m / 5, 0.01)
 
-    def holds(self, place: complex, travel: complex) -> bool:
+    def holds(self, place: complex, travel: complex, clearance_m: float) -> bool:
+        """``clearance_m`` is at most the one that it was made with."""
         origin, heading = self.start
         back = heading.conjugate()
         places = _steps(self._box, (place - origin) * back, travel * back, 2 * self._stride_m)
@@ -148,16 +149,17 @@ class Leg:
         if len(places) > 1 and abs(self.turn_rad) > 1e-3:
             # A turning robot keeps to a ring about the centre of its turn.
             centre = 1j * self.shift / self.turn_rad
-            inner_m = footprint.gap(centre)[0] - self._clearance_m
+            inner_m = footprint.gap(centre)[0] - clearance_m
             outer_m = max([abs(corner - centre) for corner in footprint.corners])
-            outer_m += footprint.radius_m + self._clearance_m
+            outer_m += footprint.radius_m + clearance_m
             places = [each for each in places if inner_m <= abs(each - centre) <= outer_m]
         for each in places:
-            if self._meets(footprint.gap, each):
+            if self._meets(footprint.gap, each, clearance_m):
                 return True
-        return any(self._meets(gap_of, each) for gap_of in footprint.notches for each in places)
+        notches = footprint.notches
+        return any(self._meets(side, each, clearance_m) for side in notches for each in places)
 
-    def _meets(self, gap_of: Gap, origin: complex) -> bool:
+    def _meets(self, gap_of: Gap, origin: complex, clearance_m: float) -> bool:
         """Follow a place as the robot would see it, in steps that cannot pass over a meeting.
 
         The shape is convex, so the gap shrinks no faster than it does now, plus what the turn
@@ -173,7 +175,7 @@ class Leg:
             if not away:
                 return done > 0
             closing_m = ((shift + 1j * turn_rad * seen) * away.conjugate()).real
-            spare_m, short_m = gap_m - self._clearance_m, GRAZING * length_m - closing_m
+            spare_m, short_m = gap_m - clearance_m, GRAZING * length_m - closing_m
             if spare_m <= 0 and short_m < 0:
                 return True
             if done >= 1 or short_m >= bend_m * (1 - done):
@@ -200,6 +202,7 @@ class Path:
         self.twist, self._footprint = twist, footprint
         self.clearance_m = robot.margin_m + robot.object_radius_m
         (x, y, yaw), speed_mps = twist, footprint.speed_mps(twist)
+        self.speed_mps = speed_mps
         self.lasts_s = robot.reaction_s + speed_mps / robot.braking_mps2
         self._reacting_s = robot.reaction_s + extra_m / speed_mps
         # Braking goes as far as full speed does in this time.
@@ -219,8 +222,14 @@ class Path:
         """
         if not _span(self._box, place, travel):
             return False
-        travel = travel and self._footprint.cut_short(place, travel)
-        return any(leg.holds(place, travel) for leg in self.legs)
+        arc, *forks = self.legs
+        clearance_m, travel = self.clearance_m, travel and self._footprint.cut_short(place, travel)
+        if arc.holds(place, travel, clearance_m):
+            return True
+        if forks and not travel and (gap_m := self._footprint.gap(place)[0]):
+            # A robot that draws away from someone may swing back a little as it brakes.
+            clearance_m = min(clearance_m, gap_m)
+        return any(fork.holds(place, travel, clearance_m) for fork in forks)
 
     def poses(self, spacing_m: float) -> Iterator[list[Pose]]:
         """Along each leg, for drawing."""

@@ -47,19 +47,28 @@ class PolicyScene:
         self._now_ns = 0
         self._ros_ns: int | None = None
         if snapshot:
-            self._restore(snapshot, {name: name for name in policy.sources}, swapped=False)
+            for name, zone in self._zones.items():
+                zone.restore(snapshot["zones"][name])
+            if self.path:
+                self.path.restore(snapshot["path"])
+            self._set_clock(snapshot["now_ns"], snapshot["ros_ns"])
 
     def swapped(self, policy: Policy) -> PolicyScene:
         """The scene for another policy, which remembers whom this one does, as far as it can."""
         scene, heirs = PolicyScene(policy), _heirs(self.policy, policy)
         if not needs_scene(self.policy):
             return scene  # Rollouts hold no snapshot of such a scene, so nothing may carry over.
-        scene._restore(self.snapshot(), heirs, swapped=True)
         for then, now in heirs.items():
-            if then in self._zones and scene.path and now not in scene._zones:
-                scene.path.inherit(now, self._zones[then].clock, self._zones[then].beliefs())
-            elif now in scene._zones and self.path and then not in self._zones:
-                scene._zones[now].inherit(*self.path.memory(then))
+            old, new = self._zones.get(then), scene._zones.get(now)
+            if old and new:
+                new.restore(old.snapshot())
+            elif old and scene.path:
+                scene.path.inherit(now, old.clock, old.beliefs())
+            elif new and self.path:
+                new.inherit(*self.path.memory(then))
+        if self.path and scene.path:
+            scene.path.take_over(self.path, heirs)
+        scene._set_clock(self._now_ns, self._ros_ns)
         return scene
 
     def learn(self, ros_ns: int, fact: Fact) -> None:
@@ -117,15 +126,10 @@ class PolicyScene:
             "path": self.path and self.path.snapshot(),
         }
 
-    def _restore(self, snapshot: dict[str, Any], heirs: dict[str, str], swapped: bool) -> None:
-        self._now_ns, self._ros_ns = snapshot["now_ns"], snapshot["ros_ns"]
-        for name_then, values in snapshot["zones"].items():
-            if heirs.get(name_then) in self._zones:
-                self._zones[heirs[name_then]].restore(values)
-        if self.path and snapshot["path"]:
-            self.path.restore(snapshot["path"], heirs, swapped)
+    def _set_clock(self, now_ns: int, ros_ns: int | None) -> None:
+        self._now_ns, self._ros_ns = now_ns, ros_ns
         if self.path:
-            self.path.advance(self._now_ns / NS_PER_S)
+            self.path.advance(now_ns / NS_PER_S)
 
     def _advance(self, ros_ns: int) -> None:
         """The scene's time is ROS time without its jumps back."""

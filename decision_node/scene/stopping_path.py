@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any
@@ -12,9 +13,10 @@ from decision_node.core.decision import Cause
 from decision_node.core.inputs import Lens, Odometry, Recheck, Twist, Viewpoint
 from decision_node.core.policy import Policy, Robot, Source
 from decision_node.scene.cameras import Camera
-from decision_node.scene.detections import Observation, Row
+from decision_node.scene.detections import Observation
 from decision_node.scene.motion import Motion, pose_of, pose_values
 from decision_node.scene.path import Footprint, Path, Pose
+from decision_node.scene.sensor import Sensor
 from decision_node.scene.sight import Seen, Sight
 from decision_node.scene.tracks import (
     COASTING_S,
@@ -23,16 +25,19 @@ from decision_node.scene.tracks import (
     SourceClock,
     Track,
     Tracks,
-    best_by_place,
     merged,
-    never_blind,
 )
 from decision_node.scene.velocities import SLOWEST_MPS, STANDSTILL_EXTRA_M, Velocity, velocities
 
 BLIND_REACH_M = 2.0
 """Further than this from the footprint, the robot has left an unwatched object behind."""
 
-_GATE_M, _GATE_SHARE = 0.7, 0.04
+_LOST_M = 0.3
+"""After this much motion that the odometry did not show, a walker's course is not known."""
+_COMMAND_GAP_S = 0.25
+"""Slowing allows for this long between commands, beyond the reaction."""
+_CREEP_M = 0.15
+"""Slowing ends this far before the stop, so that noise does not bring the stop first."""
 _CLOSE_ENOUGH = 0.05
 """The slowed speed is found to within this share of itself."""
 
@@ -40,27 +45,12 @@ _Object = tuple[float, complex | None, Track | None, Belief]
 """A score, a place in the robot's frame if it is known, and where they came from."""
 
 
-class _Sensor:
-    """What the scene keeps for one source."""
-
-    def __init__(self, name: str, source: Source, footprint: Footprint) -> None:
-        self.name, self.source = name, source
-        self.camera = Camera(source, footprint)
-        self.clock = SourceClock(source.tracking, source.timeout_s)
-        self.unplaced: Belief | None = None
-        """All that it shows without a place, as one object."""
-        self.last = Sight(0.0, 0.0)
-        self.jumped = False
-        self.watched_s: float | None = None
-        """When a frame of it was last taken."""
-
-
 class StoppingPath:
     def __init__(self, policy: Policy, robot: Robot) -> None:
         self.robot, self.footprint = robot, Footprint(robot)
         self.motion, self._tracks = Motion(robot, self.footprint), Tracks()
         self._sensors = {
-            name: _Sensor(name, source, self.footprint)
+            name: Sensor(name, source, self.footprint)
             for name, source in policy.sources.items()
             if source.follows_robot
         }
@@ -86,6 +76,9 @@ class StoppingPath:
     def camera(self, name: str) -> Camera:
         return self._sensors[name].camera
 
+    def is_odometry_frame(self, observation: Observation) -> bool:
+        return bool(observation.frame_id) and observation.frame_id == self.motion.frame_id
+
     def advance(self, now_s: float) -> None:
         self.now_s = now_s
         self.motion.advance(now_s)
@@ -96,8 +89,7 @@ class StoppingPath:
                 sensor.jumped = True
 
     def adjust(self, fact: Viewpoint | Lens) -> None:
-        sensor = self._sensors[fact.source]
-        sensor.camera = Camera(sensor.source, self.footprint, (*sensor.camera.facts, fact))
+        self._sensors[fact.source].adjust(fact)
 
     # Frames and commands
 
@@ -123,25 +115,26 @@ class StoppingPath:
     def allowed_share(self, levels: Mapping[str, float]) -> float:
         """How much of the command may pass. Objects scoring at least their source's level count.
 
-        That speed's path is clear with twice added what the robot could gain within its reaction,
-        so the robot is slow already when the path that stops it comes to hold someone.
+        The path that would stop the robot at that speed is clear, with room for what it covers
+        until it obeys the next command. So it is slow already when that path comes to hold someone.
         """
         wanted, self._pose = self.motion.wanted, self.motion.pose_at(self.now_s)
         full_mps = self.footprint.speed_mps(wanted)
         if full_mps <= SLOWEST_MPS:
             return 1.0
-        spare_mps = 2 * self.motion.acceleration_mps2 * self.robot.reaction_s
+        gain_mps = self.motion.acceleration_mps2 * self.robot.reaction_s
+        lag_s = self.robot.reaction_s + _COMMAND_GAP_S
         near = [
             (sensor, each)
             for sensor in self._sensors.values()
-            for each in self._near(sensor, full_mps + spare_mps)
+            for each in self._near(sensor, full_mps + gain_mps, lag_s)
             if each[0] >= levels[sensor.name]
         ]
 
-        def in_the_way(speed_mps: float) -> Iterator[tuple[_Sensor, _Object]]:
-            twist = wanted.times((speed_mps + spare_mps) / full_mps)
-            paths = [self._path(twist)]
-            return (each for each in near if self._counts(*each, paths))
+        def in_the_way(speed_mps: float) -> Iterator[tuple[Sensor, _Object]]:
+            twist = wanted.times((speed_mps + gain_mps) / full_mps)
+            paths = [self._path(twist, speed_mps * lag_s + _CREEP_M)]
+            return (each for each in near if self._counts(*each, paths, self.robot.reaction_s))
 
         if not (near and (near := list(in_the_way(full_mps)))):
             return 1.0
@@ -168,7 +161,7 @@ class StoppingPath:
 
     # Steps
 
-    def _trouble(self, sensor: _Sensor) -> Sight | None:
+    def _trouble(self, sensor: Sensor) -> Sight | None:
         if problem := self.motion.problem():
             return Sight.failed(Cause.STALE, problem)
         if sensor.jumped:
@@ -181,7 +174,7 @@ class StoppingPath:
             return Sight.failed(Cause.INVALID, f"no transform leads to {self.robot.frame}")
         return None
 
-    def _lag(self, sensor: _Sensor) -> Sight | None:
+    def _lag(self, sensor: Sensor) -> Sight | None:
         """The path is long enough only while the scene is younger than the reaction allows."""
         stamp_s, evidence_s = sensor.clock.stamp_s, sensor.clock.tracking.evidence_s
         if stamp_s is None or self.now_s - stamp_s + evidence_s <= self.robot.reaction_s:
@@ -189,59 +182,36 @@ class StoppingPath:
         problem = f"its last frame is {self.now_s - stamp_s:.2f} s old, too old for reaction_s"
         return Sight.failed(Cause.STALE, problem)
 
-    def _take(self, sensor: _Sensor, stamp_s: float, observation: Observation) -> Sight | None:
+    def _take(self, sensor: Sensor, stamp_s: float, observation: Observation) -> Sight | None:
         """Place a frame's detections and track them."""
-        motion, camera, clock = self.motion, sensor.camera, sensor.clock
-        in_odometry_frame = camera.has_positions and self.is_odometry_frame(observation)
-        then, sensor.watched_s = motion.pose_at(stamp_s), self.now_s
-        origin, heading = motion.odometry_frame if in_odometry_frame else then
-        here, placed, unplaced = then.outward(camera.eye), [], None
-        # A box says nothing of a position that is missing: the two may be of different images.
-        place_of = camera.place if camera.has_positions else camera.place_box
-        for row in observation.rows:
-            if not (row[0] and row[1].listed):
-                continue
-            if (place := place_of(row)) is not None:
-                place = origin + place * heading
-                placed.append((place, _GATE_M + _GATE_SHARE * abs(place - here), row))
-            elif unplaced is None or row[0] > unplaced[0]:
-                unplaced = row
-        clock.tick(stamp_s)
-        self._follow_unplaced(sensor, unplaced)
-        found = best_by_place(placed)
-        if self._tracks.update(sensor.name, clock, stamp_s, found, self._is_blind, motion.slip):
+        motion, then = self.motion, self.motion.pose_at(stamp_s)
+        in_odometry = sensor.camera.has_positions and self.is_odometry_frame(observation)
+        sensor.tick(self.now_s, stamp_s)
+        found = sensor.place(observation.rows, motion.odometry_frame if in_odometry else then, then)
+        name, clock = sensor.name, sensor.clock
+        if self._tracks.update(name, clock, stamp_s, found, self._is_blind, motion.slip):
             return None
         return Sight.failed(Cause.OVERLOAD, CROWDED)
 
-    def is_odometry_frame(self, observation: Observation) -> bool:
-        return bool(observation.frame_id) and observation.frame_id == self.motion.frame_id
-
-    def _follow_unplaced(self, sensor: _Sensor, row: Row | None) -> None:
-        clock, belief = sensor.clock, sensor.unplaced
-        if row is not None:
-            belief = sensor.unplaced = belief or Belief(row, clock.now_s)
-            belief.hit(row, clock.now_s, clock.weight, clock.tracking.memory_s)
-        elif belief:
-            belief.missed += 1
-        if belief and not belief.age(clock.now_s, clock.tracking, never_blind, None):
-            sensor.unplaced = None
-
     def _is_blind(self, track: Track) -> bool:
-        place, radius_m = self._pose.inward(track.place), self.robot.object_radius_m
-        if self.footprint.gap(place)[0] > BLIND_REACH_M:
-            return False
-        # A camera that has died, or whose mount is not yet known, watches nothing.
-        return not any(
-            each.watched_s is not None
-            and self.now_s - each.watched_s <= each.source.timeout_s
-            and each.camera.watches(place, radius_m)
-            for each in self._sensors.values()
+        """Whether a track is where no camera watches, and the robot has not left it behind."""
+        place, unseen_s = self._pose.inward(track.place), self.now_s - track.time_s
+        if self.footprint.gap(place)[0] <= BLIND_REACH_M and not self._is_watched(place):
+            return True
+        # Someone who walks out of view may be coming round to where the robot is going.
+        walking = bool(track.velocity) and unseen_s <= COASTING_S
+        return walking and not self._is_watched(
+            self._pose.inward(track.place + track.velocity * unseen_s)
         )
+
+    def _is_watched(self, place: complex) -> bool:
+        radius_m = self.robot.object_radius_m
+        return any(each.watches(self.now_s, place, radius_m) for each in self._sensors.values())
 
     def _paths(self, found: Sequence[Velocity]) -> list[Path]:
         return [self._path(each.twist, each.extra_m) for each in found]
 
-    def _look(self, sensor: _Sensor, present: list[Velocity], full: list[Velocity]) -> Sight:
+    def _look(self, sensor: Sensor, present: list[Velocity], full: list[Velocity]) -> Sight:
         if not (near := self._near(sensor, max(present + full).speed_mps) if present else []):
             return Sight(0.0, 0.0)
         near.sort(key=itemgetter(0), reverse=True)
@@ -263,17 +233,13 @@ class StoppingPath:
         score = culprit.score if culprit else 0.0
         return Sight(score, max(score, full_score), culprit)
 
-    def _near(self, sensor: _Sensor, speed_mps: float) -> list[_Object]:
+    def _near(self, sensor: Sensor, speed_mps: float, lag_s: float = 0.0) -> list[_Object]:
         """A source's objects, without those that no path of this speed could reach."""
         robot, (origin, heading), name = self.robot, self._pose, sensor.name
-        braking_s = speed_mps / robot.braking_mps2
-        reach_m = speed_mps * (robot.reaction_s + braking_s / 2)
-        reach_m += self._clear_of_m + STANDSTILL_EXTRA_M
-        until_s, slip, back = (
-            self.now_s + robot.reaction_s + braking_s,
-            self.motion.slip,
-            heading.conjugate(),
-        )
+        reacting_s, braking_s = robot.reaction_s + lag_s, speed_mps / robot.braking_mps2
+        reach_m = speed_mps * (reacting_s + braking_s / 2) + self._clear_of_m + STANDSTILL_EXTRA_M
+        until_s, slip = self.now_s + reacting_s + braking_s, self.motion.slip
+        back = heading.conjugate()
         near: list[_Object] = []
         for track in self._tracks.all:
             if (belief := track.beliefs.get(name)) and belief.score:
@@ -285,27 +251,75 @@ class StoppingPath:
             near.append((belief.score, None, None, belief))
         return near
 
-    def _counts(self, sensor: _Sensor, each: _Object, paths: Sequence[Path]) -> bool:
-        _, place, track, _ = each
+    def _counts(
+        self, sensor: Sensor, each: _Object, paths: Sequence[Path], longer_s: float = 0.0
+    ) -> bool:
+        """``longer_s`` looks further along the way of someone who moves."""
+        _, place, track, belief = each
         if place is None or track is None or self.footprint.holds(place):
             return any(sensor.camera.is_approached(path.twist) for path in paths)
         velocity = track.velocity * self._pose.heading.conjugate() if sensor.source.tracking else 0j
-        unseen_s = min(self.now_s - track.time_s, COASTING_S)
+        walks_s = min(self.now_s - track.time_s, COASTING_S) + longer_s
         for path in paths:
-            if path.holds(place, velocity * (unseen_s + path.lasts_s)):
+            if path.holds(place, velocity * (walks_s + path.lasts_s)):
                 return True
-        if track.note == self.motion.slip:
+        slip, then = self.motion.slip, track.note
+        in_doubt = self.motion.is_in_doubt
+        if then == slip and not in_doubt:
             return False
         # If the odometry is frozen, the robot has come closer since this was seen.
-        slipped = self.motion.slip.inward(track.note.outward(place))
+        slipped = slip.inward(then.outward(place))
+        slip_m = abs(slip.place - then.place) + abs(slip.heading - then.heading) * self._clear_of_m
+        if velocity and (in_doubt or (belief.missed and slip_m > _LOST_M)):
+            # What looks like their course is partly the robot's own, so they may go any way.
+            gap_m = abs(slipped) - self._clear_of_m - abs(velocity) * walks_s
+            return any(gap_m <= (abs(velocity) + p.speed_mps) * p.lasts_s for p in paths)
         return any(path.holds(place, slipped - place) for path in paths)
 
-    def _seen(self, sensor: _Sensor, each: _Object) -> Seen:
+    def _seen(self, sensor: Sensor, each: _Object) -> Seen:
         score, place, track, belief = each
         velocity = track.velocity * self._pose.heading.conjugate() if track else 0j
         return Seen(sensor.name, score, belief.row, place, velocity, bool(belief.missed))
 
     # Snapshots and swaps
+
+    def snapshot(self) -> dict[str, Any]:
+        sensors = {name: each.snapshot() for name, each in self._sensors.items()}
+        tracks = [[track.snapshot(), pose_values(track.note)] for track in self._tracks.all]
+        return {"motion": self.motion.snapshot(), "sensors": sensors, "tracks": tracks}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.motion.restore(snapshot["motion"])
+        for name, sensor in self._sensors.items():
+            sensor.restore(snapshot["sensors"][name])
+        for values, slip in snapshot["tracks"]:
+            self._tracks.all.append(track := Track.restore(values))
+            track.note = pose_of(slip)
+
+    def take_over(self, earlier: StoppingPath, heirs: Mapping[str, str]) -> None:
+        """After a swap. ``heirs`` gives each earlier source's name here. Mounts are learnt anew."""
+        self.motion.restore(earlier.motion.snapshot())
+        # Dropping a camera must not forget whom it saw, so the first one remembers them.
+        heir_of = dict.fromkeys(earlier._sensors, next(iter(self._sensors.values())))
+        for name, then in earlier._sensors.items():
+            if heirs.get(name) in self._sensors:
+                heir = heir_of[name] = self._sensors[heirs[name]]
+                heir.clock.restore(then.clock.snapshot())
+                heir.jumped = then.jumped
+
+        def handed_over(name: str, belief: Belief, held: Belief | None) -> Belief:
+            belief = belief.later(heir_of[name].clock.now_s - earlier._sensors[name].clock.now_s)
+            return merged([held, belief]) if held else belief
+
+        for name, then in earlier._sensors.items():
+            if then.unplaced:
+                heir_of[name].unplaced = handed_over(name, then.unplaced, heir_of[name].unplaced)
+        for old in earlier._tracks.all:
+            self._tracks.all.append(track := copy(old))
+            track.beliefs = {}
+            for name, belief in old.beliefs.items():
+                now = heir_of[name].name
+                track.beliefs[now] = handed_over(name, belief, track.beliefs.get(now))
 
     def memory(self, name: str) -> tuple[SourceClock, list[Belief]]:
         """What a source knows, for a fixed zone that takes over from it."""
@@ -317,63 +331,4 @@ class StoppingPath:
         sensor = self._sensors[name]
         sensor.clock.restore(clock.snapshot())
         if beliefs:
-            sensor.unplaced = merged([*beliefs, *filter(None, [sensor.unplaced])])
-
-    def snapshot(self) -> dict[str, Any]:
-        sensors = {
-            name: {
-                "camera": [_fact_values(fact) for fact in each.camera.facts],
-                "clock": each.clock.snapshot(),
-                "unplaced": each.unplaced and each.unplaced.snapshot(),
-                "last": None if math.isnan(each.last.score) else list(each.last[:2]),
-                "jumped": each.jumped,
-                "watched_s": each.watched_s,
-            }
-            for name, each in self._sensors.items()
-        }
-        tracks = [[track.snapshot(), pose_values(track.note)] for track in self._tracks.all]
-        return {"motion": self.motion.snapshot(), "sensors": sensors, "tracks": tracks}
-
-    def restore(self, snapshot: dict[str, Any], heirs: Mapping[str, str], swapped: bool) -> None:
-        """``heirs`` gives each earlier source's name here. After a swap, mounts are learnt anew."""
-        self.motion.restore(snapshot["motion"])
-        earlier = snapshot["sensors"]
-        kept = {n: self._sensors[heirs[n]] for n in earlier if heirs.get(n) in self._sensors}
-        for name, sensor in kept.items():
-            values = earlier[name]
-            sensor.clock.restore(values["clock"])
-            sensor.jumped = values["jumped"]
-            if not swapped:
-                sensor.last = Sight(*(values["last"] or (math.nan, math.nan)))
-                sensor.camera = Camera(sensor.source, self.footprint, map(_fact, values["camera"]))
-                sensor.watched_s = values["watched_s"]
-
-        def hand_over(name: str, belief: Belief, held: dict[str, Belief]) -> None:
-            """Dropping a camera must not forget whom it saw, so the first one remembers them."""
-            sensor = kept.get(name) or next(iter(self._sensors.values()))
-            belief.postpone(sensor.clock.now_s - earlier[name]["clock"][0])
-            held[sensor.name] = (
-                merged([held[sensor.name], belief]) if sensor.name in held else belief
-            )
-
-        unplaced: dict[str, Belief] = {}
-        for name, values in earlier.items():
-            if values["unplaced"]:
-                hand_over(name, Belief.restore(values["unplaced"]), unplaced)
-        for name, belief in unplaced.items():
-            self._sensors[name].unplaced = belief
-        for values, slip in snapshot["tracks"]:
-            self._tracks.all.append(track := Track.restore(values))
-            beliefs, track.beliefs, track.note = track.beliefs, {}, pose_of(slip)
-            for name, belief in beliefs.items():
-                hand_over(name, belief, track.beliefs)
-
-
-def _fact_values(fact: Viewpoint | Lens) -> list[Any]:
-    parts = [list(part) if isinstance(part, tuple) else part for part in fact]
-    return ["lens" if isinstance(fact, Lens) else "viewpoint", *parts]
-
-
-def _fact(values: list[Any]) -> Viewpoint | Lens:
-    kind, *parts = (tuple(part) if isinstance(part, list) else part for part in values)
-    return Lens._make(parts) if kind == "lens" else Viewpoint._make(parts)
+            sensor.unplaced = merged(beliefs)

@@ -64,7 +64,7 @@ class TrackedZone:
         self.clock.restore(clock.snapshot())
         for belief in beliefs:
             track = Track(self._measure(belief.row)[0], clock.stamp_s or 0.0)
-            track.beliefs[self._name] = Belief.restore(belief.snapshot())
+            track.beliefs[self._name] = belief.later(0.0)
             self._tracks.all.append(track)
 
     def snapshot(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,6 @@ _CERTAIN_SHARE = 0.2
 
 Measurement = tuple[complex, float, Row]
 """A detection's place, how far from there its track may be, and the detection."""
-IsBlind = Callable[["Track"], bool]
-"""Whether no camera watches a track's place."""
 
 
 class Belief:
@@ -54,6 +53,10 @@ class Belief:
         self.blind_s: float | None = None
         """When it was last kept because no camera watched it."""
 
+    @property
+    def seen_s(self) -> float:
+        return self.last_s - self.first_s
+
     def hit(self, row: Row, clock_s: float, weight: float, memory_s: float) -> None:
         """``weight`` is this frame's share in the average logit."""
         score = row[0]
@@ -70,25 +73,36 @@ class Belief:
         until_s = clock_s + (seen_s if seen_s < memory_s else memory_s)
         if not peaks or until_s > peaks[-1][1]:
             peaks.append((score, until_s))
-        self.row, self.last_s, self.missed = row, clock_s, 0
+        self.row, self.last_s, self.missed, self.score = row, clock_s, 0, peaks[0][0]
 
-    def age(self, clock_s: float, tracking: Tracking, is_blind: IsBlind, track: Any) -> bool:
-        """End what is no longer kept, and say whether the belief itself is.
+    def is_due(self, clock_s: float) -> bool:
+        """Whether a score has been kept long enough. That of an unseen object does not fade."""
+        return bool(self.peaks) and self.peaks[-1 if self.missed else 0][1] < clock_s
 
-        While the object is unseen, its score does not fade.
-        """
-        peaks = self.peaks
-        due = peaks and peaks[-1 if self.missed else 0][1] < clock_s
-        if due and not self._is_kept_blind(clock_s, tracking, is_blind, track):
-            peaks[:] = [peak for peak in peaks if peak[1] >= clock_s]
-        self.score = peaks[0][0] if peaks else 0.0
-        return bool(peaks) or self.missed <= _GRACE_FRAMES
+    def is_kept_blind(self, clock_s: float, tracking: Tracking, is_blind: bool) -> bool:
+        """Once its place is watched again, the detector gets the plain memory to find it."""
+        since_s = self.last_s if self.missed else self.peaks[0][1]
+        if clock_s - since_s > tracking.blind_memory_s:
+            return False
+        if is_blind:
+            self.blind_s = clock_s
+        plain_s = min(self.seen_s, tracking.memory_s)
+        return self.blind_s is not None and clock_s - self.blind_s <= plain_s
 
-    def postpone(self, by_s: float) -> None:
-        """For another source's clock."""
-        self.first_s, self.last_s = self.first_s + by_s, self.last_s + by_s
-        self.peaks = [(score, until_s + by_s) for score, until_s in self.peaks]
-        self.blind_s = None if self.blind_s is None else self.blind_s + by_s
+    def age(self, clock_s: float) -> bool:
+        """End what is no longer kept, and say whether the belief itself is."""
+        if self.is_due(clock_s):
+            self.peaks = [peak for peak in self.peaks if peak[1] >= clock_s]
+            self.score = self.peaks[0][0] if self.peaks else 0.0
+        return bool(self.peaks) or self.missed <= _GRACE_FRAMES
+
+    def later(self, by_s: float) -> Belief:
+        """A copy, for a clock that is so far ahead."""
+        belief = copy(self)
+        belief.first_s, belief.last_s = self.first_s + by_s, self.last_s + by_s
+        belief.peaks = [(score, until_s + by_s) for score, until_s in self.peaks]
+        belief.blind_s = None if self.blind_s is None else self.blind_s + by_s
+        return belief
 
     def snapshot(self) -> dict[str, Any]:
         score, object_class, *numbers = self.row
@@ -113,18 +127,6 @@ class Belief:
         belief.logit, belief.score, belief.missed = snapshot["state"]
         belief.peaks = [(score, until_s) for score, until_s in snapshot["peaks"]]
         return belief
-
-    def _is_kept_blind(
-        self, clock_s: float, tracking: Tracking, is_blind: IsBlind, track: Any
-    ) -> bool:
-        """Once its place is watched again, the detector gets the plain memory to find it."""
-        seen_s = self.last_s - self.first_s
-        since_s = self.last_s if self.missed else self.peaks[0][1]
-        if not seen_s or clock_s - since_s > tracking.blind_memory_s:
-            return False
-        if is_blind(track):
-            self.blind_s = clock_s
-        return self.blind_s is not None and clock_s - self.blind_s <= min(seen_s, tracking.memory_s)
 
 
 class Track:
@@ -182,7 +184,7 @@ class Track:
         coasted = abs(self.velocity) * min(time_s - self.time_s, COASTING_S)
         if off_m2 <= (_CERTAIN_SHARE * (gate + coasted)) ** 2 + 10 * self.noise_m2:
             return False
-        known = [each for each in self.beliefs.values() if each.last_s - each.first_s >= _FIT_S]
+        known = [each for each in self.beliefs.values() if each.seen_s >= _FIT_S]
         return bool(known) and (
             all(each.missed for each in self.beliefs.values())
             or any(row[0] < each.score / 2 for each in known)
@@ -231,10 +233,6 @@ class SourceClock:
         self.weight = weight if self.tracking.evidence_s else 1.0
 
 
-def never_blind(_: Track) -> bool:
-    return False
-
-
 class Tracks:
     def __init__(self) -> None:
         self.all: list[Track] = []
@@ -245,7 +243,7 @@ class Tracks:
         clock: SourceClock,
         time_s: float,
         measurements: Sequence[Measurement],
-        is_blind: IsBlind = never_blind,
+        is_blind: Callable[[Track], bool] = lambda _: False,
         note: Any = None,
     ) -> bool:
         """Take one frame. False if it held more than there is room for."""
@@ -260,19 +258,32 @@ class Tracks:
             else:
                 self.all.append(found := Track(place, time_s))
             if (belief := found.beliefs.get(source)) is None:
-                belief = found.beliefs[source] = Belief(row, clock_s)
+                belief = Belief(row, clock_s)
+                if found.beliefs:  # Walking from one camera's view into another's loses no memory.
+                    belief.first_s -= max(each.seen_s for each in found.beliefs.values())
+                found.beliefs[source] = belief
             belief.hit(row, clock_s, weight, tracking.memory_s)
             found.note = note
-        for track in self.all:
-            belief = track.beliefs.get(source)
-            if belief and not belief.age(clock_s, tracking, is_blind, track):
-                del track.beliefs[source]
-        self.all = [track for track in self.all if track.beliefs]
+        self._forget(source, clock, is_blind)
         if len(self.all) > MAX_TRACKS:
             self.all = [t for t in self.all if any(each.peaks for each in t.beliefs.values())]
         fits = max(len(self.all), len(measurements)) <= MAX_TRACKS
         del self.all[MAX_TRACKS:]
         return fits
+
+    def _forget(self, source: str, clock: SourceClock, is_blind: Callable[[Track], bool]) -> None:
+        clock_s, tracking = clock.now_s, clock.tracking
+        for track in self.all:
+            belief = track.beliefs.get(source)
+            # Most were just seen, and their highest score has time left.
+            if belief is None or (not belief.missed and belief.peaks[0][1] >= clock_s):
+                continue
+            asks = belief.seen_s and tracking.blind_memory_s and belief.is_due(clock_s)
+            if asks and belief.is_kept_blind(clock_s, tracking, is_blind(track)):
+                continue
+            if not belief.age(clock_s):
+                del track.beliefs[source]
+        self.all = [track for track in self.all if track.beliefs]
 
     def _match(self, measurements: Sequence[Measurement], time_s: float) -> list[Track | None]:
         """Nearest first. A track is looked for where it would be by now, and where it was lost."""
@@ -318,7 +329,7 @@ def best_by_place(placed: Sequence[Measurement]) -> list[Measurement]:
 
 def merged(beliefs: Sequence[Belief]) -> Belief:
     """A new belief that keeps each one's scores for as long as that one would have."""
-    belief = Belief.restore(max(beliefs, key=lambda each: each.score).snapshot())
+    belief = copy(max(beliefs, key=lambda each: each.score))
     belief.peaks = []
     for peak in sorted((peak for each in beliefs for peak in each.peaks), reverse=True):
         if not belief.peaks or peak[1] > belief.peaks[-1][1]:

@@ -15,6 +15,8 @@ STANDSTILL_EXTRA_M = 0.25
 SLOWEST_MPS = 0.1
 """Slowing ends here, so that every halt is a stop and is counted."""
 
+_UNDER_WAY_MPS = 0.4
+"""Below this, a new turn at the old speed would be a spin, which nobody asked for."""
 _ALIKE_MPS = 0.01
 _NOTHING_MPS = 1e-9
 
@@ -41,7 +43,8 @@ def velocities(
         extra_m = STANDSTILL_EXTRA_M if present_mps < STANDSTILL_MPS else 0.0
         reached = wanted.times(reach_mps / full_mps)
         found.append(Velocity(reach_mps, reached, extra_m))
-        if not extra_m and abs(reached.yaw_rps - moving.yaw_rps) > NOISE_MPS:
+        under_way = math.hypot(moving.x_mps, moving.y_mps) >= _UNDER_WAY_MPS
+        if under_way and abs(reached.yaw_rps - moving.yaw_rps) > NOISE_MPS:
             # Most bases turn to a new course much sooner than they change their speed.
             turned = Twist(moving.x_mps, moving.y_mps, reached.yaw_rps)
             found.append(Velocity(speed_of(turned), turned))

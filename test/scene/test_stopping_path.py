@@ -77,8 +77,9 @@ def test_slowing_follows_the_distance_and_ends_at_a_creep():
         script.show(0.1, (score, distance_m, 0.0))
         return script.scene.pass_on(script.advance(), Output(False))
 
-    # The path of 0.5 + 0.8 m/s ends at 0.4 + 0.52 + 0.845 + 0.4 m.
-    assert [share(3.2), share(2.165), share(1.5)] == [1, pytest.approx(0.49, abs=0.015), 0.1]
+    # At 0.5 m/s: the path of 0.9 m/s, 0.65 s of travel and the creep.
+    half_m = (0.4 + 0.36 + 0.405 + 0.4) + 0.325 + 0.15
+    assert [share(3.2), share(half_m), share(1.3)] == [1, pytest.approx(0.487, abs=0.013), 0.1]
     assert share(1.5, score=0.4) == 1
 
 
@@ -120,6 +121,22 @@ def test_cameras_share_a_track_and_each_keeps_its_own_score():
     assert (sight.score, sight.culprit.velocity) == (0.6, pytest.approx(-1.2j))
 
 
+def test_passing_from_one_camera_to_another_keeps_the_memory_that_was_earned():
+    script = two_cameras()
+    script.show(4, PERSON)
+    script.show(0.1, PERSON, source="side")
+    assert script.seconds_until_clear(source="side") == pytest.approx(3, abs=0.15)
+
+
+def test_someone_who_walks_out_of_view_is_followed_on_their_way():
+    script = Script()
+    for frame in range(7):
+        script.show(0.1, (0.9, 4.0 - 0.14 * frame, 3.0))
+    script.show(2.5)
+    script.wanted = Twist(0.0, 2.0)
+    assert script.show(0.1).remembered == 0.9
+
+
 def test_a_jump_of_the_odometry_is_invalid_once_and_moves_the_tracks_with_it():
     script = Script()
     script.show(3, PERSON)
@@ -136,6 +153,15 @@ def test_with_frozen_odometry_the_robot_is_taken_to_near_someone_remembered():
         script.scene.pass_on(script.advance(), Output(False))
         scores.append(script.see().score)
     assert (scores[10], scores[-1]) == (0, 0.9)
+
+
+@pytest.mark.parametrize(("share", "score"), [(1.0, 0.9), (0.0, 0)])
+def test_while_odometry_stands_and_commands_pass_any_walker_nearby_counts(share, score):
+    script = Script()
+    for frame in range(15):
+        script.scene.pass_on(script.advance(), Output(False), share)
+        sight = script.see((0.9, 3.0 - 0.1 * frame, 2.0))
+    assert sight.score == score
 
 
 def test_without_odometry_frames_and_commands_are_stale():

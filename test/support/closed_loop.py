@@ -79,7 +79,7 @@ class Encounter:
     frozen: range = NEVER
     freezes: str = "pose"
     """Or "pose and speed", which reads as standing, or "messages"."""
-    ends_when_stopped: bool = False
+    ends_after_standing_s: float = math.inf
 
     def policy(self):
         sources = {
@@ -202,7 +202,7 @@ class Run:
                     self.contact = index, speed_mps
                     return
             stood = stood + 1 if stopped and state.is_still else 0
-            if e.ends_when_stopped and stood > ticks(0.7):
+            if stood * TICK_S > e.ends_after_standing_s:
                 return
 
     def _sense(self, tick, ns):

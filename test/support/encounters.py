@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 
 from decision_node.core.policy import Robot, Tracking
 from test.support.closed_loop import Encounter, Sensor, ticks
@@ -148,7 +149,8 @@ def _steady(rng, e, walking_mps=0.0, spin=False, lead_s=0.0):
     needed_s = stopping_s(e, twist)
     from_s = lead_s + (LEARNING_S + needed_s if walking_mps else 0.2 + needed_s * 0.7)
     e.plan = [twist] * ticks(from_s + 1.2)
-    e.ends_when_stopped = not (walking_mps or lead_s)
+    if not (walking_mps or lead_s):
+        e.ends_after_standing_s = 0.7
     return put_in_the_way(rng, e, from_s, from_s + 0.4, walking_mps)
 
 
@@ -267,3 +269,70 @@ def verdict(run):
     known = shown[0] + ticks(LEARNING_S) * person.walks
     braking = known + ticks(e.robot.reaction_s) - e.frame_every
     return "too late" if was_too_late(e.body, e.base, run.states, person, braking) else "hit"
+
+
+def approach(seed, beside_m=None):
+    """From cruise towards someone standing in the lane, or ``beside_m`` clear of the path."""
+    rng = random.Random(f"approach {seed}")
+    e = random_robot(rng, seed, slow=True)
+    speed_mps, body, robot = rng.uniform(0.8, 1.8), e.body, e.robot
+    front, half = map(max, zip(*body.corners or [(body.radius_m,) * 2], strict=True))
+    slowing_mps = speed_mps + 2 * robot.acceleration_mps2 * robot.reaction_s
+    ahead_m = front + slowing_mps * (robot.reaction_s + slowing_mps / robot.braking_mps2 / 2) + 1.0
+    if beside_m is None:
+        aside_m, lasts_s = rng.uniform(0, half + 0.25), 40.0
+    else:
+        aside_m = half + robot.margin_m + 0.25 + beside_m
+        lasts_s = (ahead_m + 1) / speed_mps
+        e.hidden = range(ticks(rng.uniform(0, lasts_s - 1)))
+    e.start, e.plan = State(ahead_mps=speed_mps), [(speed_mps, 0.0, 0.0)] * ticks(lasts_s)
+    e.people, e.ends_after_standing_s = [Person(ahead_m, rng.choice([-1, 1]) * aside_m)], 2.0
+    e.sensors = (rng.choice([Sensor(), Sensor(0.0, 0.0, 100.0)]),)
+    return e
+
+
+def leaving(seed):
+    """It stands just short of touching someone, pushes on in vain, and then draws away."""
+    rng = random.Random(f"leaving {seed}")
+    while True:
+        e = random_robot(rng, seed)
+        (x, y), angle = e.body.edge_point(rng), rng.uniform(0, math.tau)
+        x, y = x + 0.33 * math.cos(angle), y + 0.33 * math.sin(angle)
+        away = random_twist(rng, e, spin=rng.random() < 0.1)
+        e.people, e.plan = [Person(x, y)], [away] * ticks(1.6)
+        e.command_every = min(e.command_every, 10)
+        if e.body.distance_m(x, y) > 0.3 and _widens_every_gap(e, away, x, y):
+            break
+    e.noise_m = min(e.noise_m, 0.01)
+    e.plan = [tuple(-part for part in away)] * ticks(0.5) + e.plan
+    return e
+
+
+def _widens_every_gap(e, twist, x, y):
+    """Every side that is near moves away, all along the way and by each axis alone too.
+
+    The mouth of a notch counts as a side.
+    """
+    outer = e.body
+    if outer.corners:
+        xs, ys = zip(*outer.corners, strict=True)
+        outer = Body(
+            [(min(xs), min(ys)), (max(xs), min(ys)), (max(xs), max(ys)), (min(xs), max(ys))]
+        )
+    ahead, left, yaw = twist
+    courses = {
+        twist,
+        (ahead, 0.0, 0.0),
+        (0.0, left, 0.0),
+        (0.0, 0.0, 0.0 if e.body.radius_m else yaw),
+    }
+    longer = replace(e, plan=[twist] * ticks(1.6 + stopping_s(e, twist)))
+    at_once = replace(longer, start=moving(twist))
+    for state in unhindered(longer)[::3] + unhindered(at_once)[::3]:
+        at_x, at_y = state.to_robot(x, y)
+        for px, py in e.body.nearest_points(at_x, at_y) + outer.nearest_points(at_x, at_y):
+            if (gap_m := math.hypot(at_x - px, at_y - py)) < 0.7:
+                for vx, vy in (moving(course).velocity_at(px, py) for course in courses):
+                    if vx * (at_x - px) + vy * (at_y - py) > -0.2 * gap_m * math.hypot(vx, vy):
+                        return False
+    return True
