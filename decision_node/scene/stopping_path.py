@@ -108,7 +108,8 @@ class StoppingPath:
         for sensor in self._sensors.values():
             last = sensor.last
             sight = self._trouble(sensor) or (self._lag(sensor) if present else None)
-            sight = sight or self._look(sensor, present, full)
+            # The machine has acted on the last frame, so only a higher score is news.
+            sight = sight or self._look(sensor, present, full, above=last.score)
             if sight.fault or sight.score > last.score or sight.full_score > last.full_score:
                 yield Recheck(sensor.name, sight.score, sight.full_score, sight.fault), sight
 
@@ -211,8 +212,11 @@ class StoppingPath:
     def _paths(self, found: Sequence[Velocity]) -> list[Path]:
         return [self._path(each.twist, each.extra_m) for each in found]
 
-    def _look(self, sensor: Sensor, present: list[Velocity], full: list[Velocity]) -> Sight:
-        if not (near := self._near(sensor, max(present + full).speed_mps) if present else []):
+    def _look(
+        self, sensor: Sensor, present: list[Velocity], full: list[Velocity], above: float = 0.0
+    ) -> Sight:
+        near = self._near(sensor, max(present + full).speed_mps, 0.0, above) if present else []
+        if not near:
             return Sight(0.0, 0.0)
         near.sort(key=itemgetter(0), reverse=True)
         paths, full_paths = self._paths(present), self._paths(full)
@@ -233,7 +237,7 @@ class StoppingPath:
         score = culprit.score if culprit else 0.0
         return Sight(score, max(score, full_score), culprit)
 
-    def _near(self, sensor: Sensor, speed_mps: float, lag_s: float = 0.0) -> list[_Object]:
+    def _near(self, sensor: Sensor, speed_mps: float, lag_s: float = 0.0, above: float = 0.0) -> list[_Object]:
         """A source's objects, without those that no path of this speed could reach."""
         robot, (origin, heading), name = self.robot, self._pose, sensor.name
         reacting_s, braking_s = robot.reaction_s + lag_s, speed_mps / robot.braking_mps2
@@ -242,12 +246,12 @@ class StoppingPath:
         back = heading.conjugate()
         near: list[_Object] = []
         for track in self._tracks.all:
-            if (belief := track.beliefs.get(name)) and belief.score:
+            if (belief := track.beliefs.get(name)) and belief.score > above:
                 offset = track.place - origin
                 moves_m = track.velocity and abs(track.velocity) * (until_s - track.time_s)
                 if abs(offset) <= reach_m + moves_m.real or track.note != slip:
                     near.append((belief.score, offset * back, track, belief))
-        if (belief := sensor.unplaced) and belief.score:
+        if (belief := sensor.unplaced) and belief.score > above:
             near.append((belief.score, None, None, belief))
         return near
 

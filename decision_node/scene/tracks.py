@@ -11,6 +11,7 @@ from copy import copy
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from decision_node.core.policy import LOGIT_CLIP, Tracking
 from decision_node.scene.detections import ObjectClass, Row
@@ -28,6 +29,8 @@ _FIT_S, _LEAST_KEPT = 0.35, 0.75
 _PRIOR_NOISE_M2 = 0.005
 _SIGNIFICANT, _YOUNG_S2 = 1.5, 0.3
 _FASTEST_MPS = 10.0
+_ASKED_EVERY_S = 0.25
+"""How often it is checked that an object kept as blind still is."""
 _CERTAIN_SHARE = 0.2
 """Within this share of its gate, any detection continues a track."""
 
@@ -75,26 +78,27 @@ class Belief:
             peaks.append((score, until_s))
         self.row, self.last_s, self.missed, self.score = row, clock_s, 0, peaks[0][0]
 
-    def is_due(self, clock_s: float) -> bool:
-        """Whether a score has been kept long enough. That of an unseen object does not fade."""
-        return bool(self.peaks) and self.peaks[-1 if self.missed else 0][1] < clock_s
-
-    def is_kept_blind(self, clock_s: float, tracking: Tracking, is_blind: bool) -> bool:
+    def is_kept_blind(
+        self, clock_s: float, tracking: Tracking, is_blind: Callable[[Track], bool], track: Track
+    ) -> bool:
         """Once its place is watched again, the detector gets the plain memory to find it."""
-        since_s = self.last_s if self.missed else self.peaks[0][1]
-        if clock_s - since_s > tracking.blind_memory_s:
+        since_s, seen_s = self.last_s if self.missed else self.peaks[0][1], self.seen_s
+        if not seen_s or clock_s - since_s > tracking.blind_memory_s:
             return False
-        if is_blind:
-            self.blind_s = clock_s
-        plain_s = min(self.seen_s, tracking.memory_s)
-        return self.blind_s is not None and clock_s - self.blind_s <= plain_s
+        waited_s = math.inf if self.blind_s is None else clock_s - self.blind_s
+        if waited_s > _ASKED_EVERY_S and is_blind(track):
+            self.blind_s, waited_s = clock_s, 0.0
+        return waited_s <= max(min(seen_s, tracking.memory_s), _ASKED_EVERY_S)
 
     def age(self, clock_s: float) -> bool:
-        """End what is no longer kept, and say whether the belief itself is."""
-        if self.is_due(clock_s):
-            self.peaks = [peak for peak in self.peaks if peak[1] >= clock_s]
-            self.score = self.peaks[0][0] if self.peaks else 0.0
-        return bool(self.peaks) or self.missed <= _GRACE_FRAMES
+        """End what is no longer kept, and say whether the belief itself is.
+
+        While the object is unseen, its score does not fade.
+        """
+        if (peaks := self.peaks) and peaks[-1 if self.missed else 0][1] < clock_s:
+            peaks = self.peaks = [peak for peak in peaks if peak[1] >= clock_s]
+            self.score = peaks[0][0] if peaks else 0.0
+        return bool(peaks) or self.missed <= _GRACE_FRAMES
 
     def later(self, by_s: float) -> Belief:
         """A copy, for a clock that is so far ahead."""
@@ -275,12 +279,13 @@ class Tracks:
         clock_s, tracking = clock.now_s, clock.tracking
         for track in self.all:
             belief = track.beliefs.get(source)
-            # Most were just seen, and their highest score has time left.
-            if belief is None or (not belief.missed and belief.peaks[0][1] >= clock_s):
+            if belief is None:
                 continue
-            asks = belief.seen_s and tracking.blind_memory_s and belief.is_due(clock_s)
-            if asks and belief.is_kept_blind(clock_s, tracking, is_blind(track)):
-                continue
+            if peaks := belief.peaks:
+                if peaks[-1 if belief.missed else 0][1] >= clock_s:
+                    continue  # Most have time left, and are spared the calls.
+                if belief.is_kept_blind(clock_s, tracking, is_blind, track):
+                    continue
             if not belief.age(clock_s):
                 del track.beliefs[source]
         self.all = [track for track in self.all if track.beliefs]
@@ -290,17 +295,19 @@ class Tracks:
         matches: list[Track | None] = [None] * len(measurements)
         if not (measurements and self.all):
             return matches
-        owners = self.all + [t for t in self.all if t.velocity and time_s - t.time_s > _FIT_S]
-        anchors = [t.place + t.velocity * min(time_s - t.time_s, COASTING_S) for t in self.all]
-        anchors += [track.place for track in owners[len(self.all) :]]
-        offsets = np.subtract.outer([each[0] for each in measurements], anchors)
-        squares = offsets.real**2 + offsets.imag**2
-        nearest = squares.argmin(axis=1)
-        least = squares[np.arange(len(nearest)), nearest].tolist()
+        owners, anchors = self.all.copy(), [track.place for track in self.all]
+        for index, track in enumerate(self.all):
+            if track.velocity:
+                unseen_s = time_s - track.time_s
+                anchors[index] += track.velocity * (unseen_s if unseen_s < COASTING_S else COASTING_S)
+                if unseen_s > _FIT_S:
+                    owners.append(track)
+                    anchors.append(track.place)
+        squares = _squared_distances([each[0] for each in measurements], anchors)
+        least, nearest = squares.min(axis=1).tolist(), squares.argmin(axis=1).tolist()
         taken: set[Track] = set()
-        for square, index, column in sorted(
-            zip(least, range(len(least)), nearest.tolist(), strict=True)
-        ):
+        for index in sorted(range(len(least)), key=least.__getitem__):
+            square, column = least[index], nearest[index]
             measurement = measurements[index]
             gate_m2 = measurement[1] * measurement[1]
             while square <= gate_m2:
@@ -314,12 +321,24 @@ class Tracks:
                     break
                 squares[index, column] = math.inf
                 column = int(squares[index].argmin())
-                square = squares[index, column]
+                square = squares.item(index, column)
         return matches
+
+
+def _squared_distances(rows: list[complex], columns: list[complex]) -> NDArray[np.float64]:
+    """In place, because allocating a large matrix takes longer than filling it."""
+    a, b = np.array(rows, complex)[:, None], np.array(columns, complex)
+    x, y = a.real - b.real.copy(), a.imag - b.imag.copy()
+    x *= x
+    y *= y
+    x += y
+    return x
 
 
 def best_by_place(placed: Sequence[Measurement]) -> list[Measurement]:
     """An object with several hypotheses gives several detections at one place."""
+    if len({each[0] for each in placed}) == len(placed):
+        return list(placed)
     best: dict[complex, Measurement] = {}
     for each in placed:
         if best.setdefault(each[0], each)[2][0] < each[2][0]:
