@@ -14,8 +14,9 @@ from decision_node.scene.path import Footprint, Pose
 from decision_node.scene.sight import Sight
 from decision_node.scene.tracks import Belief, Measurement, SourceClock, best_by_place
 
-_GATE_M, _GATE_SHARE = 0.7, 0.04
-"""How far from its track a detection may be: this much, and this share of its range."""
+_GATE_M, _GATE_SHARE, _STRIDE_MPS, _STRIDE_S = 0.3, 0.04, 3.0, 0.15
+"""How far from its track a detection may be: a distance, a share of its range, and a runner's way
+since the last frame. Any wider, and clutter would join up into tracks that seem to move."""
 
 
 class Sensor:
@@ -33,19 +34,21 @@ class Sensor:
     def adjust(self, fact: Viewpoint | Lens) -> None:
         self.camera = Camera(self.source, self._footprint, (*self.camera.facts, fact))
 
-    def tick(self, now_s: float, stamp_s: float) -> None:
-        if stamp_s != self.clock.stamp_s:
-            self._watched_s = now_s
-        self.clock.tick(stamp_s)
-
     def watches(self, now_s: float, place: complex, radius_m: float) -> bool:
         """A camera that has died or frozen, or whose mount is not yet known, watches nothing."""
         alive = self._watched_s is not None and now_s - self._watched_s <= self.source.timeout_s
         return alive and self.camera.watches(place, radius_m)
 
-    def place(self, rows: Sequence[Row], frame: Pose, robot: Pose) -> list[Measurement]:
-        """Those that have a place, which is given in ``frame``. The rest go to ``unplaced``."""
-        camera, (origin, heading) = self.camera, frame
+    def take(
+        self, now_s: float, stamp_s: float, rows: Sequence[Row], frame: Pose, robot: Pose
+    ) -> list[Measurement]:
+        """The detections that have a place, given in ``frame``. The rest go to ``unplaced``."""
+        last_s = self.clock.stamp_s
+        if stamp_s != last_s:
+            self._watched_s = now_s
+        self.clock.tick(stamp_s)
+        step_s = _STRIDE_S if last_s is None else min(abs(stamp_s - last_s), _STRIDE_S)
+        camera, (origin, heading), gate_m = self.camera, frame, _GATE_M + _STRIDE_MPS * step_s
         eye, placed, unplaced = robot.outward(camera.eye), [], None
         # A box says nothing of a position that is missing: the two may be of different images.
         place_of = camera.place if camera.has_positions else camera.place_box
@@ -54,7 +57,7 @@ class Sensor:
                 continue
             if (place := place_of(row)) is not None:
                 place = origin + place * heading
-                placed.append((place, _GATE_M + _GATE_SHARE * abs(place - eye), row))
+                placed.append((place, gate_m + _GATE_SHARE * abs(place - eye), row))
             elif unplaced is None or row[0] > unplaced[0]:
                 unplaced = row
         self._follow_unplaced(unplaced)

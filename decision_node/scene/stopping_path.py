@@ -187,8 +187,8 @@ class StoppingPath:
         """Place a frame's detections and track them."""
         motion, then = self.motion, self.motion.pose_at(stamp_s)
         in_odometry = sensor.camera.has_positions and self.is_odometry_frame(observation)
-        sensor.tick(self.now_s, stamp_s)
-        found = sensor.place(observation.rows, motion.odometry_frame if in_odometry else then, then)
+        frame = motion.odometry_frame if in_odometry else then
+        found = sensor.take(self.now_s, stamp_s, observation.rows, frame, then)
         name, clock = sensor.name, sensor.clock
         if self._tracks.update(name, clock, stamp_s, found, self._is_blind, motion.slip):
             return None
@@ -237,19 +237,23 @@ class StoppingPath:
         score = culprit.score if culprit else 0.0
         return Sight(score, max(score, full_score), culprit)
 
-    def _near(self, sensor: Sensor, speed_mps: float, lag_s: float = 0.0, above: float = 0.0) -> list[_Object]:
+    def _near(
+        self, sensor: Sensor, speed_mps: float, lag_s: float = 0.0, above: float = 0.0
+    ) -> list[_Object]:
         """A source's objects, without those that no path of this speed could reach."""
         robot, (origin, heading), name = self.robot, self._pose, sensor.name
         reacting_s, braking_s = robot.reaction_s + lag_s, speed_mps / robot.braking_mps2
         reach_m = speed_mps * (reacting_s + braking_s / 2) + self._clear_of_m + STANDSTILL_EXTRA_M
         until_s, slip = self.now_s + reacting_s + braking_s, self.motion.slip
-        back = heading.conjugate()
+        back, in_doubt = heading.conjugate(), self.motion.is_in_doubt
         near: list[_Object] = []
         for track in self._tracks.all:
             if (belief := track.beliefs.get(name)) and belief.score > above:
-                offset = track.place - origin
-                moves_m = track.velocity and abs(track.velocity) * (until_s - track.time_s)
-                if abs(offset) <= reach_m + moves_m.real or track.note != slip:
+                nearest = offset = track.place - origin
+                if (velocity := track.velocity) and (closest_s := (-offset / velocity).real) > 0:
+                    walks_s = until_s - track.time_s
+                    nearest += velocity * (closest_s if closest_s < walks_s else walks_s)
+                if abs(nearest) <= reach_m or track.note != slip or in_doubt:
                     near.append((belief.score, offset * back, track, belief))
         if (belief := sensor.unplaced) and belief.score > above:
             near.append((belief.score, None, None, belief))

@@ -299,7 +299,9 @@ class Tracks:
         for index, track in enumerate(self.all):
             if track.velocity:
                 unseen_s = time_s - track.time_s
-                anchors[index] += track.velocity * (unseen_s if unseen_s < COASTING_S else COASTING_S)
+                anchors[index] += track.velocity * (
+                    unseen_s if unseen_s < COASTING_S else COASTING_S
+                )
                 if unseen_s > _FIT_S:
                     owners.append(track)
                     anchors.append(track.place)
