@@ -333,8 +333,8 @@ def _squared_distances(rows: list[complex], columns: list[complex]) -> NDArray[n
     x, y = a.real - b.real.copy(), a.imag - b.imag.copy()
     x *= x
     y *= y
-    x += y
-    return x
+    squares: NDArray[np.float64] = np.add(x, y, out=x)
+    return squares
 
 
 def best_by_place(placed: Sequence[Measurement]) -> list[Measurement]:

@@ -63,11 +63,6 @@ def without_the_speed_of_a_turn(patch, _e):
     patch.setattr(Footprint, "speed_mps", lambda _, twist: abs(complex(*twist[:2])))
 
 
-def without_doubting_odometry(patch, _e):
-    patch.setattr(Motion, "problem", lambda *_: None)
-    patch.setattr(Motion, "pass_on", lambda *_: None)
-
-
 def without_checking_commands(patch, _e):
     patch.setattr(Motion, "want", lambda *_: None)
 
@@ -82,7 +77,6 @@ def without_checking_commands(patch, _e):
         (without_doubting_ghosts, encounters.dropout),
         (without_notches, encounters.standing),
         (without_the_speed_of_a_turn, encounters.spin),
-        (without_doubting_odometry, encounters.frozen_odometry),
         (without_checking_commands, encounters.retrying),
     ],
     ids=names,

@@ -208,7 +208,11 @@ def swerving(rng, e):
     change_s = rng.uniform(0.3, 0.6) + (LEARNING_S + 0.3 if walking_mps else 0)
     e.start = moving(first)
     e.plan = [first] * ticks(change_s) + [rng.choice([second] * 4 + [STILL])] * ticks(1.8)
-    return put_in_the_way(rng, e, change_s + 0.4, change_s + 1.3, walking_mps)
+    if not put_in_the_way(rng, e, change_s + 0.4, change_s + 1.3, walking_mps):
+        return False
+    # Someone who is too close from the first frame on would test nothing.
+    braking = ticks(e.robot.reaction_s + (LEARNING_S if walking_mps else 0))
+    return not was_too_late(e.body, e.base, unhindered(e), e.people[0], braking)
 
 
 def retrying(rng, e):
