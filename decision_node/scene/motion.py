@@ -26,6 +26,7 @@ _HISTORY = 256
 _JUMP_M = _JUMP_RAD = 0.1
 """What a step in pose may exceed the speed's share by."""
 _SPEED_ERROR = 1.5
+_TURNING_RPS = 0.05
 
 
 class Motion:
@@ -82,7 +83,7 @@ class Motion:
                 pose = self._take_out_jump(raw, time_s)
             elif reported == self._reported or speed_mps < NOISE_MPS:
                 self.slip = _moved(self.slip, self.expected, time_s - last_s)
-                if self._footprint.speed_mps(self.expected) >= STANDSTILL_MPS:
+                if abs(self.expected.yaw_rps) >= _TURNING_RPS:
                     self._slipping_s = slipped_s + time_s - last_s
         if reported != self._reported or speed_mps < STANDSTILL_MPS:
             self._changed_s = time_s
@@ -102,7 +103,10 @@ class Motion:
 
     @property
     def is_in_doubt(self) -> bool:
-        """The odometry stands though commands pass: either it is dead, or the robot is held."""
+        """The odometry stands though a turn is commanded: it is dead, or the robot is held.
+
+        An untold turn bends the course that everyone seems to take. Going straight does not.
+        """
         return self._slipping_s > self._robot.reaction_s + ODOMETRY_TIMEOUT_S
 
     def pose_at(self, time_s: float) -> Pose:

@@ -156,8 +156,9 @@ def test_with_frozen_odometry_the_robot_is_taken_to_near_someone_remembered():
 
 
 @pytest.mark.parametrize(("share", "score"), [(1.0, 0.9), (0.0, 0)])
-def test_while_odometry_stands_and_commands_pass_any_walker_nearby_counts(share, score):
+def test_while_odometry_stands_and_a_turn_passes_any_walker_nearby_counts(share, score):
     script = Script()
+    script.wanted = Twist(1.0, 0.0, -0.3)
     for frame in range(15):
         script.scene.pass_on(script.advance(), Output(False), share)
         sight = script.see((0.9, 3.0 - 0.1 * frame, 2.0))
