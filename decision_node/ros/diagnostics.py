@@ -23,7 +23,6 @@ from decision_node.rollouts.journal import Entry
 from decision_node.ros.connections import Connections
 from decision_node.ros.feeds import Feed
 from decision_node.ros.settings import Settings
-from decision_node.scene.cameras import unwatched
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 FIRST_ESTIMATE_NS = 10 * NS_PER_S
@@ -113,7 +112,7 @@ class Diagnostics:
                     fix = "camera_info_topic, or view_deg as [right, left]"
                     problems.append(f"where {name} looks is unknown; give {fix}")
             if len(heard) == len(path.cameras) and not any(e.is_lost for e in heard.values()):
-                blind = unwatched(heard.values())
+                blind = path.unwatched()
         # Most robots have a blind side, so it is said once and is no lasting warning.
         if blind and blind != self._unwatched:
             self._node.get_logger().warning(f"robot: {blind}")

@@ -85,7 +85,7 @@ class PolicyScene:
         age_ns = max(age_ns, 0) if age_ns < _OLDEST_S * NS_PER_S else round(_OLDEST_S * NS_PER_S)
         stamp_s = (self._now_ns - age_ns) / NS_PER_S
         if source in self._zones:
-            sight = self._zones[source].see(stamp_s, observation.rows)
+            sight = self._zones[source].see(stamp_s, observation)
         else:
             assert self.path is not None
             sight = self.path.see(source, stamp_s, observation)

@@ -22,6 +22,7 @@ since the last frame. Any wider, and clutter would join up into tracks that seem
 class Sensor:
     def __init__(self, name: str, source: Source, footprint: Footprint) -> None:
         self.name, self.source, self._footprint = name, source, footprint
+        self.classes = [str(each).lower() for each in source.reading.classes or ()]
         self.camera = Camera(source, footprint)
         self.clock = SourceClock(source.tracking, source.timeout_s)
         self.unplaced: Belief | None = None
@@ -33,6 +34,9 @@ class Sensor:
 
     def adjust(self, fact: Viewpoint | Lens) -> None:
         self.camera = Camera(self.source, self._footprint, (*self.camera.facts, fact))
+
+    def lists(self, name: str | None) -> bool:
+        return not self.classes or (name or "").lower() in self.classes
 
     def watches(self, now_s: float, place: complex, radius_m: float) -> bool:
         """A camera that has died or frozen, or whose mount is not yet known, watches nothing."""

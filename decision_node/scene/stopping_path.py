@@ -12,7 +12,7 @@ from typing import Any
 from decision_node.core.decision import Cause
 from decision_node.core.inputs import Lens, Odometry, Recheck, Twist, Viewpoint
 from decision_node.core.policy import Policy, Robot, Source
-from decision_node.scene.cameras import Camera
+from decision_node.scene.cameras import Camera, unwatched
 from decision_node.scene.detections import Observation
 from decision_node.scene.motion import Motion, pose_of, pose_values
 from decision_node.scene.path import Footprint, Path, Pose
@@ -76,8 +76,14 @@ class StoppingPath:
     def camera(self, name: str) -> Camera:
         return self._sensors[name].camera
 
-    def is_odometry_frame(self, observation: Observation) -> bool:
-        return bool(observation.frame_id) and observation.frame_id == self.motion.frame_id
+    def unwatched(self) -> str:
+        """The directions that no camera watches, in words; for each class if they differ."""
+        sensors = self._sensors.values()
+        names = dict.fromkeys(name for each in sensors for name in each.classes)
+        found = {n: unwatched(s.camera for s in sensors if s.lists(n)) for n in names or [""]}
+        if len(set(found.values())) == 1:
+            return found.popitem()[1]
+        return "; ".join(f"for {name}, {words}" for name, words in found.items() if words)
 
     def advance(self, now_s: float) -> None:
         self.now_s = now_s
@@ -177,7 +183,7 @@ class StoppingPath:
 
     def _lag(self, sensor: Sensor) -> Sight | None:
         """The path is long enough only while the scene is younger than the reaction allows."""
-        stamp_s, evidence_s = sensor.clock.stamp_s, sensor.clock.tracking.evidence_s
+        stamp_s, evidence_s = sensor.clock.alive_s, sensor.clock.tracking.evidence_s
         if stamp_s is None or self.now_s - stamp_s + evidence_s <= self.robot.reaction_s:
             return None
         problem = f"its last frame is {self.now_s - stamp_s:.2f} s old, too old for reaction_s"
@@ -185,9 +191,12 @@ class StoppingPath:
 
     def _take(self, sensor: Sensor, stamp_s: float, observation: Observation) -> Sight | None:
         """Place a frame's detections and track them."""
+        if sensor.source.reading.liveness and sensor.clock.is_between_detections(
+            stamp_s, observation
+        ):
+            return None
         motion, then = self.motion, self.motion.pose_at(stamp_s)
-        in_odometry = sensor.camera.has_positions and self.is_odometry_frame(observation)
-        frame = motion.odometry_frame if in_odometry else then
+        frame = motion.odometry_frame if sensor.camera.is_in_odometry_frame else then
         found = sensor.take(self.now_s, stamp_s, observation.rows, frame, then)
         name, clock = sensor.name, sensor.clock
         if self._tracks.update(name, clock, stamp_s, found, self._is_blind, motion.slip):
@@ -197,17 +206,22 @@ class StoppingPath:
     def _is_blind(self, track: Track) -> bool:
         """Whether a track is where no camera watches, and the robot has not left it behind."""
         place, unseen_s = self._pose.inward(track.place), self.now_s - track.time_s
-        if self.footprint.gap(place)[0] <= BLIND_REACH_M and not self._is_watched(place):
+        if self.footprint.gap(place)[0] <= BLIND_REACH_M and not self._is_watched(track, place):
             return True
         # Someone who walks out of view may be coming round to where the robot is going.
         walking = bool(track.velocity) and unseen_s <= COASTING_S
         return walking and not self._is_watched(
-            self._pose.inward(track.place + track.velocity * unseen_s)
+            track, self._pose.inward(track.place + track.velocity * unseen_s)
         )
 
-    def _is_watched(self, place: complex) -> bool:
-        radius_m = self.robot.object_radius_m
-        return any(each.watches(self.now_s, place, radius_m) for each in self._sensors.values())
+    def _is_watched(self, track: Track, place: complex) -> bool:
+        """A detector of forklifts does not watch for people."""
+        names = [each.row[1].name for each in track.beliefs.values()]
+        return any(
+            each.watches(self.now_s, place, self.robot.object_radius_m)
+            for each in self._sensors.values()
+            if each.name in track.beliefs or any(map(each.lists, names))
+        )
 
     def _paths(self, found: Sequence[Velocity]) -> list[Path]:
         return [self._path(each.twist, each.extra_m) for each in found]

@@ -8,7 +8,7 @@ from typing import Any
 
 from decision_node.core.decision import Cause
 from decision_node.core.policy import Source
-from decision_node.scene.detections import Row
+from decision_node.scene.detections import Observation, Row
 from decision_node.scene.scene import Scene
 from decision_node.scene.sight import Seen, Sight
 from decision_node.scene.tracks import (
@@ -35,17 +35,14 @@ class TrackedZone:
 
     def __init__(self, name: str, source: Source) -> None:
         self._name, self._zone = name, Scene(source.reading.zone)
+        self._has_liveness = source.reading.liveness is not None
         self.clock, self._tracks = SourceClock(source.tracking, source.timeout_s), Tracks()
 
-    def see(self, stamp_s: float, rows: Sequence[Row]) -> Sight:
-        self.clock.tick(stamp_s)
-        found = [self._measure(row) for row in rows if row[0] and row[1].listed]
-        if len({each[0] for each in found}) < len(found):
-            # A box outside the zone must not stand for one inside that has the same middle.
-            inside = [each for each in found if self._zone.counts(each[2])]
-            outside = [each for each in found if not self._zone.counts(each[2])]
-            found = best_by_place(inside) + best_by_place(outside)
-        if not self._tracks.update(self._name, self.clock, stamp_s, found):
+    def see(self, stamp_s: float, observation: Observation) -> Sight:
+        is_news = not (
+            self._has_liveness and self.clock.is_between_detections(stamp_s, observation)
+        )
+        if is_news and not self._take(stamp_s, observation.rows):
             return Sight.failed(Cause.OVERLOAD, CROWDED)
         if not (beliefs := self.beliefs()):
             return Sight(0.0, 0.0)
@@ -77,6 +74,16 @@ class TrackedZone:
         for track in self._tracks.all:
             (belief,) = track.beliefs.values()
             track.beliefs = {self._name: belief}
+
+    def _take(self, stamp_s: float, rows: Sequence[Row]) -> bool:
+        self.clock.tick(stamp_s)
+        found = [self._measure(row) for row in rows if row[0] and row[1].listed]
+        if len({each[0] for each in found}) < len(found):
+            # A box outside the zone must not stand for one inside that has the same middle.
+            inside = [each for each in found if self._zone.counts(each[2])]
+            outside = [each for each in found if not self._zone.counts(each[2])]
+            found = best_by_place(inside) + best_by_place(outside)
+        return self._tracks.update(self._name, self.clock, stamp_s, found)
 
     def _measure(self, row: Row) -> Measurement:
         _, _, left, top, right, bottom, height, x, y, z = row

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decision_node.core.policy import LOGIT_CLIP, Tracking
-from decision_node.scene.detections import ObjectClass, Row
+from decision_node.scene.detections import ObjectClass, Observation, Row
 
 MAX_TRACKS = 512
 FIRST_LOGIT = -2.0
@@ -23,6 +23,8 @@ COASTING_S = 3.0
 
 CROWDED = f"there are more than {MAX_TRACKS} objects to track; raise the detector's cut-off"
 
+_NEARLY_ALL = 1 - 1e-9
+"""A weight of exactly 1 means that no average is kept."""
 _GRACE_FRAMES = 2
 """A track outlives its score by this many frames, so that one which flickers adds up."""
 _FIT_S, _LEAST_KEPT = 0.35, 0.75
@@ -221,19 +223,38 @@ class SourceClock:
         self.tracking = tracking or Tracking(0.0, 0.0, 0.0)
         self.now_s, self.weight, self._timeout_s = 0.0, 1.0, timeout_s
         self.stamp_s: float | None = None
+        self.alive_s: float | None = None
+        """The stamp of its last frame of any kind."""
+        self._has_shown = False
 
     def tick(self, stamp_s: float) -> None:
-        step_s = self._timeout_s / 3 if self.stamp_s is None else stamp_s - self.stamp_s
+        step_s = math.inf if self.stamp_s is None else stamp_s - self.stamp_s
         if step_s > 0:
             self.now_s, self.stamp_s = self.now_s + min(step_s, self._timeout_s), stamp_s
+            self.alive_s = max(stamp_s, self.alive_s or stamp_s)
             if self.tracking.evidence_s:
-                self.weight = -math.expm1(-min(step_s, self._timeout_s) / self.tracking.evidence_s)
+                # A source that starts or comes back must show a clear scene, not an unproven one.
+                weight = -math.expm1(-step_s / self.tracking.evidence_s)
+                self.weight = min(weight, _NEARLY_ALL) if step_s <= self._timeout_s else _NEARLY_ALL
+
+    def is_between_detections(self, stamp_s: float, observation: Observation) -> bool:
+        """For a source with a liveness topic, which may speak while there are detections.
+
+        Its frames show the scene empty only once those have ceased for the timeout.
+        """
+        if observation.rows or observation.frame_id is not None:
+            self._has_shown = bool(observation.rows)
+            return False
+        self._has_shown &= self.stamp_s is not None and stamp_s - self.stamp_s < self._timeout_s
+        if self._has_shown:
+            self.alive_s = max(stamp_s, self.alive_s or stamp_s)
+        return self._has_shown
 
     def snapshot(self) -> list[float | None]:
-        return [self.now_s, self.weight, self.stamp_s]
+        return [self.now_s, self.weight, self.stamp_s, self.alive_s, self._has_shown]
 
     def restore(self, values: list[Any]) -> None:
-        self.now_s, weight, self.stamp_s = values
+        self.now_s, weight, self.stamp_s, self.alive_s, self._has_shown = values
         self.weight = weight if self.tracking.evidence_s else 1.0
 
 

@@ -6,6 +6,7 @@ import pytest
 from decision_node.core.decision import Cause
 from decision_node.core.inputs import Twist, Viewpoint
 from decision_node.core.output import Output
+from decision_node.core.policy import STOPPING_PATH, Liveness, Zone
 from decision_node.scene.detections import Observation
 from decision_node.scene.tracks import MAX_TRACKS
 from test.support.closed_loop import detection
@@ -49,6 +50,7 @@ def test_positions_in_the_odometrys_frame_are_not_moved_by_the_robots_pose():
     script = Script()
     script.pose = (10.0, 0.0, math.pi / 2)
     script.show(0.1)
+    script.scene.learn(script.ns, Viewpoint("front", False, origin_m=()))
     seen = Observation(script.ns, "odom", [detection(0.9, 10.0, 1.5)])
     assert script.scene.see(script.ns, "front", seen).culprit.place == pytest.approx(1.5)
 
@@ -191,3 +193,40 @@ def test_a_missing_transform_is_invalid_until_it_comes():
 def test_too_many_objects_are_an_overload_for_as_long_as_they_last():
     script, crowd = Script(), [(0.1, 10.0 + i, 5.0) for i in range(MAX_TRACKS + 1)]
     assert [script.show(0.1, *crowd).fault, script.show(0.1).fault] == [Cause.OVERLOAD, None]
+
+
+def test_evidence_does_not_hide_someone_who_is_there_at_the_start_or_after_an_outage():
+    script = Script(path_policy(front=tracked_source(evidence_s=0.2, memory_s=0)))
+    assert script.show(0.1, (0.82, 1, 0)).score == pytest.approx(0.82)
+    script.show(1)
+    assert script.show(0.1, (0.82, 1, 0)).score < 0.5
+    script.show(1)
+    script.advance(10**9)
+    assert script.show(0.1, (0.82, 1, 0)).score == pytest.approx(0.82)
+
+
+@pytest.mark.parametrize("zone", [STOPPING_PATH, Zone(x_m=(0, 2))])
+def test_a_heartbeat_between_two_detections_does_not_show_the_scene_empty(zone):
+    source = tracked_source(zone=zone, memory_s=0)
+    beating = replace(source.reading, liveness=Liveness("/alive", "std_msgs/msg/Empty"))
+    script, scores = Script(path_policy(front=replace(source, reading=beating))), []
+    script.show(0.1, (0.9, 1, 0))
+    for _ in range(6):
+        assert not any(each.fault for each in script.advance(80_000_000).rechecks)
+        scores.append(script.scene.see(script.ns, "front", Observation(script.ns)).score)
+    assert scores == [0.9, 0.9, 0.9, 0, 0, 0]
+
+
+@pytest.mark.parametrize(("listed", "kept_s"), [("forklift", 30), (None, 3)])
+def test_only_a_sensor_that_looks_for_people_watches_the_blind_corner(listed, kept_s):
+    lidar = tracked_source("/lidar", view_deg=360)
+    lidar = replace(lidar, reading=replace(lidar.reading, classes=listed and (listed,)))
+    front = tracked_source()
+    front = replace(front, reading=replace(front.reading, classes=("person",)))
+    script, frames = Script(path_policy(front=front, lidar=lidar)), 0
+    script.show(4, (0.9, 0.6, 0.6))
+    while script.show(0.1).score:
+        script.see(source="lidar")
+        frames += 1
+    assert frames / 10 == pytest.approx(kept_s, abs=0.5)
+    assert script.scene.path.unwatched().startswith("for person, no camera") == bool(listed)

@@ -5,7 +5,7 @@ import pytest
 
 from decision_node.core.decision import Cause
 from decision_node.core.policy import Zone
-from decision_node.scene.detections import Detection, ObjectClass
+from decision_node.scene.detections import Detection, ObjectClass, Observation
 from decision_node.scene.scene import Scene
 from decision_node.scene.tracked_zone import TrackedZone
 from decision_node.scene.tracks import MAX_TRACKS
@@ -18,7 +18,9 @@ TALL = Zone(x_px=(200, 400), min_height_px=100)
 
 def sights(zone, frames, **tracking):
     tracked = TrackedZone("front", tracked_source(zone=zone, **tracking))
-    return [tracked.see(index / 10, rows) for index, rows in enumerate(frames)]
+    return [
+        tracked.see(index / 10, Observation(0, "camera", rows)) for index, rows in enumerate(frames)
+    ]
 
 
 @pytest.mark.parametrize("zone", [NEAR, TALL, Zone(z_m=(0, 1)), Zone()])
@@ -57,7 +59,7 @@ def test_someone_who_walks_out_of_the_zone_counts_no_longer():
     ],
 )
 def test_evidence_gathered_outside_the_zone_counts_on_entering_it(zone, walk):
-    scores = [sight.score for sight in sights(zone, [[row] for row in walk], evidence_s=0.3)]
+    scores = [sight.score for sight in sights(zone, [[], *([row] for row in walk)], evidence_s=0.3)]
     assert next(filter(None, scores)) > 0.89
 
 

@@ -14,6 +14,7 @@ class Watch:
     def __init__(self, **tracking):
         self.tracks, self.clock = Tracks(), SourceClock(Tracking(**tracking), timeout_s=0.3)
         self.time_s, self.blind = 0.0, False
+        self.clock.tick(0.0)
 
     def show(self, frames, *detections, step_s=0.1):
         measurements = [(p, 0.7, detection(score, p.real, p.imag)) for score, p in detections]

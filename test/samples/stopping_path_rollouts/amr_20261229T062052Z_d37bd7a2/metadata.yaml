@@ -1,9 +1,9 @@
 rosbag2_bagfile_information:
   version: 5
   storage_identifier: mcap
-  starting_time: {nanoseconds_since_epoch: 1798523736715124179}
-  duration: {nanoseconds: 2597938622}
-  message_count: 581
+  starting_time: {nanoseconds_since_epoch: 1798525251913633289}
+  duration: {nanoseconds: 2588953338}
+  message_count: 582
   topics_with_message_count:
   - topic_metadata: {name: /decision_node/rollout, type: std_msgs/msg/String, serialization_format: cdr,
       offered_qos_profiles: ''}
@@ -11,42 +11,42 @@ rosbag2_bagfile_information:
   - topic_metadata: {name: /decision_node/journal, type: std_msgs/msg/String, serialization_format: cdr,
       offered_qos_profiles: ''}
     message_count: 275
-  - topic_metadata: {name: /test_b60b965c/detections, type: vision_msgs/msg/Detection3DArray,
+  - topic_metadata: {name: /test_72cefdd0/detections, type: vision_msgs/msg/Detection3DArray,
       serialization_format: cdr, offered_qos_profiles: '[{"history": 3, "depth": 0,
         "reliability": 1, "durability": 2, "deadline": {"sec": 9223372036, "nsec":
         854775807}, "lifespan": {"sec": 9223372036, "nsec": 854775807}, "liveliness":
         1, "liveliness_lease_duration": {"sec": 9223372036, "nsec": 854775807}, "avoid_ros_namespace_conventions":
         false}]'}
     message_count: 66
-  - topic_metadata: {name: /test_b60b965c/odom, type: nav_msgs/msg/Odometry, serialization_format: cdr,
+  - topic_metadata: {name: /test_72cefdd0/odom, type: nav_msgs/msg/Odometry, serialization_format: cdr,
       offered_qos_profiles: '[{"history": 3, "depth": 0, "reliability": 1, "durability":
         2, "deadline": {"sec": 9223372036, "nsec": 854775807}, "lifespan": {"sec":
         9223372036, "nsec": 854775807}, "liveliness": 1, "liveliness_lease_duration":
         {"sec": 9223372036, "nsec": 854775807}, "avoid_ros_namespace_conventions":
         false}]'}
     message_count: 110
-  - topic_metadata: {name: /test_b60b965c/tf_static, type: tf2_msgs/msg/TFMessage,
+  - topic_metadata: {name: /test_72cefdd0/tf_static, type: tf2_msgs/msg/TFMessage,
       serialization_format: cdr, offered_qos_profiles: ''}
     message_count: 0
-  - topic_metadata: {name: /test_b60b965c/cmd_vel_in, type: geometry_msgs/msg/Twist,
+  - topic_metadata: {name: /test_72cefdd0/cmd_vel_in, type: geometry_msgs/msg/Twist,
       serialization_format: cdr, offered_qos_profiles: '[{"history": 3, "depth": 0,
         "reliability": 1, "durability": 2, "deadline": {"sec": 9223372036, "nsec":
         854775807}, "lifespan": {"sec": 9223372036, "nsec": 854775807}, "liveliness":
         1, "liveliness_lease_duration": {"sec": 9223372036, "nsec": 854775807}, "avoid_ros_namespace_conventions":
         false}]'}
     message_count: 55
-  - topic_metadata: {name: /test_b60b965c/hazard, type: std_msgs/msg/Bool, serialization_format: cdr,
+  - topic_metadata: {name: /test_72cefdd0/hazard, type: std_msgs/msg/Bool, serialization_format: cdr,
       offered_qos_profiles: '[{"history": 3, "depth": 0, "reliability": 1, "durability":
         2, "deadline": {"sec": 9223372036, "nsec": 854775807}, "lifespan": {"sec":
         9223372036, "nsec": 854775807}, "liveliness": 1, "liveliness_lease_duration":
         {"sec": 9223372036, "nsec": 854775807}, "avoid_ros_namespace_conventions":
         false}]'}
-    message_count: 74
+    message_count: 75
   compression_format: ''
   compression_mode: ''
-  relative_file_paths: [amr_20261229T055537Z_206822fc_0.mcap]
+  relative_file_paths: [amr_20261229T062052Z_d37bd7a2_0.mcap]
   files:
-  - path: amr_20261229T055537Z_206822fc_0.mcap
-    starting_time: {nanoseconds_since_epoch: 1798523736715124179}
-    duration: {nanoseconds: 2597938622}
-    message_count: 581
+  - path: amr_20261229T062052Z_d37bd7a2_0.mcap
+    starting_time: {nanoseconds_since_epoch: 1798525251913633289}
+    duration: {nanoseconds: 2588953338}
+    message_count: 582
