@@ -267,10 +267,11 @@ def verdict(run):
     if closing_mps <= CREEP_MPS:
         return "walked into"
     person, shown = e.people[index], run.shown[index]
-    if not shown:
+    learning = ticks(LEARNING_S) * person.walks
+    if not shown or shown[-1] - shown[0] < learning - e.frame_every:
         return "too late"
     # A stop is due reaction_s after they can first be seen, which is up to a frame before they are.
-    known = shown[0] + ticks(LEARNING_S) * person.walks
+    known = shown[0] + learning
     braking = known + ticks(e.robot.reaction_s) - e.frame_every
     return "too late" if was_too_late(e.body, e.base, run.states, person, braking) else "hit"
 
