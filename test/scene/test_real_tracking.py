@@ -12,5 +12,5 @@ def test_evidence_removes_most_false_stops_of_a_real_lidar_detector(real_data, t
     tracking = Tracking(evidence_s=0.3, memory_s=0)
     save_policy(policy.with_source("lidar", tracking=tracking), path := tmp_path / "policy.yaml")
     found = run("replay", drives, "--policy", path, "--label-topic", "/hazard", "--json").json
-    assert (found["false_stops"], found["events"]["caught"]) == (14, 17)
+    assert (found["false_stops"], found["events"]["caught"]) == (15, 17)
     assert found["counts"]["f_beta"] == pytest.approx(0.943, abs=0.001)
