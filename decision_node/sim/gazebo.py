@@ -172,8 +172,7 @@ class Pacer:
         node.create_subscription(kind, topic, lambda _: self._owed.discard(topic), DEPTH, raw=True)
 
     def _on_command(self, twist: Any) -> None:
-        if RELAYED_TOPIC not in self._owed:
-            self._owed.discard(BASE_TOPIC)
+        self._owed.discard(BASE_TOPIC)
         self._moving = bool(twist.linear.x or twist.angular.z)
 
     def _on_stop(self, message: Any) -> None:
