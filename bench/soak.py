@@ -28,7 +28,7 @@ def soak(driver: Driver, follows_robot: bool) -> list[list[float]]:
         steady = bystanders(9, seed=0)
         frames = [
             frame_of("positions", [*steady, *bystanders(10, index), (1.1, left_m, 0.9)])
-            for index, left_m in enumerate([0.45, *[0.95] * 99], 1)
+            for index, left_m in enumerate([0.62, *[0.76] * 99], 1)
         ]
         line, base = Line(driver, "soak", Bool, "stop", ARRAYS["positions"]), Base(driver, "soak")
     else:

@@ -57,7 +57,7 @@ def measure(driver: Driver, kind: str, figures: Figures) -> None:
     base.run_until(time.monotonic_ns() + 2 * NS_PER_S)
     for count, target in TARGETS.items():
         others = bystanders(count - 1, seed=count)
-        for_ours = [frame_of(kind, [*others, (1.1, left_m, 0.5)]) for left_m in (0.95, 0.45)]
+        for_ours = [frame_of(kind, [*others, (1.1, left_m, 0.5)]) for left_m in (0.76, 0.62)]
         # The usual node knows no places, so a score must change its answer.
         faint = [(ahead_m, left_m, 0.1) for ahead_m, left_m, _ in others]
         for_usual = [frame_of(kind, [*faint, (1.1, 0.45, score)]) for score in (0.1, 0.5)]

@@ -10,6 +10,7 @@ from functools import cached_property
 from decision_node.core.inputs import Lens, Twist, Viewpoint
 from decision_node.core.policy import Source
 from decision_node.scene.detections import Row
+from decision_node.scene.lenses import Unprojection, unprojection
 from decision_node.scene.path import GRAZING, Footprint
 from decision_node.scene.sight import direction_of
 
@@ -55,17 +56,14 @@ class Camera:
 
     def place_box(self, row: Row) -> complex | None:
         """Where the middle of a box's bottom edge meets the floor; None where that is unknown."""
-        _, _, left, _, right, bottom, height = row[:7]
         # A box that ends above the second row is in fractions of the image, not in pixels.
-        upright = self.lens and self._up[1] < 0.1 - abs(self._up[0])  # Or its bottom is no feet.
-        if (
-            self.lens
-            and upright
-            and height > 0
-            and 2 <= bottom < self.lens.size_px[1] * (1 - _CUT_SHARE)
-        ):
-            return self._on_floor((left + right) / 2, bottom)
-        return None
+        if not (row[6] > 0 and 2 <= row[5] < self._cut_from_px):
+            return None
+        level, rise = self._ray((row[2] + row[4]) / 2, row[5])
+        if not rise < 0:
+            return None  # At or above the horizon, so its feet are hidden or it is off the floor.
+        reach = self._height_m / -rise
+        return self.eye + level * (reach if reach < FARTHEST_M else FARTHEST_M)
 
     @cached_property
     def view(self) -> tuple[complex, float] | None:
@@ -125,27 +123,22 @@ class Camera:
         level, rise = self._ray(self.lens.center_px[0], self.lens.size_px[1])
         return abs(level) * (self._height_m - _WAIST_M) / -rise if rise < 0 else math.inf
 
-    def _on_floor(self, u_px: float, v_px: float) -> complex | None:
-        level, rise = self._ray(u_px, v_px)
-        if not (rise < 0 < self._height_m):
-            return None  # At or above the horizon, so its feet are hidden or it is off the floor.
-        offset = level * (self._height_m / -rise)
-        distance_m = abs(offset)
-        return self.eye + (offset if distance_m < FARTHEST_M else offset * FARTHEST_M / distance_m)
-
     def _ray(self, u_px: float, v_px: float) -> tuple[complex, float]:
         """A pixel's direction in the robot's frame: along the floor, and upwards."""
+        x, y, z = self._through_lens(u_px, v_px)
+        (along_x, along_y, along_z), (up_x, up_y, up_z) = self._axes, self._up
+        return along_x * x + along_y * y + along_z * z, up_x * x + up_y * y + up_z * z
+
+    @cached_property
+    def _through_lens(self) -> Unprojection:
         assert self.lens is not None
-        _, _, (focal_x, focal_y), (center_x, center_y), distortion, fisheye = self.lens
-        x, y, z = (u_px - center_x) / focal_x, (v_px - center_y) / focal_y, 1.0
-        if not abs(x) + abs(y) < 100:
-            return 0j, 0.0
-        if fisheye:
-            x, y, z = _through_fisheye(x, y, distortion)
-        elif distortion:
-            x, y = _undistorted(x, y, distortion)
-        axes, up = self._axes, self._up
-        return axes[0] * x + axes[1] * y + axes[2] * z, up[0] * x + up[1] * y + up[2] * z
+        return unprojection(self.lens)
+
+    @cached_property
+    def _cut_from_px(self) -> float:
+        """No box that ends below this row shows its feet, nor any from a camera on its side."""
+        upright = self._up[1] < 0.1 - abs(self._up[0]) and self._height_m > 0
+        return self.lens.size_px[1] * (1 - _CUT_SHARE) if self.lens and upright else 0.0
 
 
 def unwatched(cameras: Iterable[Camera]) -> str:
@@ -174,37 +167,3 @@ def _flattened(viewpoint: Viewpoint | None) -> tuple[complex, ...]:
     """A frame's origin and its three axes, as seen from above."""
     _, _, origin_m, r = viewpoint or _LEVEL
     return complex(*(origin_m or (0.0, 0.0))[:2]), *(complex(r[i], r[i + 3]) for i in range(3))
-
-
-def _undistorted(x: float, y: float, distortion: tuple[float, ...]) -> tuple[float, float]:
-    """Inverts the plumb bob and rational models by iteration; NaN where that has no answer."""
-    k1, k2, p1, p2, k3, k4, k5, k6 = (*distortion, *[0.0] * 8)[:8]
-    u, v = x, y
-    for _ in range(50):
-        r2 = u * u + v * v
-        above, below = 1 + r2 * (k1 + r2 * (k2 + r2 * k3)), 1 + r2 * (k4 + r2 * (k5 + r2 * k6))
-        if not (above > 0 and below > 0 and r2 < 1e4):
-            break
-        next_u = (x - 2 * p1 * u * v - p2 * (r2 + 2 * u * u)) * below / above
-        next_v = (y - 2 * p2 * u * v - p1 * (r2 + 2 * v * v)) * below / above
-        if abs(next_u - u) + abs(next_v - v) < 1e-4:
-            return next_u, next_v
-        u, v = next_u, next_v
-    return math.nan, math.nan
-
-
-def _through_fisheye(x: float, y: float, distortion: tuple[float, ...]) -> tuple[float, ...]:
-    """Inverts the equidistant model, whose rays may point beside or behind the lens."""
-    k1, k2, k3, k4 = (*distortion, *[0.0] * 4)[:4]
-    if not (radius := math.hypot(x, y)):
-        return 0.0, 0.0, 1.0
-    angle = radius
-    for _ in range(50):
-        a2 = angle * angle
-        stretch = 1 + a2 * (k1 + a2 * (k2 + a2 * (k3 + a2 * k4)))
-        if not (stretch > 0 and angle < math.pi):
-            break
-        if abs(radius / stretch - angle) < 1e-4:
-            return x / radius * math.sin(angle), y / radius * math.sin(angle), math.cos(angle)
-        angle = radius / stretch
-    return math.nan, math.nan, math.nan
