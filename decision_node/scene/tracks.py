@@ -6,12 +6,11 @@ Places are complex numbers in any one frame. Nothing here depends on a threshold
 from __future__ import annotations
 
 import math
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from copy import copy
+from operator import itemgetter
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from decision_node.core.policy import LOGIT_CLIP, Tracking
 from decision_node.scene.detections import ObjectClass, Observation, Row
@@ -314,48 +313,33 @@ class Tracks:
     def _match(self, measurements: Sequence[Measurement], time_s: float) -> list[Track | None]:
         """Nearest first. A track is looked for where it would be by now, and where it was lost."""
         matches: list[Track | None] = [None] * len(measurements)
-        if not (measurements and self.all):
-            return matches
-        owners, anchors = self.all.copy(), [track.place for track in self.all]
-        for index, track in enumerate(self.all):
+        anchors = []
+        for number, track in enumerate(self.all):
+            expected = place = track.place
             if track.velocity:
                 unseen_s = time_s - track.time_s
-                anchors[index] += track.velocity * (
-                    unseen_s if unseen_s < COASTING_S else COASTING_S
-                )
+                expected += track.velocity * (unseen_s if unseen_s < COASTING_S else COASTING_S)
                 if unseen_s > _FIT_S:
-                    owners.append(track)
-                    anchors.append(track.place)
-        squares = _squared_distances([each[0] for each in measurements], anchors)
-        least, nearest = squares.min(axis=1).tolist(), squares.argmin(axis=1).tolist()
-        taken: set[Track] = set()
-        for index in sorted(range(len(least)), key=least.__getitem__):
-            square, column = least[index], nearest[index]
-            measurement = measurements[index]
-            gate_m2 = measurement[1] * measurement[1]
-            while square <= gate_m2:
-                track = owners[column]
-                is_certain = square <= gate_m2 * _CERTAIN_SHARE * _CERTAIN_SHARE
-                if track not in taken and (
-                    is_certain or not track.refuses(measurement, square, time_s)
-                ):
+                    anchors.append((place.real, place, number))
+            anchors.append((expected.real, expected, number))
+        # Sorted by x, few are near enough to need a distance. NumPy takes longer to wake up.
+        anchors.sort(key=itemgetter(0))
+        xs, pairs = [each[0] for each in anchors], []
+        for index, (place, gate, _) in enumerate(measurements):
+            x = place.real
+            for _, anchor, number in anchors[bisect(xs, x - gate) : bisect(xs, x + gate)]:
+                if (distance := abs(place - anchor)) <= gate:
+                    pairs.append((distance, index, number))
+        pairs.sort()
+        taken = set()
+        for distance, index, number in pairs:
+            if matches[index] is None and number not in taken:
+                measurement, track = measurements[index], self.all[number]
+                is_certain = distance <= measurement[1] * _CERTAIN_SHARE
+                if is_certain or not track.refuses(measurement, distance * distance, time_s):
                     matches[index] = track
-                    taken.add(track)
-                    break
-                squares[index, column] = math.inf
-                column = int(squares[index].argmin())
-                square = squares.item(index, column)
+                    taken.add(number)
         return matches
-
-
-def _squared_distances(rows: list[complex], columns: list[complex]) -> NDArray[np.float64]:
-    """In place, because allocating a large matrix takes longer than filling it."""
-    a, b = np.array(rows, complex)[:, None], np.array(columns, complex)
-    x, y = a.real - b.real.copy(), a.imag - b.imag.copy()
-    x *= x
-    y *= y
-    squares: NDArray[np.float64] = np.add(x, y, out=x)
-    return squares
 
 
 def best_by_place(placed: Sequence[Measurement]) -> list[Measurement]:
