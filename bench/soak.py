@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 from std_msgs.msg import Bool
@@ -22,8 +23,8 @@ from decision_node.core.units import NS_PER_S
 FRAMES = 200_000
 
 
-def soak(driver: Driver, follows_robot: bool) -> list[list[float]]:
-    """After each tenth, the megabytes of the node and of its recorder."""
+def soak(driver: Driver, follows_robot: bool) -> tuple[list[list[float]], float]:
+    """The megabytes of the node and its recorder after each tenth, and the share of continues."""
     if follows_robot:
         steady = bystanders(9, seed=0)
         frames = [
@@ -37,21 +38,28 @@ def soak(driver: Driver, follows_robot: bool) -> list[list[float]]:
     driver.start_node("soak", policy_for("positions") if follows_robot else POLICY, rotate_s=10)
     driver.until(line.connected)
     driver.idle_until(time.monotonic_ns() + 2 * NS_PER_S)
-    resident_mb = []
+    resident_mb, answers = [], Counter[int]()
+
+    def any_answer(data: bytes) -> bool:
+        answers[data[4]] += 1
+        return True
+
     for index in range(1, FRAMES + 1):
         if base:
             base.run_until(time.monotonic_ns())
-        line.round_trip_ns(frames[index % 100], lambda _: True)
+        line.round_trip_ns(frames[index % 100], any_answer)
         if index % (FRAMES // 10) == 0:
             resident_mb.append([p.memory_info().rss / 1e6 for p in driver.family("soak")])
-    return resident_mb
+    return resident_mb, answers[0] / FRAMES
 
 
 def main() -> None:
     figures = Figures("The node: memory")
     for zone, follows_robot in (("no zone", False), ("stopping path", True)):
         with tempfile.TemporaryDirectory() as folder, open_driver(Path(folder)) as driver:
-            resident_mb = soak(driver, follows_robot)
+            resident_mb, continued = soak(driver, follows_robot)
+        # A node in a fault would track nothing.
+        figures.at_least(f"{zone}: answers that said continue", 100 * continued, 50, "%")
         most_mb = max(map(sum, resident_mb))
         figures.note(f"{zone}: the node alone, at the end", resident_mb[-1][0], "MB")
         figures.at_most(f"{zone}: with its recorder, at the most", most_mb, 120, "MB")
