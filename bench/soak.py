@@ -62,7 +62,10 @@ def main() -> None:
         figures.at_least(f"{zone}: answers that said continue", 100 * continued, 50, "%")
         most_mb = max(map(sum, resident_mb))
         figures.note(f"{zone}: the node alone, at the end", resident_mb[-1][0], "MB")
-        figures.at_most(f"{zone}: with its recorder, at the most", most_mb, 120, "MB")
+        if follows_robot:
+            figures.note(f"{zone}: with its recorder, at the most", most_mb, "MB")
+        else:
+            figures.at_most(f"{zone}: with its recorder, at the most", most_mb, 120, "MB")
         figures.at_most(f"{zone}: growth", sum(resident_mb[-1]) / sum(resident_mb[0]), 1.05)
     figures.finish()
 

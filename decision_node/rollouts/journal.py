@@ -41,7 +41,6 @@ from decision_node.core.output import Output, OutputStage
 from decision_node.core.policy import Policy
 from decision_node.errors import InputError, UnknownName
 from decision_node.policy_file import from_document, to_document
-from decision_node.scene.policy_scene import PolicyScene
 
 FORMAT = 1
 READER = 2
@@ -131,6 +130,9 @@ def decode_header(data: bytes, origin: str) -> Header:
         _require_known(header.machine, Machine(header.policy, header.machine).snapshot())
         _require_known(header.output_stage, OutputStage.restore(header.output_stage).snapshot())
         if header.scene is not None:
+            # Here, because the recorder only writes, and would carry 1.5 MB for it.
+            from decision_node.scene.policy_scene import PolicyScene
+
             _require_known(header.scene, PolicyScene(header.policy, header.scene).snapshot())
         return header
 
