@@ -74,6 +74,8 @@ class ScoreFile:
         """Keyed by the recording's content, the model's ``sha256`` and its preprocessing."""
         key = {name: value for name, value in asdict(model).items() if name not in _NOT_IN_THE_KEY}
         crops = asdict(reading) if model.crop else None
+        if crops:  # A stopping path crops as no zone does: around every listed detection.
+            del crops["zone"]["stopping_path"]
         if crops and (alive := crops["liveness"]):  # Watching the camera changes no crop.
             del alive["camera_topic"], alive["camera_type"]
         parts = [recording.digest, key, crops]
