@@ -224,6 +224,11 @@ class Source:
     mount: Mount | None = None
 
     @property
+    def lowest_alarm(self) -> float:
+        """The least score that the robot acts on: the band's bottom, or else the threshold."""
+        return self.band.bottom if self.band else self.threshold
+
+    @property
     def follows_robot(self) -> bool:
         return self.reading.zone.stopping_path
 

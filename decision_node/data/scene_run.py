@@ -12,7 +12,6 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,7 @@ from decision_node.messages.context import places_of
 from decision_node.recording import Frames, Ints, Recording
 from decision_node.rollouts.journal import reading_journal
 from decision_node.scene.arrays import Detections
-from decision_node.scene.detections import Observation, Row
+from decision_node.scene.detections import Observation
 from decision_node.scene.locator import Locator, Places
 from decision_node.scene.motion import ODOMETRY_TIMEOUT_S
 from decision_node.scene.policy_scene import PolicyScene
@@ -288,13 +287,4 @@ def _observations(
             yield Observation(stamp_ns)
         else:
             frame_id = found.frame_ids[found.frame_id[message]]
-            yield Observation(stamp_ns, frame_id, _rows(found, message))
-
-
-def _rows(found: Detections, message: int) -> list[Row]:
-    """``Detections.of_message`` as plain tuples, which are several times quicker to build."""
-    part, unknown = slice(*found.offsets[message : message + 2].tolist()), [repeat(math.nan)]
-    classes = map(found.classes.__getitem__, found.object_class[part].tolist())
-    box: Sequence[Any] = [column[part].tolist() for column in found.box] or unknown * 5
-    position: Sequence[Any] = [column[part].tolist() for column in found.position] or unknown * 3
-    return list(zip(found.score[part].tolist(), classes, *box, *position, strict=False))
+            yield Observation(stamp_ns, frame_id, found.rows_of(message))

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from decision_node.core.gate import ZERO, Velocity
+from decision_node.core.gate import Velocity
 from decision_node.core.policy import CAMERA_INFO, Policy
 from decision_node.data.alignment import Alignment
 from decision_node.data.bag_topics import Subscriptions
@@ -113,7 +113,7 @@ class SurroundingsReader:
         self._listen(odometry, [ODOMETRY_TYPE], context.compile_odometry, self._odometry.add)
         if commands:
             types = TWIST_TYPE, STAMPED_TWIST_TYPE
-            self._listen(robot.command_topic, types, _compile_command, self._add_command)
+            self._listen(robot.command_topic, types, context.compile_command, self._add_command)
         for topic in robot.camera_topics:
             self._listen(topic, [CAMERA_INFO], context.compile_camera_info, self._camera(topic))
         logs = {context.STATIC_TOPIC: self._static, context.MOVING_TOPIC: self._moving}
@@ -205,19 +205,6 @@ class SurroundingsReader:
                 changes.append((log_ns, info))
 
         return keep
-
-
-def _compile_command(*layout: Any) -> Callable[[bytes], Velocity]:
-    """As on the robot, a command that cannot be read, or is not finite, asks it to stand."""
-    read = context.compile_command(*layout)
-
-    def safely(data: bytes) -> Velocity:
-        with suppress(InvalidMessage):
-            if all(map(math.isfinite, velocity := read(data))):
-                return velocity
-        return ZERO
-
-    return safely
 
 
 class _PoseLog:

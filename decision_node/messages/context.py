@@ -1,14 +1,15 @@
 """Readers for what a stopping path needs beside detections: odometry, commands, mounts and lenses.
 
-Each returns a function of a serialised message, which raises ``InvalidMessage`` for a bad one.
+Each returns a function of a serialised message. All but a command's raise ``InvalidMessage``.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection
+from contextlib import suppress
 
-from decision_node.core.gate import Velocity
+from decision_node.core.gate import ZERO, Velocity
 from decision_node.core.inputs import Lens
 from decision_node.core.policy import Source
 from decision_node.errors import InputError
@@ -74,12 +75,19 @@ def compile_odometry(layout: Layout, ros1: bool = False) -> Callable[[Bytes], Ra
 
 
 def compile_command(layout: Layout, ros1: bool = False) -> Callable[[Bytes], Velocity]:
-    """For a ``Twist`` or a ``TwistStamped``."""
+    """For either Twist type. One that is unreadable or not finite asks the robot to stand."""
     inside = "twist." if layout.field("twist") else ""
     values_of = compile_fields(
         layout, [*_axes(f"{inside}linear"), *_axes(f"{inside}angular")], ros1
     )
-    return lambda data: Velocity(*values_of(data))
+
+    def read(data: Bytes) -> Velocity:
+        with suppress(InvalidMessage):
+            if all(map(math.isfinite, values := values_of(data))):
+                return Velocity(*values)
+        return ZERO
+
+    return read
 
 
 def compile_transforms(layout: Layout, ros1: bool = False) -> Callable[[Bytes], list[Link]]:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from decision_node.core.units import NS_PER_S
+from decision_node.messages.context import TRANSFORMS_TYPE
 from decision_node.rollouts.journal import LABEL_TYPE
 from decision_node.rollouts.recorder import Message
 
-TRANSFORMS_TYPE = "tf2_msgs/msg/TFMessage"
 MAX_MESSAGES, MAX_BYTES = 1000, 4 << 20
 """For each topic. Its newest message is kept whatever its size."""
 UNKNOWN_DEPTH = 10

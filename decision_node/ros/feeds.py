@@ -74,7 +74,7 @@ class Feed:
         self.scene, self.places = reader.scene, Places.NOTHING
         if self.source.follows_robot:
             self.places = places_of(self.source, reader.zone_keys)
-        self._alarming = self.source.band.bottom if self.source.band else self.source.threshold
+        self._alarming = self.source.lowest_alarm
         self._latest: bytes | None = None
         self._culprit: Seen | bytes | None = None
         """The object, or else the message, that last reached the threshold or the band."""

@@ -154,7 +154,7 @@ def _tracked(path: StoppingPath, culprit: Seen | None) -> Iterator[_Shape]:
         return f"{seen.source}: {seen.words()}" + ", place unknown" * (seen.place is None)
 
     def is_faint(seen: Seen) -> bool:
-        return seen.score < _level(path.source(seen.source))
+        return seen.score < path.source(seen.source).lowest_alarm
 
     found = sorted(path.objects(), key=lambda seen: (is_faint(seen), abs(seen.place or 0)))
     placed = [(seen, seen.place) for seen in found[:MOST_OBJECTS] if seen.place is not None]
@@ -194,7 +194,7 @@ def _fixed_zone(
     faint: list[Point] = []
     for row in rows[:MOST_OBJECTS]:
         if point := _position(row[7:]):
-            (faint if row[0] < _level(feed.source) else seen).append(point)
+            (faint if row[0] < feed.source.lowest_alarm else seen).append(point)
     shapes = [
         _Shape("zone", _LINES, colour, _LINE_M, _box(feed.source, check.axes)),
         _Shape("seen", _SPHERES, _AMBER, _OBJECT_M, seen),
@@ -233,10 +233,6 @@ def _position(position: Sequence[float]) -> Point | None:
 
 
 # Shapes
-
-
-def _level(source: Source) -> float:
-    return source.band.bottom if source.band else source.threshold
 
 
 def _on_floor(place: complex) -> Point:

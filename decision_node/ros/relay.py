@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,14 +88,9 @@ class Relay:
         return [CommandListener(self.topic, self._type, Keep.ALL, fresh_only=True)]
 
     def hear(self, data: bytes) -> Twist:
-        """A command that cannot be read, or is not finite, asks the robot to stand."""
-        try:
-            self._heard = self._read(data)
+        self._heard = self._read(data)
+        with suppress(InvalidMessage):
             self._stamp_ns, self._frame_id = self._read_header(data)
-        except InvalidMessage:
-            self._heard = ZERO
-        if not all(map(math.isfinite, self._heard)):
-            self._heard = ZERO
         return Twist(self._heard.x, self._heard.y, self._heard.yaw)
 
     def pass_on(self, drive: Drive, share: float) -> None:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from decision_node.scene.detections import Detection, ObjectClass
+from decision_node.scene.detections import Detection, ObjectClass, Row
 from decision_node.scene.scene import Scene
 
 _BATCH = 4096
@@ -42,12 +45,15 @@ class Detections:
     """The keys that a zone may have on this type."""
 
     def of_message(self, index: int) -> list[Detection]:
-        part = slice(*self.offsets[index : index + 2])
-        classes = [self.classes[each] for each in self.object_class[part]]
-        unknown = [[math.nan] * len(classes)]
-        box = [column[part].tolist() for column in self.box] or unknown * 5
-        position = [column[part].tolist() for column in self.position] or unknown * 3
-        return list(map(Detection, self.score[part].tolist(), classes, *box, *position))
+        return list(map(Detection._make, self.rows_of(index)))
+
+    def rows_of(self, index: int) -> list[Row]:
+        """As plain tuples, which are several times quicker to build."""
+        part, unknown = slice(*self.offsets[index : index + 2].tolist()), [repeat(math.nan)]
+        classes = map(self.classes.__getitem__, self.object_class[part].tolist())
+        box: Sequence[Any] = [column[part].tolist() for column in self.box] or unknown * 5
+        position: Sequence[Any] = [column[part].tolist() for column in self.position] or unknown * 3
+        return list(zip(self.score[part].tolist(), classes, *box, *position, strict=False))
 
     def scores(self, scene: Scene) -> NDArray[np.float64]:
         """What ``scene.score`` gives for each message; 0 for an invalid one."""

@@ -41,7 +41,7 @@ class PolicyScene:
         self._zones = {
             n: TrackedZone(n, s) for n, s in sources if s.tracking and not s.follows_robot
         }
-        self._levels = {n: s.band.bottom if s.band else s.threshold for n, s in sources}
+        self._levels = {n: s.lowest_alarm for n, s in sources}
         self.sights: dict[str, Sight] = {}
         """Each source's latest, from a frame or a command."""
         self._now_ns = 0
