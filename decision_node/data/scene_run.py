@@ -34,10 +34,10 @@ from decision_node.scene.locator import Locator, Places
 from decision_node.scene.motion import ODOMETRY_TIMEOUT_S
 from decision_node.scene.policy_scene import PolicyScene
 from decision_node.scene.sight import Sight
-from decision_node.scene.transforms import TOLERANCE_NS, Link
+from decision_node.scene.transforms import LOCALISER_TOLERANCE_NS, TOLERANCE_NS, Link
 
 _STOPPED, _FREE = Output(stop=True), Output(stop=False)
-_TRANSFORMS_KEPT_NS = 8 * TOLERANCE_NS
+_TRANSFORMS_KEPT_NS = 2 * LOCALISER_TOLERANCE_NS
 """No frame is placed by a transform that was logged longer before it."""
 
 _Stream = tuple[Ints, Callable[[int], None]]
