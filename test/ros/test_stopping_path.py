@@ -63,8 +63,11 @@ def test_robot_passes_a_bystander_slows_stops_and_backs_away(ros, stamped, sim_t
 
 def test_planner_that_pauses_and_retries_never_moves_the_robot(ros):
     robot = MobileRobot(ros)
-    robot.people, robot.wanted_mps = [(1.0, 0.0)], 0.0
-    robot.decides("")
+    robot.people, robot.wanted_mps = [(1.0, 0.0)], -0.01
+    ros.until(lambda: robot.speed_mps, "commands to reach the base")
+    robot.wanted_mps = 0.0
+    ros.until(lambda: not robot.speed_mps, "the base to stand")
+    robot.speeds.clear()
     for _ in range(4):
         robot.wanted_mps = 1.0
         robot.decides("hazard")
