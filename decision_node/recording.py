@@ -270,6 +270,8 @@ class Recording:
     detections: Mapping[Reading, Detections] = field(default_factory=dict)
     """By ``without_zone`` of each reading, those of a rollout's own policies included."""
     commands: Commands | None = None
+    optical: tuple[str, ...] = ()
+    """The topics whose positions have z ahead and y down."""
 
     def detections_of(self, reading: Reading) -> Detections | None:
         return self.detections.get(without_zone(reading))
@@ -300,6 +302,8 @@ class Dataset:
     """The given policy, else the rollouts' own, else a default one for a table's columns."""
     notes: tuple[str, ...] = ()
     """What the user must be told: lost messages, skipped files, unused labels."""
+    options: DataOptions | None = None
+    """How its bags were read, for reading them again; None for tables and arrays."""
 
 
 @dataclass(frozen=True)

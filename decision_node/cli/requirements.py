@@ -32,6 +32,8 @@ def requirement_option(name: str, **changes: Any) -> Callable[[Function], Functi
 def _kind(requirement: Requirement) -> dict[str, Any]:
     if requirement.is_flag:
         return {"is_flag": True}
+    if requirement.is_list:
+        return {"multiple": True, "metavar": "LIST", "show_default": False}
     if not requirement.bounds:
         return {"type": click.Choice(requirement.words)}
     least, most = requirement.bounds
@@ -52,14 +54,24 @@ def is_given(ctx: click.Context, name: str) -> bool:
     return ctx.get_parameter_source(name) is not ParameterSource.DEFAULT
 
 
-def command_with(ctx: click.Context, requirements: Requirements) -> str:
+def command_with(ctx: click.Context, requirements: Requirements, **changes: Any) -> str:
     """The running command with other requirements, quoted for a shell."""
-    values = {**ctx.params, **dataclasses.asdict(requirements)}
-    words = ["decision-node", str(ctx.info_name)]
-    for param in sorted(ctx.command.params, key=lambda param: isinstance(param, click.Option)):
-        name = str(param.name)
-        if name in values and (is_given(ctx, name) or values[name] != ctx.params[name]):
-            words += _words(param, values[name])
+    values = dataclasses.asdict(requirements)
+    values["search"] = (",".join(requirements.search),) if requirements.search else ()
+    return command_like(ctx, str(ctx.info_name), **values, **changes)
+
+
+def command_like(ctx: click.Context, name: str, /, **changes: Any) -> str:
+    """A command with those of the running one's arguments that it shares by name, and changes."""
+    root = ctx.find_root().command
+    command = root.get_command(ctx, name) if isinstance(root, click.Group) else None
+    values, words = {**ctx.params, **changes}, ["decision-node", name]
+    params = (command or ctx.command).params
+    for param in sorted(params, key=lambda param: isinstance(param, click.Option)):
+        key = str(param.name)
+        kept = key in ctx.params and values[key] == ctx.params[key]
+        if is_given(ctx, key) if kept else key in changes:
+            words += _words(param, values[key])
     return shlex.join(words)
 
 

@@ -11,9 +11,8 @@ from pathlib import Path
 
 from decision_node.core.policy import Policy, Reading
 from decision_node.data.bags.files import find_recordings
-from decision_node.data.extraction import Request, SourceRequest, own_policy, readings_of
+from decision_node.data.extraction import own_policy, readings_of
 from decision_node.data.scene_run import same_scene
-from decision_node.data.surroundings import RobotRequest
 from decision_node.data.workers import extract_all
 from decision_node.errors import InputError
 from decision_node.labels import label_file
@@ -57,7 +56,8 @@ def load_dataset(
     notes += _check_detectors(recordings, policy, options.mix_detectors)
     notes += _check_twins(recordings, next(iter(policy.sources)))
     recordings, label_notes = apply_labels(recordings, options)
-    return Dataset(tuple(recordings), policy, (*notes, *label_notes))
+    read_by = None if is_table(recordings[0].path) else options
+    return Dataset(tuple(recordings), policy, (*notes, *label_notes), read_by)
 
 
 def iter_recordings(
@@ -155,15 +155,11 @@ def _read_bags(
                 f"--{name.replace('_', '-')} is for tables, and {paths[0]} is a recording; drop it"
             )
     check_folders(options.msg_path)
-    sources, robot = (
-        (SourceRequest.all_of(given), RobotRequest.of(given)) if given else (None, None)
-    )
-    request = Request(sources, options.label_topic, options.msg_path, robot)
     seen: dict[str, set[str]] = defaultdict(set)
     scored: set[str] = set()
     warned: dict[str, list[str]] = defaultdict(list)
     skipped = []
-    with closing(extract_all(paths, request, options, given)) as outcomes:
+    with closing(extract_all(paths, options, given)) as outcomes:
         for done, outcome in enumerate(outcomes, 1):
             if progress:
                 progress(done, len(paths))

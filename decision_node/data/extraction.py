@@ -6,7 +6,7 @@ is no zone. ``Extraction.scored`` applies the zones and runs the scene, and read
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -29,11 +29,11 @@ from decision_node.data.surroundings import (
     travel_of,
 )
 from decision_node.errors import InputError
-from decision_node.messages.checks import Habits
+from decision_node.messages.checks import Axes, Habits
 from decision_node.messages.places import check_zone
 from decision_node.messages.reader import without_zone
 from decision_node.messages.sharing import SHARED_WARNING
-from decision_node.recording import Frames, Labels, Recording
+from decision_node.recording import DataOptions, Frames, Labels, Recording
 from decision_node.rollouts.journal import LABEL_TYPE, READER
 from decision_node.scene.arrays import Detections
 from decision_node.scene.scene import Scene
@@ -66,6 +66,13 @@ class Request:
     msg_path: tuple[Path, ...] = ()
     robot: RobotRequest | None = None
 
+    @classmethod
+    def of(cls, given: Policy | None, options: DataOptions) -> Request:
+        asked = cls(None, options.label_topic, options.msg_path)
+        if given is None:
+            return asked
+        return replace(asked, sources=SourceRequest.all_of(given), robot=RobotRequest.of(given))
+
 
 @dataclass(frozen=True)
 class Extraction:
@@ -92,10 +99,10 @@ class Extraction:
         ids = [[s.detector_id for s in p.sources.values()] for p in (given, rollout.policies[0][1])]
         return ids[0] != ids[1] or not all(same_scene(given, own) for _, own in rollout.policies)
 
-    def run_scene(self, given: Policy) -> SceneRun:
+    def run_scene(self, given: Policy, others: Sequence[Policy] = ()) -> SceneRun:
         for source in given.sources.values():
             self._detections(source.reading)
-        return run_scene(self.recording, self.surroundings, given)
+        return run_scene(self.recording, self.surroundings, given, others)
 
     def scored(self, given: Policy | None, run: SceneRun | None = None) -> Extraction:
         """Under the zones of the policy that it was read by. With none, a journal's scores stay.
@@ -118,7 +125,8 @@ class Extraction:
             for each in filter(None, (source.reading, reading)):
                 if habits := self.habits.get(without_zone(each)):
                     warnings += habits.warnings(each)
-        recording = replace(recording, frames=frames)
+        optical = tuple(r.topic for r, each in self.habits.items() if each.axes is Axes.OPTICAL)
+        recording = replace(recording, frames=frames, optical=optical)
         return replace(self, recording=recording, notes=notes, warnings=(*warnings, *self.warnings))
 
     def _in_zone(self, frames: Frames, reading: Reading) -> Frames:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import math
+from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -33,6 +34,7 @@ from decision_node.scene.detections import Observation
 from decision_node.scene.locator import Locator, Places
 from decision_node.scene.motion import ODOMETRY_TIMEOUT_S
 from decision_node.scene.policy_scene import PolicyScene
+from decision_node.scene.scene import Scene
 from decision_node.scene.sight import Sight
 from decision_node.scene.transforms import LOCALISER_TOLERANCE_NS, TOLERANCE_NS, Link
 
@@ -50,6 +52,8 @@ class SceneRun:
     """Of the sources that have state."""
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    others: Sequence[Mapping[str, Frames]] | None = ()
+    """The frames under each other policy; None where those need runs of their own."""
 
 
 def same_scene(a: Policy, b: Policy) -> bool:
@@ -67,15 +71,24 @@ def same_scene(a: Policy, b: Policy) -> bool:
     return scene_of(a) == scene_of(b)
 
 
-def run_scene(recording: Recording, around: Surroundings | None, policy: Policy) -> SceneRun:
-    """``recording`` is as it was extracted for this policy, with no scores yet."""
+def run_scene(
+    recording: Recording, around: Surroundings | None, policy: Policy, others: Sequence[Policy] = ()
+) -> SceneRun:
+    """``recording`` is as it was extracted for this policy, with no scores yet.
+
+    The ``others`` differ from it only in the bounds of fixed zones, so one run can serve them all.
+    """
     rollout = recording.rollout
     policies = [each for _, each in rollout.policies] if rollout else []
     # On a robot that had a stopping path, a silent topic is a fault, and not a lack in the data.
     had_path = any(each.follows_robot for each in policies)
     try:
         warnings = tuple(_check(recording, around, policy, had_path)) if around else ()
-        sensors = [_Sensor(recording, n, s) for n, s in policy.sources.items() if s.has_state]
+        sensors = [
+            _Sensor(recording, name, source, [other.sources[name] for other in others])
+            for name, source in policy.sources.items()
+            if source.has_state
+        ]
     except InputError as error:
         raise InputError(f"{recording.path}: {error}") from error
     with reading_journal(str(recording.path)) if rollout and rollout.scene else nullcontext():
@@ -85,7 +98,13 @@ def run_scene(recording: Recording, around: Surroundings | None, policy: Policy)
         driver = _Driver(scene, recording, sensors)
         driver.run(around, missed_start=not had_path)
     notes = [note for each in sensors if (note := each.trouble(recording, had_path))]
-    return SceneRun({each.name: each.scored() for each in sensors}, tuple(notes), warnings)
+    frames, elsewhere = {each.name: each.scored() for each in sensors}, None
+    if all(zone.suits_any_zone for zone in scene.zones.values()):
+        elsewhere = [
+            {each.name: each.in_other_zone(index, frames[each.name]) for each in sensors}
+            for index in range(len(others))
+        ]
+    return SceneRun(frames, tuple(notes), warnings, elsewhere)
 
 
 def _check(
@@ -118,8 +137,13 @@ def _check(
 class _Sensor:
     """One source's frames on their way through the scene."""
 
-    def __init__(self, recording: Recording, name: str, source: Source) -> None:
+    def __init__(
+        self, recording: Recording, name: str, source: Source, others: Sequence[Source]
+    ) -> None:
         self.name, self.source, self.frames = name, source, recording.frames[name]
+        self.other_zones = [Scene(each.reading.zone) for each in others if not each.follows_robot]
+        self.other_scores = array("d")
+        """For each frame that could be read, one for each of those zones."""
         found = recording.detections_of(source.reading)
         self.places = Places.NOTHING
         if found and source.follows_robot:
@@ -144,6 +168,14 @@ class _Sensor:
 
     def scored(self) -> Frames:
         return source_frames.with_scene(self.frames, self.scores, self.rechecks, pool=True)
+
+    def in_other_zone(self, index: int, scored: Frames) -> Frames:
+        if not self.other_zones:
+            return scored
+        score = np.full(len(scored.score), math.nan)
+        score[~np.isnan(self.frames.score)] = self.other_scores[index :: len(self.other_zones)]
+        score[np.isnan(scored.score)] = math.nan
+        return replace(scored, score=source_frames.pooled(self.frames, score), remembered=None)
 
     def trouble(self, recording: Recording, had_path: bool) -> str | None:
         """Refuses a recording in which nothing could be scored."""
@@ -231,6 +263,8 @@ class _Driver:
             for fact in self._facts(sensor, ros_ns, observation) if follows else ():
                 scene.learn(ros_ns, fact)
             sensor.add(scene.see(ros_ns, name, observation), bool(observation.rows))
+            if sensor.other_zones:
+                sensor.other_scores.extend(scene.zones[name].scores_in(sensor.other_zones))
 
         assert sensor.frames.arrival_ns is not None
         return np.maximum.accumulate(sensor.frames.arrival_ns), take

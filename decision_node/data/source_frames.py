@@ -114,7 +114,7 @@ def in_zone(frames: Frames, message_scores: Floats) -> Frames:
     assert frames.message is not None
     score = np.append(message_scores, 0.0)[frames.message]
     score[np.isnan(frames.score)] = math.nan
-    return replace(frames, score=_pooled(frames, score))
+    return replace(frames, score=pooled(frames, score))
 
 
 def with_scene(
@@ -124,7 +124,7 @@ def with_scene(
     stop_score, full_score, remembered = (
         np.array([each[column] for each in scores], float) for column in (0, 1, 3)
     )
-    stop_score = _pooled(frames, stop_score) if pool else stop_score
+    stop_score = pooled(frames, stop_score) if pool else stop_score
     score, between = np.maximum(stop_score, full_score), None
     if rechecks:
         after, time_ns, found = zip(*rechecks, strict=True)
@@ -159,7 +159,7 @@ def from_journal_with_scene(history: History, source: str) -> Frames:
     return with_scene(frames, scores, history.rechecks[source], pool=False)
 
 
-def _pooled(frames: Frames, score: Floats) -> Floats:
+def pooled(frames: Frames, score: Floats) -> Floats:
     """Where several senders took turns, a frame's score is the highest recent one."""
     if frames.shared is None:
         return score

@@ -7,10 +7,11 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -39,18 +40,38 @@ class _Job:
 
 
 def extract_all(
-    paths: Sequence[Path], request: Request, options: DataOptions, given: Policy | None
+    paths: Sequence[Path], options: DataOptions, given: Policy | None
 ) -> Generator[Outcome, None, None]:
     """Each recording as the policy scores it, or why it cannot. Only a few are held at a time."""
-    cache = Cache.open(request) if options.cache else None
-    jobs = [_plan(path, cache) for path in paths]
     # A scene takes longer to run than its recording takes to read, and is never cached.
     has_scene = given and any(source.has_state for source in given.sources.values())
+    task = partial(_run_scene, given) if given and has_scene else None
+    with closing(extract_each(paths, options, given, task)) as results:
+        for outcome, run in results:
+            try:
+                yield outcome if isinstance(outcome, InputError) else outcome.scored(given, run)
+            except InputError as error:
+                yield error
+
+
+def extract_each(
+    paths: Sequence[Path],
+    options: DataOptions,
+    given: Policy | None,
+    task: Callable[[Extraction], T] | None = None,
+) -> Generator[tuple[Outcome, T | None], None, None]:
+    """Each recording before it is scored, with what a slow ``task`` makes of it on a worker."""
+    request = Request.of(given, options)
+    cache = Cache.open(request) if options.cache else None
+    jobs = [_plan(path, cache) for path in paths]
     with ExitStack() as cleanup:
-        work = [job.path for job in jobs if has_scene or not job.cached_key]
+        work = [job.path for job in jobs if task or not job.cached_key]
         executor, workers = _start(work, options, cleanup)
         outcomes = _extracted(jobs, request, cache, executor, workers)
-        yield from _scored(outcomes, given, executor if has_scene else None, workers)
+        if task and executor:
+            yield from _on_workers(outcomes, task, executor, workers)
+        else:
+            yield from (_joined(each, task and _attempt(task, each)) for each in outcomes)
 
 
 def _extracted(
@@ -78,43 +99,38 @@ def _extracted(
         yield outcome
 
 
-def _scored(
-    outcomes: Iterable[Outcome], given: Policy | None, executor: Executor | None, workers: int
-) -> Iterator[Outcome]:
-    waiting: deque[tuple[Outcome, Future[SceneRun | InputError] | None]] = deque()
+def _on_workers(
+    outcomes: Iterable[Outcome], task: Callable[[Extraction], T], executor: Executor, workers: int
+) -> Iterator[tuple[Outcome, T | None]]:
+    waiting: deque[tuple[Outcome, Future[T | InputError]]] = deque()
+
+    def first() -> tuple[Outcome, T | None]:
+        outcome, future = waiting.popleft()
+        if isinstance(outcome, InputError):
+            return outcome, None
+        return _joined(outcome, _wait(future, outcome.recording.path))
+
     for outcome in outcomes:
-        run = None
-        if (
-            executor
-            and given
-            and isinstance(outcome, Extraction)
-            and outcome.needs_scene_run(given)
-        ):
-            run = executor.submit(_run_scene, outcome, given)
-        waiting.append((outcome, run))
-        while waiting and (len(waiting) > workers or waiting[0][1] is None):
-            yield _finish(*waiting.popleft(), given)
-    yield from (_finish(outcome, run, given) for outcome, run in waiting)
+        waiting.append((outcome, executor.submit(_attempt, task, outcome)))
+        if len(waiting) > workers:
+            yield first()
+    while waiting:
+        yield first()
 
 
-def _run_scene(found: Extraction, given: Policy) -> SceneRun | InputError:
-    """A worker's other task."""
+def _attempt(task: Callable[[Extraction], T], outcome: Outcome) -> T | InputError:
     try:
-        return found.run_scene(given)
+        return outcome if isinstance(outcome, InputError) else task(outcome)
     except InputError as error:
         return error
 
 
-def _finish(
-    outcome: Outcome, future: Future[SceneRun | InputError] | None, given: Policy | None
-) -> Outcome:
-    if isinstance(outcome, InputError):
-        return outcome
-    run = _wait(future, outcome.recording.path) if future else None
-    try:
-        return run if isinstance(run, InputError) else outcome.scored(given, run)
-    except InputError as error:
-        return error
+def _joined(outcome: Outcome, result: T | InputError | None) -> tuple[Outcome, T | None]:
+    return (result, None) if isinstance(result, InputError) else (outcome, result)
+
+
+def _run_scene(given: Policy, found: Extraction) -> SceneRun | None:
+    return found.run_scene(given) if found.needs_scene_run(given) else None
 
 
 def _plan(path: Path, cache: Cache | None) -> _Job:

@@ -199,6 +199,7 @@ def confirm(outcome: Outcome, winner: Trial) -> tuple[Outcome, Policy | None]:
     candidates, spec = outcome.candidates, outcome.candidates.spec
     holdout, policy = candidates.entries[winner.name].holdout, winner.policy
     assert holdout and policy
+    holdout = holdout.under(policy)
     record_opening(spec.path, candidates.hashes, winner.name)
     confirmation = _judge(spec.for_policy(policy), holdout, policy)
     lock = record_result(spec.path, confirmation.failures)

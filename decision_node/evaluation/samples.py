@@ -12,7 +12,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from decision_node.core.policy import Policy
 from decision_node.data.dataset import load_dataset
+from decision_node.data.rescoring import rescored
 from decision_node.errors import InputError, suggest
 from decision_node.evaluation.specification import Candidate, DataSection, Specification
 from decision_node.models.score_cache import with_verifier_scores
@@ -20,6 +22,7 @@ from decision_node.recording import DataOptions, Dataset, Flags, Floats, Label, 
 from decision_node.stats.timeline import Timeline
 from decision_node.tables.scores import MissingScore, is_table, source_name
 from decision_node.tuning.requirements import Requirements
+from decision_node.tuning.settings import Settings
 from decision_node.tuning.study import Folds, Study
 
 _KEYS = {field.name for kind in (DataOptions, Requirements) for field in fields(kind)}
@@ -51,6 +54,15 @@ class Sample:
 
     def on(self, folds: Folds) -> Sample:
         return replace(self, study=replace(self.study, folds=folds))
+
+    def under(self, policy: Policy) -> Sample:
+        """With the scores of the zones and the tracking that a search chose."""
+        chosen = Settings.of(policy)
+        if chosen.scenes == Settings.of(self.dataset.policy).scenes:
+            return self
+        (recordings,) = rescored(self.dataset, [chosen.applied_to(self.dataset.policy)])
+        timeline = replace(self.study.timeline, recordings=recordings)
+        return replace(self, study=replace(self.study, timeline=timeline))
 
 
 class SampleReader:

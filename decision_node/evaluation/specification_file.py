@@ -66,6 +66,8 @@ def _of_requirement(requirement: Requirement) -> Schema:
     """Only its kind: ``Requirements`` checks the range, in the words that Python's users get."""
     if requirement.is_flag:
         return FLAG
+    if requirement.is_list:
+        return {"type": ["string", "array"], "items": {"type": "string"}}
     if requirement.words:
         return {"enum": list(requirement.words)}
     number = {"type": "integer" if requirement.is_whole else "number"}

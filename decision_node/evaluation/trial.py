@@ -29,8 +29,8 @@ from decision_node.tuning.calibration import held_out_probabilities
 from decision_node.tuning.effective import Prediction
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.search import Search, predict_out_of_fold
+from decision_node.tuning.settings import search_for
 from decision_node.tuning.study import Figures, Folds
-from decision_node.tuning.threshold import ThresholdSearch
 from decision_node.tuning.tune import Tuning, tune
 
 _EASINGS = (0.02, 0.05, 0.1, 0.2, 0.4)
@@ -86,15 +86,16 @@ def run_trial(spec: Specification, entry: CandidateData, other_splits: Sequence[
     others = [_ranking_on(spec, sample.on(folds), search.on(folds)) for folds in other_splits]
     tuning = tune(sample.dataset, asked, search)
     prediction = _on_every_fold(search, asked, [fold.policy for fold in tuning.held_out.folds])
-    card = _scorecard(spec, sample, prediction, _catches(tuning))
+    card = _scorecard(spec, replace(sample, study=tuning.study), prediction, _catches(tuning))
+    hold_s = (tuning.policy or search.start).hold_s
     measures = TrialFigures(
-        sample.study.measure(prediction, asked, search.start.hold_s),
+        sample.study.measure(prediction, asked, hold_s),
         card.by_unit(rule.rank_by, rule.weighted),
         np.array([card.overall(rule.rank_by, rule.weighted), *others]),
         {bar: card.strata_for(bar) for bar in spec.bars},
         tuning.escalated_share if candidate.max_escalation else None,
     )
-    checks = card.checks(spec, search.start.hold_s)
+    checks = card.checks(spec, hold_s)
     checks |= {bar: _budget_check(bar, entry) for bar in spec.budget}
     notes = tuple(f"{candidate.name}: {as_keys(note)}" for note in _notes(tuning))
     return Trial(candidate, _obstacles(tuning), checks, entry.speed, tuning.policy, measures, notes)
@@ -103,7 +104,7 @@ def run_trial(spec: Specification, entry: CandidateData, other_splits: Sequence[
 def _search(spec: Specification, entry: CandidateData) -> Search:
     study, dataset, n_searches = entry.test.study, entry.test.dataset, spec.rule.max_candidates
     if not (max_escalation := entry.candidate.max_escalation):
-        return ThresholdSearch(study, dataset.policy, n_searches)
+        return search_for(study, dataset, spec.tuning, n_searches)
     check_bandable(dataset, spec.tuning)
     return BandSearch(study, dataset.policy, max_escalation, n_searches)
 

@@ -35,7 +35,11 @@ from decision_node.tuning.search import Fold
 from decision_node.tuning.study import Figures, Study, outside
 from decision_node.tuning.tune import BandAdvice, Tuning
 
-_BASELINE_NAMES = {"default": "the default 0.5", "start": "the starting policy"}
+_BASELINE_NAMES = {
+    "default": "the default 0.5",
+    "start": "the starting policy",
+    "threshold_alone": "tuning the threshold alone",
+}
 _COUNTS = ("tp", "fp", "fn", "tn", "precision", "recall", "f_beta")
 
 
@@ -92,7 +96,12 @@ def policy_settings(policy: Policy, band: BandAdvice | None) -> str:
 def comparison(tuning: Tuning) -> tuple[Sequence[str], list[Sequence[object]]]:
     """The header and rows that set the tuned policy beside the untuned ones."""
     held_out, beta = tuning.held_out, tuning.requirements.beta
-    names = {"tuned": "tuned", "default": "0.5", "start": "start"}
+    names = {
+        "tuned": "tuned",
+        "default": "0.5",
+        "start": "start",
+        "threshold_alone": "threshold alone",
+    }
     if band := tuning.band:  # Two detectors share the output, so a row must say whose it is.
         used = f"{band.detector} + {band.verifier}" if band.recommended else band.detector
         names |= {"tuned": f"{used} tuned", "default": f"{band.detector} at 0.5"}
@@ -148,7 +157,7 @@ def merit_name(requirements: Requirements) -> str:
 def _baselines_shown(tuning: Tuning) -> list[str]:
     """The starting policy is left out when it is the default."""
     same = all(source.threshold == DEFAULT_THRESHOLD for source in tuning.start.sources.values())
-    return [name for name in tuning.held_out.baselines if name == "default" or not same]
+    return [name for name in tuning.held_out.baselines if name != "start" or not same]
 
 
 def _gains(tuning: Tuning) -> Iterator[str]:
@@ -219,7 +228,7 @@ def _stops(tuning: Tuning) -> Iterator[str]:
     yield from stop_caveats(stops)
     asked, study, held_out = tuning.requirements, tuning.study, tuning.held_out
     most, seconds = asked.max_false_stops_per_hour, asked.max_needless_s_per_hour
-    if not (budget := Budget.of(most, seconds, tuning.start.hold_s)):
+    if not (budget := Budget.of(most, seconds, (tuning.policy or tuning.start).hold_s)):
         return
     assert tuning.fit.prediction.stops
     found = study.against_ceiling(tuning.fit.prediction.stops)

@@ -38,7 +38,7 @@ class PolicyScene:
         sources = policy.sources.items()
         follows = policy.robot and any(source.follows_robot for _, source in sources)
         self.path = StoppingPath(policy, policy.robot) if policy.robot and follows else None
-        self._zones = {
+        self.zones = {
             n: TrackedZone(n, s) for n, s in sources if s.tracking and not s.follows_robot
         }
         self._levels = {n: s.lowest_alarm for n, s in sources}
@@ -47,7 +47,7 @@ class PolicyScene:
         self._now_ns = 0
         self._ros_ns: int | None = None
         if snapshot:
-            for name, zone in self._zones.items():
+            for name, zone in self.zones.items():
                 zone.restore(snapshot["zones"][name])
             if self.path:
                 self.path.restore(snapshot["path"])
@@ -59,7 +59,7 @@ class PolicyScene:
         if not needs_scene(self.policy):
             return scene  # Rollouts hold no snapshot of such a scene, so nothing may carry over.
         for then, now in heirs.items():
-            old, new = self._zones.get(then), scene._zones.get(now)
+            old, new = self.zones.get(then), scene.zones.get(now)
             if old and new:
                 new.restore(old.snapshot())
             elif old and scene.path:
@@ -84,8 +84,8 @@ class PolicyScene:
         age_ns = 0 if observation.stamp_ns is None else ros_ns - observation.stamp_ns
         age_ns = max(age_ns, 0) if age_ns < _OLDEST_S * NS_PER_S else round(_OLDEST_S * NS_PER_S)
         stamp_s = (self._now_ns - age_ns) / NS_PER_S
-        if source in self._zones:
-            sight = self._zones[source].see(stamp_s, observation)
+        if source in self.zones:
+            sight = self.zones[source].see(stamp_s, observation)
         else:
             assert self.path is not None
             sight = self.path.see(source, stamp_s, observation)
@@ -122,7 +122,7 @@ class PolicyScene:
         return {
             "now_ns": self._now_ns,
             "ros_ns": self._ros_ns,
-            "zones": {name: zone.snapshot() for name, zone in self._zones.items()},
+            "zones": {name: zone.snapshot() for name, zone in self.zones.items()},
             "path": self.path and self.path.snapshot(),
         }
 

@@ -37,6 +37,8 @@ class TrackedZone:
         self._name, self._zone = name, Scene(source.reading.zone)
         self._has_liveness = source.reading.liveness is not None
         self.clock, self._tracks = SourceClock(source.tracking, source.timeout_s), Tracks()
+        self.suits_any_zone = True
+        """Nothing so far would have been tracked otherwise under other bounds."""
 
     def see(self, stamp_s: float, observation: Observation) -> Sight:
         is_news = not (
@@ -55,6 +57,12 @@ class TrackedZone:
         """Those that count."""
         every = [track.beliefs[self._name] for track in self._tracks.all]
         return [each for each in every if each.score and self._zone.counts(each.row)]
+
+    def scores_in(self, zones: Sequence[Scene]) -> list[float]:
+        """What the last frame would have scored in other zones, while ``suits_any_zone``."""
+        every = [track.beliefs[self._name] for track in self._tracks.all]
+        every.sort(key=attrgetter("score"), reverse=True)
+        return [next((b.score for b in every if zone.counts(b.row)), 0.0) for zone in zones]
 
     def inherit(self, clock: SourceClock, beliefs: Sequence[Belief]) -> None:
         """Take over from this source's stopping path."""
@@ -79,6 +87,7 @@ class TrackedZone:
         self.clock.tick(stamp_s)
         found = [self._measure(row) for row in rows if row[0] and row[1].listed]
         if len({each[0] for each in found}) < len(found):
+            self.suits_any_zone = False
             # A box outside the zone must not stand for one inside that has the same middle.
             inside = [each for each in found if self._zone.counts(each[2])]
             outside = [each for each in found if not self._zone.counts(each[2])]
@@ -95,5 +104,6 @@ class TrackedZone:
         if height > 0 and abs(left) + abs(top) + abs(right) + abs(bottom) < _APART:
             middle = complex(left + right, top + bottom) / 2 / _PX_PER_M
             return middle + _APART, GATE_BOXES * max(right - left, bottom - top) / _PX_PER_M, row
+        self.suits_any_zone = False
         # Those with no place are two objects at most: what the zone counts, and what it does not.
         return complex(-_APART, self._zone.counts(row)), 0.1, row

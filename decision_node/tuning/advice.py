@@ -168,7 +168,7 @@ def _alternatives(search: Search, asked: Requirements) -> Iterator[Requirements]
     for kind in (asked, _uncertified(asked)) if asked.confidence_level else (asked,):
         if within := _highest_floor(search, kind):
             yield within
-        beyond = _highest_floor(search, _without(kind, _OF_FRAMES))
+        beyond = _highest_floor(search, without_frame_limits(kind))
         if beyond and (not within or beyond.min_recall > within.min_recall):
             limited = replace(kind, min_recall=beyond.min_recall)
             yield from (_without(limited, s) for s in _to_drop(search, limited, _OF_FRAMES)[:1])
@@ -184,6 +184,10 @@ def _highest_floor(search: Search, asked: Requirements) -> Requirements | None:
 
 def _qualifies(search: Search, asked: Requirements) -> bool:
     return search.fit(asked).policy is not None
+
+
+def without_frame_limits(asked: Requirements) -> Requirements:
+    return _without(asked, _OF_FRAMES)
 
 
 def _without(asked: Requirements, limits: Sequence[Limit]) -> Requirements:

@@ -75,8 +75,9 @@ def check_bandable(dataset: Dataset, requirements: Requirements) -> None:
             f"a band is tuned for one source, and there are {len(others) + 1} "
             f"({', '.join(dataset.policy.sources)}); tune each with a policy of its own"
         )
-    if requirements.search_trigger:
-        raise InputError("a band is tuned for the starting policy's trigger; drop --search-trigger")
+    if searched := requirements.searched:
+        option = "--search" if requirements.search else "--search-trigger"
+        raise InputError(f"a band is tuned for the starting policy's {searched[0]}; drop {option}")
     opinions = (recording.frames[name].verifier_score for recording in dataset.recordings)
     if all(score is None or np.isnan(score).all() for score in opinions):
         raise InputError(
@@ -220,7 +221,7 @@ class BandSearch:
         extents = self.study.judge.extents
         sightings = self.cascade_from(least).sightings(*proposal, least)
         seen = StopLevels.on_axis(zip(sightings, extents.start_ns, extents.end_ns, strict=True))
-        plain = self.plain.levels(self.start.trigger, self._source)
+        plain = self.plain.levels(self._source)
         faults = plain.mapped(lambda levels: np.where(levels == ALWAYS, ALWAYS, 0.0))
         return StopSweep(self.study, StopLevels.highest([seen, faults]), self.start.hold_s)
 

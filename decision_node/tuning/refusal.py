@@ -123,6 +123,8 @@ class Refusal:
         terms = f"with a recall floor of {floor:g}"
         if floor != self.asked.min_recall:
             terms += f" in place of {self.asked.min_recall:g}"
+        if alternative.searched != self.asked.searched:
+            terms += " and nothing searched but the threshold"
         return f"{terms}, without {_listed(dropped, self.asked)}" if dropped else terms
 
     def summary(self) -> dict[str, Any]:

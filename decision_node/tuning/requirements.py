@@ -7,6 +7,7 @@ The command line's options and a specification's ``tuning`` keys are made from t
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 Independent = Literal["events", "recordings", "rows", "recording-averages"]
 Catch = Literal["first", "held"]
+
+SEARCHES = ("tracking", "zone", "trigger", "hold")
+"""In the order in which they are made, so a zone is narrowed only for what tracking leaves."""
 
 MAX_FOLDS = 100
 _COSTS = (1e-12, 10**12)
@@ -43,6 +47,18 @@ class Requirement:
     @property
     def is_whole(self) -> bool:
         return type(self.default) is int
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.default, tuple)
+
+    def listed(self, name: str, value: str | Iterable[str]) -> tuple[str, ...]:
+        """Some of the ``words`` in their own order, from a list or from text with commas."""
+        parts = value if isinstance(value, (list, tuple, set, frozenset)) else [value]
+        given = [word.strip() for part in parts for word in str(part).split(",")]
+        if unknown := [word for word in given if word not in self.words]:
+            raise InputError(f"{name} has {unknown[0]!r:.80}; use any of {', '.join(self.words)}")
+        return tuple(word for word in self.words if word in given)
 
     def check(self, name: str, value: Any) -> None:
         if self.bounds and value is not None:
@@ -99,7 +115,7 @@ class Requirements:
         "With `held`, an event during which the robot is released is a miss.",
         words=get_args(Catch),
     )
-    search_trigger: bool = _field(False, "Also choose the trigger's k of n.")
+    search_trigger: bool = _field(False, "The same as --search trigger.")
     folds: int = _field(5, "Of the cross-validation.", (2, MAX_FOLDS))
     seed: int = _field(0, "For folds and intervals.", (0, math.inf))
     max_needless_s_per_hour: float | None = _field(
@@ -110,10 +126,22 @@ class Requirements:
     growing: bool = _field(
         False, "Keep the certificate valid however often this is run as events come in."
     )
+    search: tuple[str, ...] = _field(
+        (), f"Also choose any of {', '.join(SEARCHES)}, joined by commas.", words=SEARCHES
+    )
 
     def __post_init__(self) -> None:
         for name, requirement in REQUIREMENTS.items():
-            requirement.check(name, getattr(self, name))
+            if requirement.is_list:
+                object.__setattr__(self, name, requirement.listed(name, getattr(self, name)))
+            else:
+                requirement.check(name, getattr(self, name))
+
+    @property
+    def searched(self) -> tuple[str, ...]:
+        """What is chosen besides the thresholds."""
+        asked = (*self.search, "trigger") if self.search_trigger else self.search
+        return tuple(each for each in SEARCHES if each in asked)
 
     @property
     def by_cost(self) -> bool:

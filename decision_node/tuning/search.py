@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from decision_node.core.policy import DEFAULT_THRESHOLD, Platt, Policy, Trigger
+from decision_node.core.policy import DEFAULT_THRESHOLD, Platt, Policy
 from decision_node.replay.frames import replay, replayed_stops
 from decision_node.stats.counts import Counts, Difference
 from decision_node.stats.false_stops import Stops
@@ -36,8 +36,11 @@ class Fitted:
     """Where the search's own limits cut the sweep off."""
     limits: Mapping[str, float] = field(default_factory=dict)
     """Those limits, for the policy's provenance."""
-    swept_with: tuple[Trigger, Mapping[str, Platt]] | None = None
-    """The trigger and several sources' scales behind a threshold's sweep, even with no policy."""
+    scales: Mapping[str, Platt] = field(default_factory=dict)
+    """With several sources, what maps each one's score to the swept probability."""
+    swept_by: Search | None = None
+    """Where other settings were chosen first, the search that has them and the scores that they
+    give. It is there even with no policy."""
 
 
 class Search(Protocol):
@@ -86,7 +89,8 @@ class HeldOut:
     figures: Figures | None
     """Pooled over the folds that have a policy; None when none has."""
     baselines: Mapping[str, Baseline]
-    """``default`` has every threshold at 0.5; ``start`` is the starting policy."""
+    """``default`` is the starting policy at 0.5 and ``start`` as it was given. After a search of
+    other settings, ``threshold_alone`` is tuned without that."""
 
     @property
     def failed(self) -> list[int]:
@@ -95,11 +99,15 @@ class HeldOut:
 
 
 def cross_validate(
-    search: Search, requirements: Requirements, start: Policy | None = None
+    search: Search,
+    requirements: Requirements,
+    start: Policy | None = None,
+    alone: Search | None = None,
 ) -> HeldOut:
     """Judge each fold by the policy that the search fits without it.
 
-    ``start`` is the starting policy as given, with any band that the search drops.
+    ``start`` is the starting policy as given, with any band that the search drops. ``alone`` is
+    the search for only the thresholds, to compare with.
     """
     study, policies, choices = search.study, [], []
     for index in study.folds.held_out:
@@ -128,7 +136,15 @@ def cross_validate(
         gain = study.gain(pooled, untuned, requirements.merit, requirements.seed, failed)
         figures = study.measure(untuned, requirements, hold_s, failed)
         baselines[name] = Baseline(figures, gain if whole else Difference(*[math.nan] * 3))
-    return HeldOut(folds, study.measure(pooled, requirements, hold_s, failed), baselines)
+    if alone:
+        plain = [each and alone.fit(requirements, n).policy for n, each in enumerate(policies)]
+        if plain.count(None) == len(failed):  # Else it would be measured on other frames.
+            theirs = predict_out_of_fold(alone, plain)
+            gain = study.gain(pooled, theirs, requirements.merit, requirements.seed, failed)
+            figures = study.measure(theirs, requirements, hold_s, failed)
+            baselines["threshold_alone"] = Baseline(figures, gain)
+    longest_s = max(policy.hold_s for policy in policies if policy)
+    return HeldOut(folds, study.measure(pooled, requirements, longest_s, failed), baselines)
 
 
 def lacks_opinions(study: Study, policy: Policy) -> bool:

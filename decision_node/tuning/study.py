@@ -215,13 +215,14 @@ class Study:
         outcomes = events.outcomes(
             positive, requirements.deadline_s, hold_s, requirements.held
         ).among(outside(self.folds.of_event, without))
-        stops = None
-        if self.judge and prediction.stops:
-            weights = self._outside(self.judge.sampling_weights, without)
-            stops = self.judge.figures(prediction.stops, weights)
+        stops = self.stop_figures(prediction.stops, without) if prediction.stops else None
         counts = count(positive, label, timeline.weight)
         clear_stopped = share(stood.fp, stood.fp + stood.tn)
         return Figures(prediction, counts, clear_stopped, outcomes, stops)
+
+    def stop_figures(self, stops: Stops, without: Collection[int] = ()) -> StopFigures:
+        assert self.judge
+        return self.judge.figures(stops, self._outside(self.judge.sampling_weights, without))
 
     def against_ceiling(self, stops: Stops, without: Collection[int] = ()) -> StopFigures:
         """The figures that a ceiling limits, on all but the folds ``without``."""
@@ -334,7 +335,7 @@ def _check_times(timeline: Timeline, requirements: Requirements) -> None:
                 "frames of one event are not independent; use --independent events or recordings"
             )
         return
-    for name in ("search_trigger", "max_false_stops_per_hour", "max_needless_s_per_hour"):
+    for name in ("search", "search_trigger", "max_false_stops_per_hour", "max_needless_s_per_hour"):
         if getattr(requirements, name) != REQUIREMENTS[name].default:
             option = f"--{name.replace('_', '-')}"
             raise InputError(f"{option} needs times and the table has none; name its --time-column")

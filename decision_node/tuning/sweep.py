@@ -242,6 +242,7 @@ def choose(
     without: int | None = None,
     options: int = 1,
     spent: Collection[int] = (),
+    highest: float = 1.0,
 ) -> Choice:
     """The best threshold on all the data, or on all but the fold ``without``.
 
@@ -249,16 +250,17 @@ def choose(
     because stops also become fewer by running into each other at low thresholds.
 
     ``options`` is the number of sweeps that the caller picks among. ``spent`` names folds on
-    which the caller has fitted something, whose events therefore cannot certify it.
+    which the caller has fitted something, whose events therefore cannot certify it. No
+    threshold is above ``highest``.
     """
     excluded = [*spent] if without is None else [*spent, without]
     certificate = certificate_for(
         sweep.study, sweep.effective.positive, requirements, options, excluded
     )
-    cap = 1.0
+    cap = highest
     # A fold has fewer events than the whole, and must not fail for that alone.
     if certificate and (without is None or certificate.granted):
-        cap = certificate.cap
+        cap = min(cap, certificate.cap)
 
     curve = sweep.curve(without, requirements.min_recall)
     usable = np.flatnonzero(curve.meets(requirements.without_ceiling()) & (curve.threshold <= cap))
@@ -270,7 +272,7 @@ def choose(
     best = int(np.argmax(merit >= merit.max() - abs(merit.max()) * ROUNDING))
     threshold = min(sweep.midway(curve.threshold[usable[best]], without), cap)
     if requirements.has_ceiling:
-        if (raised := sweep.raised(threshold, requirements, without, min(cap, 1))) is None:
+        if (raised := sweep.raised(threshold, requirements, without, cap)) is None:
             return Choice(None, certificate)
         threshold, best, counts = raised, 0, sweep.at(np.array([raised]), without).counts
         merit = requirements.merit(counts)

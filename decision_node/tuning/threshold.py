@@ -1,4 +1,4 @@
-"""The search for one threshold for each source and, if asked, for the trigger."""
+"""The search for one threshold for each source."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import partial, reduce
 import numpy as np
 from scipy.special import expit, logit
 
-from decision_node.core.policy import Platt, Policy, Trigger
+from decision_node.core.policy import Platt, Policy
 from decision_node.recording import Floats
 from decision_node.stats.false_stops import Stops
 from decision_node.stats.spans import Spans
@@ -24,11 +24,8 @@ from decision_node.tuning.refusal import Refusal
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.search import Fitted, with_every_source
 from decision_node.tuning.stop_levels import StopLevels
-from decision_node.tuning.study import Folds, Study
+from decision_node.tuning.study import Folds, Study, outside
 from decision_node.tuning.sweep import StopSweep, Sweep, choose
-
-TRIGGERS = (Trigger(1, 1), Trigger(2, 2), Trigger(2, 3), Trigger(3, 4), Trigger(3, 5))
-"""Few and fixed beforehand, because the certificate pays for each."""
 
 _Scales = dict[str, Platt]
 
@@ -42,44 +39,48 @@ class ThresholdSearch:
     def __init__(self, study: Study, start: Policy, n_searches: int = 1) -> None:
         self.study, self._n_searches = study, n_searches
         self.start = with_every_source(start, band=None)
-        self._effective: dict[tuple[Trigger, str], EffectiveScores] = {}
-        self._levels: dict[tuple[Trigger, str], StopLevels] = {}
+        self._effective: dict[str, EffectiveScores] = {}
+        self._levels: dict[str, StopLevels] = {}
         self._bins: dict[str, ScoreBins] = {}
-        self._sweeps: dict[Trigger, tuple[object, Sweep]] = {}
+        self._last_sweep: tuple[object, Sweep] | None = None
 
-    def fit(self, requirements: Requirements, without: int | None = None) -> Fitted:
-        triggers = [self.start.trigger]
-        if requirements.search_trigger and not self.start.follows_robot:
-            triggers = list(dict.fromkeys([*TRIGGERS, self.start.trigger]))
+    def fit(
+        self,
+        requirements: Requirements,
+        without: int | None = None,
+        options: int = 1,
+        to_catch: int = 0,
+    ) -> Fitted:
+        """As one of so many ``options``, and with a threshold that catches so many events."""
         scales, spent = self._scales(requirements, without)
+        sweep, highest = self._sweep(scales, requirements.has_ceiling), 1.0
+        if to_catch:
+            highest = float(np.sort(self._critical(sweep, requirements, without))[-to_catch])
+        choice = choose(sweep, requirements, without, options * self._n_searches, spent, highest)
+        policy = self._policy(scales, choice.threshold) if choice.threshold else None
+        return Fitted(policy, choice, lambda: sweep, spent, scales=scales)
 
-        def fit_with(trigger: Trigger) -> Fitted:
-            sweep = self._sweep(trigger, scales, requirements.has_ceiling)
-            choice = choose(sweep, requirements, without, len(triggers) * self._n_searches, spent)
-            policy = self._policy(trigger, scales, choice.threshold) if choice.threshold else None
-            return Fitted(policy, choice, lambda: sweep, spent, swept_with=(trigger, scales))
-
-        return max(map(fit_with, triggers), key=lambda fitted: fitted.choice.rank)
+    def caught(self, fitted: Fitted, requirements: Requirements, without: int | None) -> int:
+        """How many events a fit catches, among all those on which it was made."""
+        if not fitted.choice.threshold:
+            return 0
+        critical = self._critical(fitted.sweep(), requirements, without)
+        return int(np.count_nonzero(critical >= fitted.choice.threshold))
 
     def predict(self, policy: Policy) -> Prediction:
-        says = [
-            self._scores(policy.trigger, name).at(source.threshold)
-            for name, source in policy.sources.items()
-        ]
+        says = [self._scores(name).at(source.threshold) for name, source in policy.sources.items()]
         return reduce(lambda a, b: Prediction(a.positive | b.positive, a.stopped | b.stopped), says)
 
     def stops(self, policy: Policy, during: Spans) -> Stops:
-        sources = policy.sources.items()
-        parts = [self.levels(policy.trigger, name).at(source.threshold) for name, source in sources]
+        parts = [self.levels(name).at(source.threshold) for name, source in policy.sources.items()]
         return Stops.union(parts).within(during)
 
-    def levels(self, trigger: Trigger, source: str) -> StopLevels:
-        if (trigger, source) not in self._levels:
-            study, policy = self.study, replace(self.start, trigger=trigger)
-            assert study.judge
-            levels = stop_levels(study.timeline.recordings, study.judge, policy, source)
-            self._levels[trigger, source] = levels
-        return self._levels[trigger, source]
+    def levels(self, source: str) -> StopLevels:
+        if source not in self._levels:
+            recordings, judge = self.study.timeline.recordings, self.study.judge
+            assert judge
+            self._levels[source] = stop_levels(recordings, judge, self.start, source)
+        return self._levels[source]
 
     def explain(self, fitted: Fitted, requirements: Requirements) -> Refusal:
         return explain_threshold(self, fitted, requirements)
@@ -89,12 +90,15 @@ class ThresholdSearch:
         search._effective, search._levels = self._effective, self._levels
         return search
 
-    def _scores(self, trigger: Trigger, source: str) -> EffectiveScores:
-        if (trigger, source) not in self._effective:
-            policy = replace(self.start, trigger=trigger)
-            scores = effective_scores(self.study.timeline.recordings, policy, source)
-            self._effective[trigger, source] = scores
-        return self._effective[trigger, source]
+    def _scores(self, source: str) -> EffectiveScores:
+        if source not in self._effective:
+            recordings = self.study.timeline.recordings
+            self._effective[source] = effective_scores(recordings, self.start, source)
+        return self._effective[source]
+
+    def _critical(self, sweep: Sweep, requirements: Requirements, without: int | None) -> Floats:
+        critical = self.study.critical_scores(sweep.effective.positive, requirements)
+        return critical[outside(self.study.folds.of_event, () if without is None else (without,))]
 
     def _scales(
         self, requirements: Requirements, without: int | None
@@ -110,30 +114,30 @@ class ThresholdSearch:
             spent = (next((fold for fold in folds if hazards[fold].any()), folds[0]),)
         return {n: bins.fit(fit_platt, spent or folds) for n, bins in self._bins.items()}, spent
 
-    def _sweep(self, trigger: Trigger, scales: _Scales, ceiling: bool) -> Sweep:
+    def _sweep(self, scales: _Scales, ceiling: bool) -> Sweep:
         key = (scales, ceiling)
-        if trigger not in self._sweeps or self._sweeps[trigger][0] != key:
+        if not self._last_sweep or self._last_sweep[0] != key:
             if scales:
                 mapped = [
-                    [to_probability(scale, scores) for scores in self._scores(trigger, name)]
+                    [to_probability(scale, scores) for scores in self._scores(name)]
                     for name, scale in scales.items()
                 ]
                 highest = (reduce(np.maximum, column) for column in zip(*mapped, strict=True))
                 effective = EffectiveScores(*highest)
             else:
-                effective = self._scores(trigger, self.study.timeline.source)
-            stops = self._stop_sweep(trigger, scales) if ceiling else None
-            self._sweeps[trigger] = key, Sweep(self.study, effective, stops)
-        return self._sweeps[trigger][1]
+                effective = self._scores(self.study.timeline.source)
+            stops = self._stop_sweep(scales) if ceiling else None
+            self._last_sweep = key, Sweep(self.study, effective, stops)
+        return self._last_sweep[1]
 
-    def _stop_sweep(self, trigger: Trigger, scales: _Scales) -> StopSweep:
-        levels = {name: self.levels(trigger, name) for name in self.start.sources}
+    def _stop_sweep(self, scales: _Scales) -> StopSweep:
+        levels = {name: self.levels(name) for name in self.start.sources}
         for name, scale in scales.items():
             levels[name] = levels[name].mapped(partial(to_probability, scale))
         return StopSweep(self.study, StopLevels.highest(list(levels.values())), self.start.hold_s)
 
-    def _policy(self, trigger: Trigger, scales: _Scales, level: float) -> Policy:
-        policy = replace(self.start, trigger=trigger)
+    def _policy(self, scales: _Scales, level: float) -> Policy:
+        policy = self.start
         for name in policy.sources:
             threshold = to_score(scales[name], level) if scales else level
             policy = policy.with_source(name, threshold=threshold)

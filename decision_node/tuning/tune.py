@@ -30,12 +30,18 @@ from decision_node.tuning.search import (
     lacks_opinions,
     predict_with_stops,
 )
+from decision_node.tuning.settings import Settings, SettingsSearch, other_options, search_for
 from decision_node.tuning.study import Figures, Study
 from decision_node.tuning.sweep import Sweep
-from decision_node.tuning.threshold import ThresholdSearch
 
 LISTED_RECORDINGS = 50
 """A policy travels in every rollout, so a fleet's data is named by one hash."""
+_NOTHING_TO_TRY = {
+    "tracking": "robot.reaction_s leaves no time for more evidence, so no tracking was tried",
+    "zone": "no source has a fixed zone with an outer edge to move, so no other zone was tried",
+    "trigger": "a stopping path needs a trigger of 1 of 1, so no other was tried",
+    "hold": "a search never shortens the hold, and has no longer one to try; lower --hold-s",
+}
 
 
 @dataclass(frozen=True)
@@ -65,14 +71,18 @@ class Tuning:
     """With a band, the lowest bottom that the budget for escalation allows."""
     band: BandAdvice | None = field(default=None, repr=False)
     """Where a band and a plain threshold were both tuned, how this one was chosen."""
-    swept_trigger: Trigger = field(default=Trigger(), repr=False)
-    """The sweep's trigger. After a refusal, a search may have left another than the start's."""
+    swept: Policy | None = field(default=None, repr=False)
+    """The settings behind the sweep and the study's scores, where a search chose others."""
     scales: Mapping[str, Platt] = field(default_factory=dict, repr=False)
     """With several sources, what maps each one's score to the sweep's shared probability."""
 
     @property
     def qualified(self) -> bool:
         return self.policy is not None
+
+    @property
+    def swept_trigger(self) -> Trigger:
+        return (self.swept or self.start).trigger
 
     @property
     def thresholds(self) -> dict[str, float]:
@@ -106,11 +116,12 @@ class BandAdvice:
 def tune(dataset: Dataset, requirements: Requirements, search: Search | None = None) -> Tuning:
     """Tune the dataset's policy by a search of its frames; by default, for the thresholds."""
     deadline_for(dataset.policy, requirements.deadline_s)
-    search = search or ThresholdSearch(Study.of(dataset, requirements), dataset.policy)
-    study, held_out = search.study, cross_validate(search, requirements, dataset.policy)
+    search = search or search_for(Study.of(dataset, requirements), dataset, requirements)
+    alone = search.plain if isinstance(search, SettingsSearch) else None
+    held_out = cross_validate(search, requirements, dataset.policy, alone)
     fitted = search.fit(requirements)
-    policy = fitted.policy
-    trigger, scales = fitted.swept_with or (search.start.trigger, {})
+    policy, swept = fitted.policy, fitted.swept_by or search
+    study = swept.study
     fit = None
     if policy:
         fit = study.measure(predict_with_stops(search, policy), requirements, policy.hold_s)
@@ -129,8 +140,8 @@ def tune(dataset: Dataset, requirements: Requirements, search: Search | None = N
         notes=tuple(_notes(dataset, search, fitted, requirements)),
         spent=fitted.spent,
         least_bottom=fitted.least_level,
-        swept_trigger=trigger,
-        scales=scales,
+        swept=swept.start,
+        scales=fitted.scales,
     )
     return replace(tuning, policy=policy and _finish(policy, tuning, dataset, fitted.limits))
 
@@ -177,7 +188,10 @@ def _finish(policy: Policy, tuning: Tuning, data: Dataset, limits: Mapping[str, 
             tuning.study, tuning.certificate, tuning.requirements, tuning.spent
         ),
     }
-    if reference := drift_reference(map(_as_the_node_scores, data.recordings)):
+    zones = {name: source.reading.zone for name, source in tuning.start.sources.items()}
+    if moved := {n: zone for n, zone in zones.items() if zone != policy.sources[n].reading.zone}:
+        provenance["starting_zones"] = moved
+    if reference := drift_reference(map(_as_the_node_scores, tuning.study.timeline.recordings)):
         provenance[PROVENANCE_KEY] = reference
     return replace(policy, provenance=provenance)
 
@@ -219,8 +233,6 @@ def _path_notes(dataset: Dataset, asked: Requirements) -> Iterator[str]:
     policy = dataset.policy
     if problem := policy.reaction_problem():
         yield f"the node will refuse this policy: {problem}"
-    if asked.search_trigger:
-        yield "a stopping path needs a trigger of 1 of 1, so no other was tried"
     yield (
         f"an event is caught when the robot slows or stops within {asked.deadline_s:g} s; every "
         "threshold's figures keep the motion that was recorded"
@@ -242,6 +254,9 @@ def _notes(dataset: Dataset, search: Search, fitted: Fitted, asked: Requirements
             yield f"{name} loses its band: plain tuning asks no second opinion"
     if lacks_opinions(search.study, dataset.policy):
         yield "DATA has no second opinions, so the starting policy is measured without its band"
+    for name in asked.searched:
+        if not other_options(name, Settings.of(dataset.policy), dataset):
+            yield _NOTHING_TO_TRY[name]
     if dataset.policy.follows_robot:
         yield from _path_notes(dataset, asked)
     events, folds = search.study.events, search.study.folds
