@@ -69,9 +69,13 @@ def command(
     No floor is ever relaxed: when nothing meets them, it says what is reachable, writes no
     policy and exits 3.
     """
+    from decision_node.cli.suggestion import suggest
+    from decision_node.explain.tuning import explain_tuning
     from decision_node.policy_file import save_policy
     from decision_node.reports.band import band_json, print_band
-    from decision_node.reports.tuning import print_tuning, tuning_json
+    from decision_node.reports.causes import causes_json, print_causes
+    from decision_node.reports.search import search_json
+    from decision_node.reports.tuning import print_tuning, tuning_json, whose_causes
     from decision_node.tuning.tune import tune, tune_band
 
     options, requirements = (
@@ -96,16 +100,24 @@ def command(
     print_notes(tuning.notes)
     alternatives = tuning.refusal.alternatives if tuning.refusal else ()
     commands = [command_with(ctx, alternative) for alternative in alternatives]
+    explanation, certificate = explain_tuning(tuning, dataset), tuning.certificate
+    units = (certificate.units, certificate.uncatchable) if certificate else (0, 0)
+    asked = tuning.refusal.with_reachable_floor if tuning.refusal else requirements
+    suggestion = suggest(ctx, explanation.advice, asked, *units)
     if report:
         from decision_node.reports.tuning_page import tuning_page
 
-        write_atomically(report, tuning_page(tuning, commands, dataset.notes))
+        write_atomically(
+            report, tuning_page(tuning, commands, dataset.notes, explanation, suggestion)
+        )
     if as_json:
         result = {**tuning_json(tuning), **band_json(tuning), "suggested_commands": commands}
+        result |= search_json(tuning, explanation) | causes_json(explanation.causes, suggestion)
         print_json({**result, "notes": [*dataset.notes, *tuning.notes]})
     else:
-        print_tuning(tuning, output, commands)
+        print_tuning(tuning, output, commands, explanation)
         if tuning.band:
             print_band(tuning.band)
+        print_causes(explanation.causes, suggestion, whose_causes(tuning))
     if not tuning.qualified:
         ctx.exit(NOTHING_QUALIFIES)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -54,23 +54,28 @@ def is_given(ctx: click.Context, name: str) -> bool:
     return ctx.get_parameter_source(name) is not ParameterSource.DEFAULT
 
 
-def command_with(ctx: click.Context, requirements: Requirements, **changes: Any) -> str:
+def as_options(requirements: Requirements) -> dict[str, Any]:
+    """As a command's arguments hold them."""
+    search = (",".join(requirements.search),) if requirements.search else ()
+    return {**dataclasses.asdict(requirements), "search": search}
+
+
+def command_with(ctx: click.Context, requirements: Requirements) -> str:
     """The running command with other requirements, quoted for a shell."""
-    values = dataclasses.asdict(requirements)
-    values["search"] = (",".join(requirements.search),) if requirements.search else ()
-    return command_like(ctx, str(ctx.info_name), **values, **changes)
+    return command_like(ctx, str(ctx.info_name), None, **as_options(requirements))
 
 
-def command_like(ctx: click.Context, name: str, /, **changes: Any) -> str:
-    """A command with those of the running one's arguments that it shares by name, and changes."""
+def command_like(
+    ctx: click.Context, name: str, shared: Collection[str] | None, /, **changes: Any
+) -> str:
+    """A command with the running one's arguments, or only the ``shared`` ones, and changes."""
     root = ctx.find_root().command
     command = root.get_command(ctx, name) if isinstance(root, click.Group) else None
-    values, words = {**ctx.params, **changes}, ["decision-node", name]
-    params = (command or ctx.command).params
-    for param in sorted(params, key=lambda param: isinstance(param, click.Option)):
+    own = {key: value for key, value in ctx.params.items() if shared is None or key in shared}
+    values, words = {**own, **changes}, ["decision-node", name]
+    for param in sorted((command or ctx.command).params, key=lambda p: isinstance(p, click.Option)):
         key = str(param.name)
-        kept = key in ctx.params and values[key] == ctx.params[key]
-        if is_given(ctx, key) if kept else key in changes:
+        if is_given(ctx, key) if key in own and values[key] == own[key] else key in changes:
             words += _words(param, values[key])
     return shlex.join(words)
 

@@ -61,8 +61,7 @@ class Sample:
         if chosen.scenes == Settings.of(self.dataset.policy).scenes:
             return self
         (recordings,) = rescored(self.dataset, [chosen.applied_to(self.dataset.policy)])
-        timeline = replace(self.study.timeline, recordings=recordings)
-        return replace(self, study=replace(self.study, timeline=timeline))
+        return replace(self, study=self.study.scored_as(recordings))
 
 
 class SampleReader:

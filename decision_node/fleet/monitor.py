@@ -12,6 +12,9 @@ import numpy as np
 from decision_node.core.decision import Cause
 from decision_node.core.policy import Policy
 from decision_node.errors import InputError
+from decision_node.explain.causes import Advice, Causes
+from decision_node.explain.false_stops import ExplainedStop
+from decision_node.fleet.causes import CauseCounter, explained
 from decision_node.fleet.tally import (
     UNKNOWN,
     Exposure,
@@ -23,10 +26,10 @@ from decision_node.fleet.tally import (
     thinned,
 )
 from decision_node.policy_file import policy_id
-from decision_node.recording import Odometry, Recording, Stop
+from decision_node.recording import Label, Recording, Stop
 from decision_node.replay.frames import UNTIMED_VERDICTS, replay_stops, with_verdicts
 from decision_node.scene.scene import Scene
-from decision_node.stats.coverage import ODOMETRY_GAP_NS, Coverage, in_runs
+from decision_node.stats.coverage import Coverage, in_runs, place_at
 from decision_node.stats.false_stops import StopJudge
 from decision_node.stats.rates import (
     LONGEST_BURST_GAP_S,
@@ -37,6 +40,7 @@ from decision_node.stats.rates import (
 )
 from decision_node.stats.slowing import SlowedTime, can_slow, lost_share
 from decision_node.stats.spans import Weights
+from decision_node.tuning.requirements import Requirements
 
 DIMENSIONS = ("robot", "tag", "day", "source", "policy")
 HOTSPOTS = 10
@@ -74,6 +78,8 @@ class Fleet:
     in_service: StopFigures
     """What the budget is judged on: without time parked, or stopped by a fault."""
     budget: Budget | None
+    causes: Causes
+    advice: Advice | None
     slowed: SlowedTime | None = None
     """None when no policy here slows the robot."""
 
@@ -86,9 +92,10 @@ def count_stops(
     recordings: Iterable[tuple[Recording, Policy]],
     false_stops_per_hour: float | None = None,
     needless_s_per_hour: float | None = None,
+    deadline_s: float = Requirements.deadline_s,
 ) -> Fleet:
     """A rollout gives the stops that it recorded; anything else is replayed with its policy."""
-    counter = _FleetCounter()
+    counter = _FleetCounter(CauseCounter(deadline_s))
     for recording, policy in recordings:
         counter.add(recording, policy)
     limits = false_stops_per_hour, needless_s_per_hour
@@ -104,6 +111,7 @@ class _Whereabouts:
     tallies: tuple[Tally, ...]
     place: Cell | None
     region: Cell | None
+    why: ExplainedStop | None
 
 
 @dataclass(frozen=True)
@@ -121,6 +129,7 @@ class _Kept:
 
 @dataclass
 class _FleetCounter:
+    causes: CauseCounter
     kept: list[_Kept] = field(default_factory=list)
     total: Tally = field(default_factory=Tally)
     groups: dict[tuple[str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
@@ -142,8 +151,9 @@ class _FleetCounter:
             self.shadowed += rollout.shadow
             self.incomplete += rollout.lost_entries > 0
         else:
-            stops = _replayed_stops(with_verdicts(recording, policy, self.notes), policy)
-            policies = ((0, policy),)
+            recording = with_verdicts(recording, policy, self.notes)
+            stops, policies = _replayed_stops(recording, policy), ((0, policy),)
+        self.causes.add_events(recording, policy, stops)
         coverage = Coverage.of(recording, policies)
         self.slows |= can_slow(each for _, each in policies)
         lost = lost_share(recording, None if rollout else policy)
@@ -180,6 +190,7 @@ class _FleetCounter:
             tuple(self.notes),
             in_service,
             Budget.of(false_stops_per_hour, needless_s_per_hour, hold_s),
+            *self.causes.finish(),
             SlowedTime.total(self.slowed) if self.slows else None,
         )
 
@@ -216,15 +227,17 @@ class _FleetCounter:
             members = [self.kept[index] for index in run]
             judge, own = StopJudge([m.coverage for m in members]), [m.stops for m in members]
             placed = judge.place(own)
-            for member, stop in judge.whole(placed, own):
-                self._count(counted, stop, members[member].whereabouts[stop.start_ns])
+            every.append(judge.judge(placed).later(clock_s))
+            for (member, stop), label in zip(
+                judge.whole(placed, own), every[-1].label, strict=True
+            ):
+                self._count(counted, stop, label, members[member].whereabouts[stop.start_ns])
                 counted += 1
             for kept, between_ns in zip(members, judge.watched_between_ns(), strict=True):
                 for tally in kept.last_tallies:
                     tally.exposure.add(Exposure(between_ns, between_ns))
             self.slowed += [judge.slowed([m.lost for m in members])] if self.slows else []
             unparked = Weights.over(judge.in_service(placed.sightings))
-            every.append(judge.judge(placed).later(clock_s))
             in_service.append(judge.judge(placed, unparked).later(clock_s))
             hours += judge.hours(unparked)
             clock_s += judge.hours() * 3600 + LONGEST_BURST_GAP_S
@@ -233,7 +246,9 @@ class _FleetCounter:
         figures = replace(figures, hours=round(hours - figures.fault_hours, 12))
         return JudgedStops.joined(every), figures
 
-    def _count(self, number: int, stop: Stop, where: _Whereabouts) -> None:
+    def _count(self, number: int, stop: Stop, label: int, where: _Whereabouts) -> None:
+        if label == Label.CLEAR:
+            self.causes.add_false_stop(where.why)
         for tally in where.tallies:
             tally.add(number, stop.reason, with_odometry=where.place is not None)
         if stop.sightings and where.place:
@@ -255,11 +270,13 @@ def _whereabouts(
 ) -> Iterator[tuple[int, _Whereabouts]]:
     begun = [stop for stop in stops if period.holds(max(_sighted_ns(stop), 0))]
     regions = _regions_of(recording, period.policy, [stop for stop in begun if stop.sightings])
+    why = explained(recording, period.policy, begun)
     tallies = {source: (*shared, tally) for source, tally in by_source.items()}
     for stop in begun:
-        place = _place_at(recording.odometry, _robot(recording), _sighted_ns(stop))
+        at_m = place_at(recording.odometry, _sighted_ns(stop))
+        place = Cell.around(_robot(recording), *at_m, PLACE_M) if at_m else None
         own = tallies.get(stop.source or "", shared)
-        yield stop.start_ns, _Whereabouts(own, place, regions.get(stop))
+        yield stop.start_ns, _Whereabouts(own, place, regions.get(stop), why.get(stop.start_ns))
 
 
 def _replayed_stops(recording: Recording, policy: Policy) -> tuple[Stop, ...]:
@@ -287,16 +304,6 @@ def _worst(cells: Mapping[Cell, list[int]], stops: JudgedStops) -> list[tuple[Ce
     return [
         (cell, found[cell]) for cell in sorted(sorted(cells), key=badness, reverse=True)[:HOTSPOTS]
     ]
-
-
-def _place_at(odometry: Odometry | None, robot: str, time_ns: int) -> Cell | None:
-    """None where no odometry was recorded."""
-    if odometry is None or not len(odometry.time_ns):
-        return None
-    index = max(int(np.searchsorted(odometry.time_ns, time_ns, side="right")) - 1, 0)
-    if abs(time_ns - odometry.time_ns[index]) > ODOMETRY_GAP_NS:
-        return None
-    return Cell.around(robot, odometry.x_m[index], odometry.y_m[index], PLACE_M)
 
 
 def _regions_of(

@@ -32,11 +32,20 @@ _SCOPES = {
 
 
 def verdict(tuning: Tuning) -> str:
-    floor = tuning.requirements.min_recall
-    if not (under := weak_groups(tuning)):
-        return _promise(tuning)
-    opening = "But these are" if tuning.qualified else "Even at the lowest threshold, these are"
-    return f"{_promise(tuning)} {opening} under the floor of {floor:g}: {_catches(under, True)}."
+    floor, sentences = tuning.requirements.min_recall, [_promise(tuning)]
+    if releases := released(tuning):
+        sentences.append(
+            f"In {releases:,} of {int(tuning.study.events.counted.sum()):,} events the robot is "
+            "released while the hazard lasts."
+        )
+    if under := weak_groups(tuning):
+        opening = "But these are" if tuning.qualified else "Even at the lowest threshold, these are"
+        sentences.append(f"{opening} under the floor of {floor:g}: {_catches(under, True)}.")
+    return " ".join(sentences)
+
+
+def released(tuning: Tuning) -> int:
+    return int(tuning.fit.events.summary()["released_early"]) if tuning.fit else 0
 
 
 def weak_groups(tuning: Tuning) -> list[GroupRecall]:

@@ -16,6 +16,7 @@ from decision_node.errors import printable
 from decision_node.fleet.monitor import Cell, Fleet
 from decision_node.fleet.tally import UNKNOWN, Tally
 from decision_node.recording import Label
+from decision_node.reports.causes import Suggestion, cause_sentences
 from decision_node.reports.stops import (
     budget_text,
     count_text,
@@ -85,7 +86,7 @@ def print_fleet(fleet: Fleet) -> None:
             say(f"{len(each.rows) - TERMINAL_ROWS:,} more are in --csv, --json and --report.")
 
 
-def fleet_page(fleet: Fleet, notes: list[str]) -> str:
+def fleet_page(fleet: Fleet, notes: list[str], suggestion: Suggestion | None = None) -> str:
     from decision_node.reports.page import render  # Matplotlib is slow to import.
 
     days = {day: tally for day, tally in fleet.by["day"].items() if day != UNKNOWN and tally.hours}
@@ -98,6 +99,8 @@ def fleet_page(fleet: Fleet, notes: list[str]) -> str:
         else None,
         tables=_tables(fleet),
         notes=notes,
+        causes=list(cause_sentences(fleet.causes, suggestion)),
+        suggestion=suggestion,
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from decision_node.core.policy import DEFAULT_THRESHOLD, Policy, Source
+from decision_node.explain.tuning import Explanation
 from decision_node.recording import Label
 from decision_node.reports.certificate import (
     certificate_findings,
@@ -19,6 +20,7 @@ from decision_node.reports.certificate import (
     refusal_json,
     verdict,
 )
+from decision_node.reports.search import scene_settings, search_findings
 from decision_node.reports.stops import (
     STOP_COLUMNS,
     budget_text,
@@ -67,13 +69,15 @@ class RestsOn:
         return f" (only {part})" if self.partial else ""
 
 
-def print_tuning(tuning: Tuning, output: Path, commands: Sequence[str]) -> None:
+def print_tuning(
+    tuning: Tuning, output: Path, commands: Sequence[str], explanation: Explanation
+) -> None:
     """``commands`` ask for the refusal's alternatives, in their order."""
     say(verdict(tuning), "bold" if tuning.qualified else "bold red")
     if tuning.policy:
-        say(f"Wrote {output}: {policy_settings(tuning.policy, tuning.band)}.")
+        say(f"Wrote {output}: {policy_settings(tuning.policy, tuning.band, tuning.start)}.")
         table(*comparison(tuning))
-    for sentence in findings(tuning):
+    for sentence in findings(tuning, explanation):
         say(sentence)
     if tuning.refusal:
         print_alternatives(tuning.refusal, commands)
@@ -86,9 +90,12 @@ def print_tuning(tuning: Tuning, output: Path, commands: Sequence[str]) -> None:
         )
 
 
-def policy_settings(policy: Policy, band: BandAdvice | None) -> str:
+def policy_settings(policy: Policy, band: BandAdvice | None, start: Policy | None = None) -> str:
     verifier = band.verifier if band else "the verifier"
-    thresholds = ", ".join(f"{n} {describe_source(s, verifier)}" for n, s in policy.sources.items())
+    thresholds = ", ".join(
+        f"{n} {describe_source(s, verifier)}{scene_settings(n, policy, start or policy)}"
+        for n, s in policy.sources.items()
+    )
     trigger = policy.trigger
     return f"{thresholds}, trigger {trigger.frames} of {trigger.of}, hold {policy.hold_s:g} s"
 
@@ -127,11 +134,16 @@ def _cells(figures: Figures, beta: float) -> tuple[object, ...]:
     return counts.recall, counts.precision, counts.f_beta(beta), caught, *stop_cells(stops), rate
 
 
-def findings(tuning: Tuning) -> list[str]:
+def whose_causes(tuning: Tuning) -> str:
+    return " on this data" if tuning.qualified else " of the starting policy"
+
+
+def findings(tuning: Tuning, explanation: Explanation) -> list[str]:
     """What the figures mean, most important first."""
     if tuning.refusal:
         return list(tuning.refusal.reasons)
     return [
+        *search_findings(tuning, explanation),
         *_gains(tuning),
         *_folds(tuning),
         *_events(tuning),
@@ -216,9 +228,14 @@ def _events(tuning: Tuning) -> Iterator[str]:
             f"p95 {delay_s['p95']:.2f} s, worst {delay_s['worst']:.2f} s{never}."
         )
     if events["released_early"]:
+        searched = "hold" in tuning.requirements.searched
         yield (
-            f"In {events['released_early']:,} of {events['count']:,} events the robot is released "
-            f"while the hazard lasts; --hold-s {events['hold_needed_s']:g} would prevent that."
+            f"--hold-s {events['hold_needed_s']:g} would prevent every release while a hazard lasts"
+            + (
+                "."
+                if searched
+                else "; --search hold chooses one, and pays for it in a certificate."
+            )
         )
 
 

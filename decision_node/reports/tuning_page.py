@@ -11,12 +11,14 @@ from matplotlib.axes import Axes
 
 from decision_node.core.policy import DEFAULT_THRESHOLD
 from decision_node.core.units import NS_PER_S
+from decision_node.explain.tuning import Explanation
 from decision_node.recording import Flags, Ints, Label
 from decision_node.reports import band
-from decision_node.reports.certificate import verdict, weak_groups
+from decision_node.reports.causes import Suggestion, cause_sentences
+from decision_node.reports.certificate import released, verdict, weak_groups
 from decision_node.reports.page import ACCENT, CLEAR, GOOD, HAZARD, MUTED, chart, render, svg
 from decision_node.reports.slider import Moves, Slider
-from decision_node.reports.tuning import comparison, findings, policy_settings
+from decision_node.reports.tuning import comparison, findings, policy_settings, whose_causes
 from decision_node.tuning.calibration import Calibration
 from decision_node.tuning.sweep import Curve
 from decision_node.tuning.tune import Tuning
@@ -53,7 +55,13 @@ class Strip:
     stops: Runs
 
 
-def tuning_page(tuning: Tuning, commands: Sequence[str], notes: Sequence[str]) -> str:
+def tuning_page(
+    tuning: Tuning,
+    commands: Sequence[str],
+    notes: Sequence[str],
+    explanation: Explanation,
+    suggestion: Suggestion | None,
+) -> str:
     """``commands`` ask for a refusal's alternatives; ``notes`` came from reading the data."""
     slider, shown = Slider.of(tuning), tuning.level or DEFAULT_THRESHOLD
     curve = tuning.sweep.at(slider.levels(shown))
@@ -69,7 +77,10 @@ def tuning_page(tuning: Tuning, commands: Sequence[str], notes: Sequence[str]) -
         band=band,
         verdict=verdict(tuning),
         weak_groups=weak_groups(tuning),
-        findings=findings(tuning),
+        findings=findings(tuning, explanation),
+        released=released(tuning),
+        causes=list(cause_sentences(explanation.causes, suggestion, whose_causes(tuning))),
+        suggestion=suggestion,
         describe=policy_settings,
         comparison=comparison(tuning),
         commands=commands,

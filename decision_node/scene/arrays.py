@@ -55,20 +55,35 @@ class Detections:
         position: Sequence[Any] = [column[part].tolist() for column in self.position] or unknown * 3
         return list(zip(self.score[part].tolist(), classes, *box, *position, strict=False))
 
+    def at(self, row: int) -> Detection:
+        box = [float(column[row]) for column in self.box] or [math.nan] * 5
+        position = [float(column[row]) for column in self.position] or [math.nan] * 3
+        return Detection(
+            float(self.score[row]), self.classes[self.object_class[row]], *box, *position
+        )
+
+    @property
+    def listed(self) -> NDArray[np.bool_]:
+        """For each of the ``classes``."""
+        return np.array([each.listed for each in self.classes], bool)
+
+    def in_zone(self, scene: Scene, rows: slice | NDArray[np.int64]) -> NDArray[np.bool_]:
+        """What ``scene.counts`` gives for some detections."""
+        counts = self.listed.take(self.object_class[rows])
+        if scene.needs_boxes:
+            counts &= ~scene.excludes_box(*(column[rows] for column in self.box))
+        if scene.needs_positions:
+            counts &= ~scene.excludes_position(*(column[rows] for column in self.position))
+        return counts
+
     def scores(self, scene: Scene) -> NDArray[np.float64]:
         """What ``scene.score`` gives for each message; 0 for an invalid one."""
-        listed = np.array([each.listed for each in self.classes], bool)
         scores = np.zeros(len(self.logged_ns))
         for first in range(0, len(scores), _BATCH):
             offsets = self.offsets[first : first + _BATCH + 1]
             part = slice(offsets[0], offsets[-1])
-            counts = listed.take(self.object_class[part])
-            if scene.needs_boxes:
-                counts &= ~scene.excludes_box(*(column[part] for column in self.box))
-            if scene.needs_positions:
-                counts &= ~scene.excludes_position(*(column[part] for column in self.position))
             (filled,) = np.diff(offsets).nonzero()
             scores[first + filled] = np.maximum.reduceat(
-                self.score[part] * counts, offsets[filled] - offsets[0]
+                self.score[part] * self.in_zone(scene, part), offsets[filled] - offsets[0]
             )
         return scores

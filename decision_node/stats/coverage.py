@@ -100,6 +100,16 @@ def _still(odometry: Odometry | None) -> Spans:
     return union(waits.take(still[:-1] & (waits.length_ns <= ODOMETRY_GAP_NS)))
 
 
+def place_at(odometry: Odometry | None, time_ns: int) -> tuple[float, float] | None:
+    """Where the robot was, in the odometry's frame; None where that was not recorded."""
+    if odometry is None or not len(odometry.time_ns):
+        return None
+    index = max(int(np.searchsorted(odometry.time_ns, time_ns, side="right")) - 1, 0)
+    if abs(time_ns - odometry.time_ns[index]) > ODOMETRY_GAP_NS:
+        return None
+    return float(odometry.x_m[index]), float(odometry.y_m[index])
+
+
 def parked(still: Spans, sightings: Spans) -> Spans:
     """The long stretches in which it stood while free to go, and short sightings between them.
 

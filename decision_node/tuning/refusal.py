@@ -114,6 +114,13 @@ class Refusal:
         parts = _frame_reasons, _event_reasons, _conflict_reasons, _other_reasons
         return tuple(reason for part in parts for reason in part(self))
 
+    @property
+    def with_reachable_floor(self) -> Requirements:
+        """What was asked, with the best floor that was found if its own is out of reach."""
+        floors = [each.min_recall for each in self.alternatives]
+        unreachable = Obstacle.RECALL in self.obstacles and floors
+        return replace(self.asked, min_recall=max(floors)) if unreachable else self.asked
+
     def dropped_by(self, alternative: Requirements) -> list[Limit]:
         return [each for each in Limit if each.binds(self.asked) and not each.binds(alternative)]
 

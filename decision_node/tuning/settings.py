@@ -21,7 +21,7 @@ from decision_node.stats.spans import Spans
 from decision_node.tuning.advice import explain_threshold, without_frame_limits
 from decision_node.tuning.effective import Prediction
 from decision_node.tuning.refusal import Refusal
-from decision_node.tuning.requirements import Requirements
+from decision_node.tuning.requirements import SEARCHES, Requirements
 from decision_node.tuning.search import Fitted, Search
 from decision_node.tuning.study import Folds, Study
 from decision_node.tuning.sweep import Choice
@@ -39,6 +39,8 @@ LEAST_STOPS_SAVED = 10
 """Or it must halve the false stops and save this many, at no cost in F-beta."""
 _KEPT_FRAMES = 8_000_000
 """In the sweeps that are kept for another fit."""
+
+_OF_PLACES = ("tracking", "zone")
 
 _Scenes = tuple[tuple[Zone, Tracking | None], ...]
 
@@ -119,13 +121,24 @@ def count_options(asked: Requirements, dataset: Dataset) -> int:
     return math.prod(1 + len(other_options(name, start, dataset)) for name in asked.searched)
 
 
+def open_searches(asked: Requirements, dataset: Dataset, has_places: bool) -> dict[str, int]:
+    """Those that were not asked for and have something to try, with all the options then."""
+    start = Settings.of(dataset.policy)
+    possible = (name for name in SEARCHES if has_places or name not in _OF_PLACES)
+    return {
+        name: count_options(replace(asked, search=(*asked.search, name)), dataset)
+        for name in possible
+        if name not in asked.searched and other_options(name, start, dataset)
+    }
+
+
 def search_for(study: Study, dataset: Dataset, asked: Requirements, n_searches: int = 1) -> Search:
     """``n_searches`` is the number of searches, this one included, among which a caller chooses."""
     if not asked.searched:
         return ThresholdSearch(study, dataset.policy, n_searches)
     start = Settings.of(dataset.policy)
     reachable = [start]
-    for name in (each for each in asked.searched if each in ("tracking", "zone")):
+    for name in (each for each in asked.searched if each in _OF_PLACES):
         if dataset.options is None:
             raise InputError(
                 f"--search {name} needs each detection's place, and a table has only scores; "
@@ -190,6 +203,12 @@ class SettingsSearch:
             return replace(refusal, alternatives=(unsearched, *refusal.alternatives))
         return refusal
 
+    def given_up(self, fitted: Fitted, requirements: Requirements) -> int:
+        """How many fewer events a fit on all the data catches than the threshold alone."""
+        assert isinstance(fitted.swept_by, ThresholdSearch)
+        alone = self.plain.caught(self.plain.fit(requirements), requirements, None)
+        return max(alone - fitted.swept_by.caught(fitted, requirements, None), 0)
+
     def on(self, folds: Folds) -> SettingsSearch:
         study = replace(self.study, folds=folds)
         return SettingsSearch(study, self._dataset, self._scored, self._n_searches)
@@ -246,8 +265,10 @@ class SettingsSearch:
     def _new_search(self, settings: Settings) -> ThresholdSearch:
         if settings == self._first:
             return self.plain
-        timeline = replace(self.study.timeline, recordings=self._scored[settings.scenes])
-        study, start = replace(self.study, timeline=timeline), settings.applied_to(self.start)
+        study, start = (
+            self.study.scored_as(self._scored[settings.scenes]),
+            settings.applied_to(self.start),
+        )
         return ThresholdSearch(study, start, self._n_searches)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decision_node.errors import InputError
-from decision_node.recording import Dataset, Flags, Floats, Ints, Label
+from decision_node.recording import Dataset, Flags, Floats, Ints, Label, Recording
 from decision_node.stats.counts import (
     Counts,
     Difference,
@@ -187,6 +187,10 @@ class Study:
     def delayed(self, wait_ns: Ints | None) -> Study:
         """The same study when each frame waits this long for its verdict."""
         return self if wait_ns is None else replace(self, events=self.events.delayed(wait_ns))
+
+    def scored_as(self, recordings: tuple[Recording, ...]) -> Study:
+        """The same frames, with the scores that another zone or tracking gives."""
+        return replace(self, timeline=replace(self.timeline, recordings=recordings))
 
     def certifying(self, without: Collection[int] = ()) -> Flags:
         """The events outside the folds ``without`` that a certificate may use."""

@@ -33,6 +33,7 @@ from decision_node.tuning.search import (
 from decision_node.tuning.settings import Settings, SettingsSearch, other_options, search_for
 from decision_node.tuning.study import Figures, Study
 from decision_node.tuning.sweep import Sweep
+from decision_node.tuning.zones import narrowed_bounds
 
 LISTED_RECORDINGS = 50
 """A policy travels in every rollout, so a fleet's data is named by one hash."""
@@ -75,6 +76,8 @@ class Tuning:
     """The settings behind the sweep and the study's scores, where a search chose others."""
     scales: Mapping[str, Platt] = field(default_factory=dict, repr=False)
     """With several sources, what maps each one's score to the sweep's shared probability."""
+    events_given_up: int = 0
+    """How many fewer events a search's policy catches on this data than the threshold alone."""
 
     @property
     def qualified(self) -> bool:
@@ -83,6 +86,13 @@ class Tuning:
     @property
     def swept_trigger(self) -> Trigger:
         return (self.swept or self.start).trigger
+
+    @property
+    def narrowed(self) -> list[str]:
+        """The sources whose zone a search made smaller."""
+        tuned = self.policy.sources.items() if self.policy else ()
+        zones = ((n, self.start.sources[n].reading.zone, s.reading.zone) for n, s in tuned)
+        return [name for name, was, now in zones if any(narrowed_bounds(was, now))]
 
     @property
     def thresholds(self) -> dict[str, float]:
@@ -143,6 +153,8 @@ def tune(dataset: Dataset, requirements: Requirements, search: Search | None = N
         swept=swept.start,
         scales=fitted.scales,
     )
+    if policy and isinstance(search, SettingsSearch):
+        tuning = replace(tuning, events_given_up=search.given_up(fitted, requirements))
     return replace(tuning, policy=policy and _finish(policy, tuning, dataset, fitted.limits))
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
@@ -66,7 +67,7 @@ class Edges:
             changes["min_height_px"] = round(zone.min_height_px * (1 + step.height_share), 2)
         return replace(zone, **changes)
 
-    @property
+    @cached_property
     def core(self) -> Zone:
         """What every step keeps. The rest of the zone is its edge."""
         zones = [self.moved(step) for step in STEPS if step is not WIDER]
@@ -78,6 +79,10 @@ class Edges:
         height_px = self.zone.min_height_px and max(each.min_height_px or 0 for each in zones)
         bounds: dict[str, Any] = {key: inside_all(key) for key in ("x_px", *self._keys)}
         return replace(self.zone, min_height_px=height_px, **bounds)
+
+    @cached_property
+    def widest(self) -> Zone:
+        return self.moved(WIDER)
 
 
 def narrowed_bounds(start: Zone, zone: Zone) -> Iterator[tuple[str, int, float]]:

@@ -1,0 +1,1 @@
+"""Why stops were false and events were missed, and which change would help most."""
