@@ -12,6 +12,12 @@ class InputError(ValueError):
     """Bad input or usage. The message is one line: what was found, where, and what to do."""
 
 
+IMPORT_ADVICE = (
+    "turn MOT, KITTI, COCO or YOLO files into DATA with: decision-node import FORMAT "
+    "--truth PATH --detections PATH --policy FILE -o FOLDER"
+)
+
+
 class UnknownName(LookupError):
     """A stored key or word that this release does not have, and that a later one may."""
 

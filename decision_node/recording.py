@@ -272,6 +272,8 @@ class Recording:
     commands: Commands | None = None
     optical: tuple[str, ...] = ()
     """The topics whose positions have z ahead and y down."""
+    curated: bool = False
+    """It has labels of a set whose frames somebody chose, which are no fair sample."""
 
     def detections_of(self, reading: Reading) -> Detections | None:
         return self.detections.get(without_zone(reading))

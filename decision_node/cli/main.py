@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import keyword
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -17,7 +18,7 @@ INTERRUPTED = 130
 
 COMMANDS = (
     *("demo", "inspect", "run", "gate", "calibrate", "replay", "review", "monitor", "evaluate"),
-    *("score", "export-detr", "detect", "sim"),
+    *("import", "score", "export-detr", "detect", "sim"),
 )
 
 
@@ -30,7 +31,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = importlib.import_module(f"decision_node.cli.{cmd_name.replace('-', '_')}")
+        name = cmd_name.replace("-", "_") + "_" * keyword.iskeyword(cmd_name)
+        module = importlib.import_module(f"decision_node.cli.{name}")
         command: click.Command = module.command
         # Left to itself, click would cut the list's summaries off at the end of the line.
         command.short_help = (command.help or "").partition("\n")[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -10,18 +11,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from decision_node.core.policy import Policy, Reading
-from decision_node.data.bags.files import find_recordings
+from decision_node.data.bags.files import ANNOTATIONS, find_recordings, is_bag_file
 from decision_node.data.extraction import own_policy, readings_of
 from decision_node.data.scene_run import same_scene
 from decision_node.data.workers import extract_all
-from decision_node.errors import InputError
+from decision_node.errors import IMPORT_ADVICE, InputError
 from decision_node.labels import label_file
 from decision_node.labels.attach import LabelReader, apply_labels
 from decision_node.messages.classes import class_key
 from decision_node.messages.definitions import check_folders
 from decision_node.policy_file import load_policy, policy_id
 from decision_node.recording import DataOptions, Dataset, Recording
-from decision_node.tables.scores import is_table, read_tables
+from decision_node.tables.scores import FOLDER_TABLE, is_table, read_tables
 
 _TABLE_OPTIONS = (
     "score_column",
@@ -32,7 +33,7 @@ _TABLE_OPTIONS = (
     "score_ms",
     "verifier_ms",
 )
-_OTHER_TABLES = (".xlsx", ".xls", ".ods", ".numbers", ".txt", ".json")
+_OTHER_TABLES = (".xlsx", ".xls", ".ods", ".numbers")
 RECORDED_MOTION = (
     "the robot moves as it was recorded, and not as this policy would have slowed and stopped it; "
     "so its stops are estimates, and its time lost to slowing is unknown"
@@ -102,6 +103,11 @@ def _read(
     given = load_policy(options.policy) if options.policy else None
     if sheet := next((p for p in paths if p.suffix.lower() in _OTHER_TABLES and p.is_file()), None):
         raise InputError(f'{sheet} is not read as a table; save it as "CSV UTF-8", ending in .csv')
+    if text := next((p for p in paths if p.suffix.lower() in ANNOTATIONS and p.is_file()), None):
+        raise InputError(
+            f"{text} is not DATA; {IMPORT_ADVICE} (a score table's name ends in .csv or .jsonl)"
+        )
+    paths = list(map(_table_or_itself, paths))
     tables = [path for path in paths if is_table(path)]
     bags = find_recordings([path for path in paths if not is_table(path)])
     if tables and bags:
@@ -124,6 +130,15 @@ def _read(
                 recording,
                 policy if options.hold_s is None else replace(policy, hold_s=options.hold_s),
             )
+
+
+def _table_or_itself(path: Path) -> Path:
+    """A folder that ``import`` filled with a table is DATA, as one with recordings is."""
+    table = path / FOLDER_TABLE
+    if not os.path.isfile(table):
+        return path
+    others = (each for each in path.iterdir() if each != table)
+    return path if any(p.is_dir() or is_bag_file(p) or is_table(p) for p in others) else table
 
 
 def _read_tables(

@@ -120,6 +120,10 @@ def _check_bars(spec: Specification, sample: Sample) -> None:
         elif metric is Metric.CERTIFIED_EVENT_RECALL and not sample.study.events.counted.any():
             lack = "no event has a labelled start; label the clear time just before each"
             lack = lack if timed else "the table has no times, and so no events; name a time_column"
+            if timed and any(each.curated for each in sample.dataset.recordings):
+                lack = (
+                    "a curated set is no fair sample; if this is one, import with --sampling full"
+                )
         if lack:
             raise InputError(f"{key} has no data to judge {metric.value} by: {lack}")
 

@@ -22,7 +22,7 @@ from decision_node.recording import Ints, Label, Recording
 from decision_node.tables.cells import csv_text, from_cell, spreadsheet_text
 from decision_node.tables.columns import Columns, read_table
 from decision_node.tables.layout import check_path
-from decision_node.tables.scores import SOURCE_COLUMN, check_source_names, read_labels
+from decision_node.tables.scores import CURATED, SOURCE_COLUMN, check_source_names, read_labels
 from decision_node.tables.times import MAX_TIME_S
 from decision_node.tables.timing import label_stretches
 
@@ -45,6 +45,7 @@ class Sampling(str, Enum):
     DISAGREEMENT = "disagreement"
     SCORE = "score"
     CONTEXT = "context"
+    CURATED = CURATED
 
     @property
     def unbiased(self) -> bool:

@@ -106,7 +106,7 @@ class LabelPieces:
             marked = self._covered(mark for mark in marks if mark.label is label)
             self.label = _first_of(self.label, np.where(marked, label, SILENT).astype(np.int8))
         drawn = self._covered(row for row in self.rows if row.sampling.unbiased)
-        self.unbiased = (self.own != SILENT) | drawn
+        self.unbiased = ((self.own != SILENT) & (not recording.curated)) | drawn
 
     def under(self, row: Interval) -> slice:
         return slice(*self._edges_ns.searchsorted((row.start_ns, row.end_ns)))
@@ -233,7 +233,10 @@ class LabelQuality:
         self._overruled_s += pieces.seconds((own != SILENT) & (own != pieces.reference))
         unsure = (pieces.said == Label.UNLABELLED) & ~pieces.disputed
         self._unsure_s += pieces.seconds(unsure & pieces.unbiased)
-        self._picked |= any(not row.sampling.unbiased for row in pieces.rows)
+        self._picked |= any(
+            not row.sampling.unbiased and row.sampling is not Sampling.CURATED
+            for row in pieces.rows
+        )
         self._fair |= bool(pieces.unbiased.any())
         self._waiting += sum(not pieces.unbiased[pieces.under(w)].any() for w in pieces.walk_ins)
         self._idle_marks += [
@@ -292,6 +295,8 @@ def merge_labels(
     untouched_s = sum(_unlabelled_s(each) for i, each in enumerate(recordings) if i not in touched)
     for index, weight in zip(touched, _weights(every, untouched_s), strict=True):
         merged[index] = _relabelled(recordings[index], touched[index].labels(weight))
+        if any(row.sampling is Sampling.CURATED for row in rows[index]):
+            merged[index] = replace(merged[index], curated=True)
     return merged, notes, every
 
 

@@ -201,8 +201,9 @@ def _of_source(named: NDArray[np.void], start_ns: Ints, end_ns: Ints) -> dict[st
 
 def _rows_as_events(timeline: Timeline, frame: Ints) -> Events:
     zero, yes = np.zeros(len(frame), np.int64), np.ones(len(frame), bool)
-    owner = np.arange(len(frame))
-    return Events(timeline.recording_of(frame), zero, zero, yes, yes, ~yes, frame, owner, zero)
+    owner, recording = np.arange(len(frame)), timeline.recording_of(frame)
+    fair = np.array([not each.curated for each in timeline.recordings])[recording]
+    return Events(recording, zero, zero, yes, fair, ~yes, frame, owner, zero)
 
 
 def _outsets_ns(timeline: Timeline) -> Ints:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from decision_node.errors import InputError, suggest
+from decision_node.errors import IMPORT_ADVICE, InputError, suggest
 from decision_node.recording import Flags, Floats, Ints
 from decision_node.tables.cells import from_cell
 from decision_node.tables.layout import (
@@ -134,6 +134,8 @@ def read_table(
         for name in required:
             if not layout.column(name):
                 fix = suggest(title_key(name), filter(None, map(title_key, layout.header)))
+                if len(layout.header) > 5 and not any(map(str.isalpha, "".join(layout.header))):
+                    fix = f"it has no header, so add one, or {IMPORT_ADVICE}"
                 raise InputError(f"{path} has no column {name!r}; {fix}")
         if others:
             taken = {"", *map(title_key, (*numbers, *words))}

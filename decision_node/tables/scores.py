@@ -34,6 +34,9 @@ from decision_node.tables.titles import PLOTJUGGLER_TIME, ROSTOPIC_TIME, unused_
 
 DEFAULT_COLUMN = "score"
 SOURCE_COLUMN = "hazard_source"
+SAMPLING_COLUMN, CURATED = "sampling", "curated"
+FOLDER_TABLE = "scores.csv"
+"""What ``import`` calls its table, which its folder then stands for."""
 MAX_TIMEOUT_S = 60.0
 MAX_LATENCY_MS = 1e6
 MAX_RECORDINGS = 100_000
@@ -168,9 +171,9 @@ def read_score_table(
     ms_columns = [name for name in timings.values() if name and not _DECLARED_MS.fullmatch(name)]
     named = {*columns, *verifier, *options.tag_columns, *given.values()}
     optional = [default for default, name in given.items() if not name and default not in named]
-    optional += [SOURCE_COLUMN] * (SOURCE_COLUMN not in named)
+    optional += [each for each in (SOURCE_COLUMN, SAMPLING_COLUMN) if each not in named]
     numbers = [*columns, *verifier, *ms_columns]
-    words = [label, group, *options.tag_columns, SOURCE_COLUMN]
+    words = [label, group, *options.tag_columns, SOURCE_COLUMN, SAMPLING_COLUMN]
     time_titles = [time] if options.time_column else [time, *_EXPORT_NOTES]
     table = read_table(path, numbers, words, optional, times=time_titles)
     if not len(table):
@@ -213,7 +216,11 @@ def read_score_table(
         if times and SOURCE_COLUMN in table.words:
             named_by = _hazard_sources(table, times, timing.start_ns, indices(rows), labels)
             stretches = replace(stretches, hazard_sources=named_by)
-        recordings.append(Recording(name, path, own, frames, stretches, *extent, tags=tags))
+        if curated := _is_curated(table, rows):
+            stretches = replace(stretches, unbiased=np.zeros_like(stretches.unbiased))
+        recordings.append(
+            Recording(name, path, own, frames, stretches, *extent, tags=tags, curated=curated)
+        )
     if times:
         notes += times.doubts(recordings[0].frames[columns[0]].arrival_ns)
     return recordings
@@ -229,6 +236,13 @@ def read_labels(table: Columns, column: str) -> NDArray[np.int8]:
     fix = "write 1/0, true/false, yes/no or hazard/clear, or leave it empty for unlabelled"
     table.refuse(labels == unknown, column, fix)
     return labels
+
+
+def _is_curated(table: Columns, rows: Rows) -> bool:
+    """One such row speaks for its whole recording. Other words mean nothing here."""
+    if not (words := table.words.get(SAMPLING_COLUMN)):
+        return False
+    return any(words.values[code].casefold() == CURATED for code in np.unique(words.codes[rows]))
 
 
 def _label_word(cell: str) -> str:

@@ -49,6 +49,7 @@ def explain_threshold(search: Search, fitted: Fitted, requirements: Requirements
         alternatives=tuple(_alternatives(search, requirements)),
         conflicts=_conflicts(search, requirements),
         caught_without=dict(_caught_without(search, fitted, requirements)) if of_events else {},
+        curated=any(each.curated for each in search.study.timeline.recordings),
     )
     if not (enough := recall >= requirements.min_recall).any():
         return refusal

@@ -94,6 +94,8 @@ class Refusal:
     caught_without: dict[Limit, int] = field(default_factory=dict)
     """How many of the certificate's uncatchable units only that limit makes so."""
     least_needless_s_per_hour: float | None = None
+    curated: bool = False
+    """Some of the labels are those of a curated set."""
 
     @property
     def more_needed(self) -> int | None:
@@ -103,7 +105,7 @@ class Refusal:
         """
         too_few = {Obstacle.TOO_FEW_EVENTS, Obstacle.TOO_FEW_FOR_A_BAND} & set(self.obstacles)
         unreachable = {Obstacle.NO_SCORES, Obstacle.RECALL} & set(self.obstacles)
-        if not self.certificate or not too_few or unreachable:
+        if not self.certificate or not too_few or unreachable or self.curated:
             return None
         needed = self.certificate.needed_at_this_rate
         return needed and needed - self.certificate.units
@@ -185,6 +187,15 @@ def _event_reasons(refusal: Refusal) -> Iterator[str]:
     if not (certificate := refusal.certificate):
         return
     asked = refusal.asked
+    if refusal.curated and not certificate.granted:
+        yield (
+            "Imported labels stay out of a certificate, because a curated set is not a fair sample "
+            "of what the robot meets. If nobody chose its frames for what they show, run "
+            "`decision-node import` again with --sampling full; otherwise tune with "
+            "--confidence-level none."
+        )
+        if not certificate.units:
+            return
     if Obstacle.NO_EVENTS in refusal.obstacles:
         yield (
             "A table with no times has no events to certify. Name its --time-column or, only if "
@@ -224,6 +235,8 @@ def _too_few(refusal: Refusal, certificate: Certificate) -> str:
             f"{_bad_luck(certificate, asked)}"
         )
     advice = ", but no amount of data would help while frame recall ends under the floor"
+    if refusal.curated:
+        advice = " that are not curated"
     if refusal.more_needed:
         advice = f": collect {refusal.more_needed:,} more"
     opening = f"{missed} At that rate a {wanted} needs about" if missed else f"A {wanted} needs"

@@ -275,7 +275,7 @@ def _notes(dataset: Dataset, search: Search, fitted: Fitted, asked: Requirements
     if biased := int((~events.unbiased).sum()):
         yield (
             f"{biased:,} events are left out of the event figures and the certificate, because "
-            "they were labelled for their scores or stops"
+            "they were labelled for their scores or stops, or come from a curated set"
         )
     if unknown := int((events.unbiased & ~events.start_known).sum()):
         yield (

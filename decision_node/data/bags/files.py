@@ -11,9 +11,10 @@ from pathlib import Path
 import yaml
 
 from decision_node.documents import PastLimit, read_generated_yaml
-from decision_node.errors import InputError
+from decision_node.errors import IMPORT_ADVICE, InputError
 
 METADATA = "metadata.yaml"
+ANNOTATIONS = (".txt", ".json")
 
 _SUFFIX = re.compile(r"\.(mcap|db3|bag)(\.zstd?|\.active)?$", re.IGNORECASE)
 _SPLIT = re.compile(r"_\d+$")
@@ -43,6 +44,8 @@ def find_recordings(paths: Iterable[Path]) -> list[Path]:
             raise InputError(f"{path} does not exist; give {_KINDS}") from error
         except OSError as error:
             raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
+        if not inside and any(each.suffix.lower() in ANNOTATIONS for each in path.rglob("*")):
+            raise InputError(f"{path} holds no recording; {IMPORT_ADVICE}")
         if not inside:
             raise InputError(
                 f"{path} holds no recording; give {_KINDS}, or name score tables one by one"
