@@ -41,7 +41,7 @@ setup(
         "pillow>=9.0",
         "pyyaml>=5.4",
         "rich>=15",
-        "rosbags>=0.11",
+        "rosbags>=0.10.11",
         "scipy>=1.12",
         "zstandard",
     ],

@@ -166,6 +166,8 @@ def command(format_name: str, output: Path, as_json: bool, **arguments: Any) -> 
         print_json({"recordings": len(rows), **totals, **named, **where, "notes": notes})
         return
     say(conversion.definition())
+    if harmless := rule.harmless_classes():
+        say(f"These are no hazards: {some(harmless, 20)}.")
     say(f"Detections of {some(rule.detector_classes, 20)} count.")
     header = ("written", "frames", "hazard", "unlabelled", "events", "pictures")
     table(header, map(dataclasses.astuple, written))

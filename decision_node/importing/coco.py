@@ -67,14 +67,14 @@ class _Images:
         for what, keys in (("id", ids), ("file_name", self.names)):
             if twice := [key for key, count in Counter(keys).items() if count > 1]:
                 raise InputError(f"{path} has two images with the {what} {some(twice)}; keep one")
-        self._by_id = {str(key): frame for frame, key in enumerate(ids)}
+        self._by_id = {_id(key): frame for frame, key in enumerate(ids)}
         self._by_name = {name: frame for frame, name in enumerate(self.names)}
         self._by_stem = defaultdict(list)
         for frame, name in enumerate(self.names):
             self._by_stem[PureWindowsPath(name).stem].append(frame)
 
     def by_id(self, entry: Entry) -> int:
-        if (frame := self._by_id.get(str(entry["image_id"]))) is None:
+        if (frame := self._by_id.get(_id(entry["image_id"]))) is None:
             raise BadRow(
                 f"image_id {entry['image_id']!r:.60} is no image of {self._path}, whose ids are "
                 f"{some(self._by_id)}; give files of the same images"
@@ -106,6 +106,11 @@ class _Images:
             missing = some([self.names[frame] for frame in unseen])
             raise BadRow(f"it lacks {missing} of {self._path}; run the detector on every image")
         return lambda entry: frames[other.by_id(entry)]
+
+
+def _id(value: object) -> str:
+    """An id that has been through an array of floats comes back as 7.0."""
+    return str(value).removesuffix(".0")
 
 
 def _annotations(

@@ -100,9 +100,7 @@ class Conversion:
         self._labels = [self.rule.labels(each) for each in found]
         served = self._source_served()
         self._reading = served.reading
-        needed = replace(
-            policy, sources={source: served}, robot=policy.robot if self.is_table else None
-        )
+        needed = replace(policy, sources={source: served})
         self.own_policy = None if needed == policy else replace(needed, provenance={})
         """What reads the output, if the given policy needs more than these files hold."""
 
@@ -155,6 +153,12 @@ class Conversion:
                 f"at {slowest:g} frames a second the source would be stale between frames; raise "
                 f"its timeout_s from {self._source.timeout_s:g}"
             )
+        for each in self._found:
+            if 0 < len(each.pictures) < each.frames:
+                yield (
+                    f"only {len(each.pictures):,} of the {each.frames:,} frames of {each.name} "
+                    "have a picture; if its numbers skip, the frames between are wrongly clear"
+                )
         if others := sum(len(each.pictures) - len(_shown(each)) for each in self._found):
             yield f"{others:,} picture(s) are left out, as a recording holds only JPEG and PNG"
 
@@ -174,7 +178,7 @@ class Conversion:
             plain = replace(plain, preset="vision_msgs", fields=_POSITION_FIELDS)
         elif reading.type == type_name and reading.preset in ("vision_msgs", "isaac_ros"):
             plain = replace(plain, preset=reading.preset)
-        return replace(source, reading=plain, band=None, verifier=None, camera_info_topic=None)
+        return replace(source, reading=plain, band=None, verifier=None)
 
     def _write_table(
         self, folder: Path, images: Annotated, label: NDArray[np.int8], sampling: Sampling

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import math
 import re
 from collections import defaultdict
@@ -106,6 +107,9 @@ class HazardRule:
             else:
                 sent[each] = f"other {each}" if own or _is_whole(str(each)) else str(each)
         return sent
+
+    def harmless_classes(self) -> list[Category]:
+        return [each for each in self._true if each not in self.hazard_classes]
 
     def never_reported(self) -> list[Category]:
         """The hazard classes that the detector has no class for. One with no classes has all."""
@@ -272,10 +276,14 @@ class HazardRule:
 
 
 def _chosen(among: Sequence[Category], words: Sequence[str], option: str) -> list[Category]:
+    """A listed class need not occur, unless none does or it looks misspelt."""
+    chosen = [each for each in among if any(_is_called(each, word) for word in words)]
+    others = [_key(each.name) for each in among if each.name and each not in chosen]
     for word in words:
-        if not any(_is_called(each, word) for each in among):
+        absent = not any(_is_called(each, word) for each in chosen)
+        if absent and (not chosen or difflib.get_close_matches(_key(word), others, 1, 0.8)):
             raise InputError(f"{option} has {word!r}, which never occurs; use {_described(among)}")
-    return [each for each in among if any(_is_called(each, word) for word in words)]
+    return chosen
 
 
 def _categories(annotations: Iterable[Annotation]) -> list[Category]:

@@ -20,6 +20,7 @@ from decision_node.importing.annotations import (
     Inputs,
     checked_box,
     files_in,
+    is_number,
     numbers,
     parse_rows,
     read_names,
@@ -143,9 +144,13 @@ def _label_files(folder: Path) -> dict[str, Path]:
 
 
 def _is_about_the_set(file: Path) -> bool:
-    if file.name.lower().partition(".")[0] in (*_NOT_LABELS, *_SPLITS):
+    """The name alone cannot tell: test.txt may hold the labels of test.jpg."""
+    text = read_text(file).strip().lower()
+    if text.endswith(PICTURE_SUFFIXES):
         return True
-    return read_text(file).strip().lower().endswith(PICTURE_SUFFIXES)
+    cells = text.split()
+    has_rows = len(cells) >= 5 and all(map(is_number, cells[-4:]))
+    return not has_rows and file.name.lower().partition(".")[0] in (*_NOT_LABELS, *_SPLITS)
 
 
 def _picture_folders(labels: Path) -> Iterator[Path]:
@@ -174,7 +179,8 @@ def _description(path: Path) -> _Description:
     for each in [folder, *folder.parents][: 3 if split else 2 if inside else 1]:
         for file in files_in(each, ".names", deep=False) or list(each.glob("classes.txt")):
             return _Description(each, dict(enumerate(read_names(file))))
-        for found in filter(None, map(_from_yaml, files_in(each, *_YAML, deep=False))):
+        files = (f for f in files_in(each, *_YAML, deep=False) if b"names" in f.read_bytes())
+        for found in filter(None, map(_from_yaml, files)):
             return found
     return _Description()
 

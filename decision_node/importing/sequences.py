@@ -45,7 +45,8 @@ _KITTI_ROW = (
     "kitti has no header, and its rows are a frame and an id (for tracking), a class, "
     "14 numbers and a detection's score"
 )
-_KITTI_VISIBILITY = {1.0: 0.5, 2.0: 0.25}
+_PARTLY = 0.5
+_KITTI_VISIBILITY = {1.0: _PARTLY, 2.0: 0.25}
 """For "partly" and "largely" occluded. What is unknown counts as in full view."""
 _MOT17_DETECTOR = re.compile(r"-(DPM|FRCNN|SDP)$")
 
@@ -61,6 +62,9 @@ def read_mot(inputs: Inputs) -> list[Annotated]:
         about = _sequence_info(folder / "seqinfo.ini") if folder else {}
         names = _mot_names(truth) or _MOT_CLASSES
         true = list(parse_rows(truth, partial(_mot_truth, names)))
+        if names is not _MOT_CLASSES and {each.visibility for each in true} <= {0, 1}:
+            # CVAT writes 0 for anybody who was ticked as occluded, however little.
+            true = [each._replace(visibility=each.visibility or _PARTLY) for each in true]
         seen = list(parse_rows(detected, partial(_mot_detection, _mot_names(detected))))
         if len({each.category for each in seen}) == 1 and not seen[0].category.name:
             seen = [each._replace(category=_category()) for each in seen]
@@ -72,8 +76,8 @@ def read_mot(inputs: Inputs) -> list[Annotated]:
                 "events, holds and rates depend on it, so give --frame-rate if it is not"
             )
         own = [folder / about.get("imdir", "img1")] if folder else []
-        pictures = _pictures(name, own, inputs, alone=len(truths) == 1)
-        # CVAT numbers the frames after their pictures' names, which may begin at 0.
+        pictures = _pictures(name, own, inputs, alone=len(truths) == 1, first=1)
+        # CVAT numbers the frames after pictures whose names are numbers, which may begin at 0.
         usual = min(pictures) if pictures and "seqlength" not in about else 1
         first = min([usual, *(each.frame for each in true)])
         last = first + int(about["seqlength"]) - 1 if "seqlength" in about else None
@@ -89,7 +93,7 @@ def read_kitti_tracking(inputs: Inputs) -> list[Annotated]:
         true = list(parse_rows(truth, partial(_kitti_tracking_row, False)))
         seen = list(parse_rows(detected, partial(_kitti_tracking_row, True)))
         own = [truth.absolute().parent.parent / "image_02" / name]
-        pictures = _pictures(name, own, inputs, alone=len(truths) == 1)
+        pictures = _pictures(name, own, inputs, alone=len(truths) == 1, first=0)
         rate = inputs.frame_rate or KITTI_FRAME_RATE
         found.append(_sequence(name, (truth, true), (detected, seen), 0, None, rate, pictures))
     return _distinct(found)
@@ -272,18 +276,21 @@ def _sequence_info(path: Path) -> Mapping[str, str]:
     return about
 
 
-def _pictures(name: str, own: Sequence[Path], inputs: Inputs, alone: bool) -> dict[int, Path]:
-    """By the number that ends each one's name."""
+def _pictures(
+    name: str, own: Sequence[Path], inputs: Inputs, alone: bool, first: int
+) -> dict[int, Path]:
+    """By name where those are numbers, else in order: CVAT's frame_000000 is its frame 1."""
     folders = own
     if given := inputs.images:
         folders = [given / name / "img1", given / name, *[given] * alone]
     for folder in folders:
         files = files_in(folder, *PICTURE_SUFFIXES, deep=False)
-        numbered = ((re.search(r"\d{1,18}$", file.stem), file) for file in files)
-        if pictures := {int(number[0]): file for number, file in numbered if number}:
-            return pictures
+        if numbered := {int(file.stem): file for file in files if file.stem.isdecimal()}:
+            return numbered
+        if files:
+            return dict(enumerate(files, first))
     if given:
-        raise InputError(f"{given} has no numbered pictures of {name}; put them in {given / name}")
+        raise InputError(f"{given} has no pictures of {name}; put them in {given / name}")
     return {}
 
 

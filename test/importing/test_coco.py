@@ -83,6 +83,16 @@ def test_ultralytics_results_name_their_images(tmp_path, image):
     assert coco(tmp_path, [{**RESULT, **image}]).rows() == ROWS
 
 
+def test_ids_may_have_been_through_floats(tmp_path):
+    assert coco(tmp_path, [{**RESULT, "image_id": 7.0, "category_id": 1.0}]).rows() == ROWS
+
+
+def test_a_misspelt_hazard_class_is_refused_though_another_occurs(tmp_path):
+    sheep = {"image_id": 9, "category_id": 20, "bbox": INSIDE}
+    files = coco(tmp_path, [RESULT], {**TRUTH, "annotations": [*TRUTH["annotations"], sheep]})
+    assert "'persn', which never occurs" in files.refused("--hazard-classes", "sheep,persn")
+
+
 def test_a_detector_with_its_own_category_numbers_needs_them_named(tmp_path):
     files = coco(tmp_path, [{**RESULT, "category_id": 0}, {**RESULT, "image_id": 9}])
     assert "--detector-classes" in files.refused()

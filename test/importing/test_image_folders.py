@@ -71,6 +71,14 @@ def test_an_export_without_pictures_lists_its_images_and_needs_their_size(tmp_pa
     assert files.rows("--image-size", "200x100") == ROWS
 
 
+def test_an_image_may_be_named_like_a_split(tmp_path):
+    files = yolo(tmp_path)
+    files.write("truth/data.yaml", NAMES)
+    files.write("truth/labels/val/test.txt", f"1 {BOX}")
+    files.picture("truth/images/val/test.jpg")
+    assert files.rows() == {**ROWS, "test": (0, "hazard")}
+
+
 def test_a_photograph_is_measured_upright(tmp_path):
     files = yolo(tmp_path)
     files.write("truth/data.yaml", NAMES)

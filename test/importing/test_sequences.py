@@ -57,7 +57,7 @@ def test_the_benchmarks_own_files_give_the_frames_of_the_matching_bags(
         ((1, 1, 0.2), (), False),
         ((1, 1, 0.2), ("--min-visibility", 0), True),
         ((0, 8, 1), (), False),
-        ((0, 3, 1), ("--hazard-classes", "1,Car"), True),
+        ((0, 3, 1), ("--hazard-classes", "1,2,Car"), True),
         ((1, 4.2, 7.1, 0), (), True),
     ],
 )
@@ -67,10 +67,10 @@ def test_a_mot_hazard_is_a_person_who_is_visible_enough(tmp_path, rest, options,
     assert files.imported(*options)["hazard_frames"] == hazard
 
 
-def test_cvats_mot_has_its_own_class_numbers_and_no_length(tmp_path):
+def test_cvats_mot_has_its_own_classes_a_tick_for_visibility_and_no_length(tmp_path):
     files = Files(tmp_path, "mot", found="tracks.txt")
     files.write("truth/gt/labels.txt", "pallet", "Person")
-    files.write("truth/gt/gt.txt", mot_row(1, INSIDE, 1, 1, 1.0), mot_row(2, INSIDE, 1, 2, 1.0))
+    files.write("truth/gt/gt.txt", mot_row(1, INSIDE, 1, 1, 1.0), mot_row(2, INSIDE, 1, 2, 0.0))
     files.write("tracks.txt", mot_row(2, INSIDE, 0.9), mot_row(4, INSIDE, 0.8))
     result = files.imported()
     assert (result["frames"], result["hazard_frames"], result["unlabelled_frames"]) == (4, 1, 2)
@@ -78,12 +78,13 @@ def test_cvats_mot_has_its_own_class_numbers_and_no_length(tmp_path):
     assert "--frame-rate" in result["notes"][0]
 
 
-def test_frames_that_cvat_numbered_from_0_keep_their_pictures(tmp_path):
+@pytest.mark.parametrize(("prefix", "first"), [("", 0), ("frame_", 1)])
+def test_cvats_frames_begin_at_0_only_after_pictures_named_by_number(tmp_path, prefix, first):
     files = Files(tmp_path, "mot", found="tracks.txt")
-    files.write("truth/gt/gt.txt", mot_row(1, INSIDE, 1, 1, 1.0))
-    files.write("tracks.txt", mot_row(0, INSIDE, 0.9), mot_row(1, INSIDE, 0.8))
+    files.write("truth/gt/gt.txt", mot_row(first + 1, INSIDE, 1, 1, 1.0))
+    files.write("tracks.txt", mot_row(first, INSIDE, 0.9), mot_row(first + 1, INSIDE, 0.8))
     for frame in range(3):
-        files.picture(f"truth/img1/{frame:06}.PNG")
+        files.picture(f"truth/img1/{prefix}{frame:06}.PNG")
     assert files.counts() == (1, 1, 0, 1)
 
 
