@@ -116,7 +116,8 @@ class HazardRule:
         if not all(each.name for each in self.detector_classes):
             return []
         reported = {_key(str(each)) for each in self._reported}
-        if not reported.isdisjoint(set(_ON_FOOT) - {_key(str(each)) for each in self._true}):
+        own_words = set(map(str, self._reported)) - set(map(str, self._true))
+        if any(_key(word) in _ON_FOOT for word in own_words):
             reported.update(_ON_FOOT)  # The truth has another word for the same people.
         return [
             each for each in self.hazard_classes if each.name and _key(each.name) not in reported

@@ -154,7 +154,9 @@ def test_kittis_camera_axes_become_ahead_and_left(kitti):
 
 
 def test_it_names_the_hazards_that_the_detector_has_no_class_for(kitti):
-    kitti.write("truth/0000.txt", kitti_row(0), kitti_row(0, "Cyclist"), kitti_row(1, "Cyclist"))
+    cyclists = kitti_row(0, "Cyclist"), kitti_row(1, "Cyclist")
+    kitti.write("truth/0000.txt", kitti_row(0), kitti_row(0, "Person"), *cyclists)
+    kitti.write("found/0000.txt", kitti_row(0, "person", score=0.9))
     result = kitti.imported()
     assert result["never_reported"] == ["Cyclist"]
     assert "never reports Cyclist, and 1 hazard frame(s)" in result["notes"][0]
