@@ -304,7 +304,7 @@ class Dataset:
     """The given policy, else the rollouts' own, else a default one for a table's columns."""
     notes: tuple[str, ...] = ()
     """What the user must be told: lost messages, skipped files, unused labels."""
-    options: DataOptions | None = None
+    options: DataOptions | None = field(default=None, compare=False)
     """How its bags were read, for reading them again; None for tables and arrays."""
 
 

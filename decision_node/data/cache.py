@@ -28,7 +28,8 @@ from decision_node.core.policy import Liveness, Policy, Reading, Scale, Zone
 from decision_node.core.units import NS_PER_MS, NS_PER_S
 from decision_node.data.bags.files import contents_of, name_of
 from decision_node.data.bags.sqlite_file import side_files
-from decision_node.data.extraction import Extraction, Request, SourceRequest, own_policy
+from decision_node.data.extraction import Extraction, own_policy
+from decision_node.data.request import Request, SourceRequest
 from decision_node.data.surroundings import Poses, RobotRequest, Surroundings
 from decision_node.errors import InputError
 from decision_node.files import sha256_of, write_atomically
@@ -142,25 +143,42 @@ class Cache:
             return key if (self.folder / key).is_file() else None
         return None
 
-    def load(self, key: str, recording: Path) -> Extraction | None:
+    def key_of_scores(self, recording: Recording, scored_by: object) -> str:
+        """For what is made from an extraction, which is kept and dropped as extractions are."""
+        return _hash(self.key(recording.path, recording.digest), scored_by)
+
+    def get(self, key: str) -> Any:
+        """None for a miss."""
         with suppress(OSError), (self.folder / key).open("rb") as file:
             try:
-                found = decode(file)
+                return decode(file)
             except ValueError:
-                (self.folder / key).unlink()  # Or ``store`` would leave it as it is.
-                return None
-            here = replace(found.recording, name=name_of(recording), path=recording)
-            return replace(found, recording=here)
+                (self.folder / key).unlink()  # Or ``put`` would leave it as it is.
         return None
 
-    def store(self, key: str, found: Extraction, fingerprint: str | None, room: Room) -> None:
+    def put(self, key: str, value: object, room: Room) -> bool:
+        """Whether the entry is there now."""
         with suppress(OSError, InputError):
             self.folder.mkdir(parents=True, exist_ok=True)
             if not (self.folder / key).exists():
-                pieces = encode(found)
+                pieces = encode(value)
                 if not room.take(sum(piece.nbytes for piece in pieces)):
-                    return
+                    return False
                 write_atomically(self.folder / key, *pieces)
+            return True
+        return False
+
+    def load(self, key: str, recording: Path) -> Extraction | None:
+        found: Extraction | None = self.get(key)
+        if found is None:
+            return None
+        here = replace(found.recording, name=name_of(recording), path=recording)
+        return replace(found, recording=here)
+
+    def store(self, key: str, found: Extraction, fingerprint: str | None, room: Room) -> None:
+        if not self.put(key, found, room):
+            return
+        with suppress(OSError):
             if fingerprint:
                 self._link(fingerprint).write_text(key)
             if fingerprint and found.as_if_asked:
@@ -217,19 +235,18 @@ def _hash(*values: object) -> str:
     return hashlib.sha256(ascii(values).encode()).hexdigest()
 
 
-def encode(extraction: Extraction) -> list[memoryview]:
+def encode(value: object) -> list[memoryview]:
     """A line of JSON, then the arrays, each under a checksum. In pieces, to copy none of them."""
     arrays: list[memoryview] = []
-    text = json.dumps(_plain(extraction, arrays), separators=(",", ":")).encode() + b"\n"
+    text = json.dumps(_plain(value, arrays), separators=(",", ":")).encode() + b"\n"
     return [memoryview(zlib.crc32(text).to_bytes(4, "little") + text), *arrays]
 
 
-def decode(file: BinaryIO) -> Extraction:
+def decode(file: BinaryIO) -> Any:
     """Raises ``ValueError`` for anything but a sound entry."""
     checksum, text = int.from_bytes(file.read(4), "little"), file.readline()
     _check(text, checksum)
-    found: Extraction = json.loads(text, object_hook=lambda tagged: _rebuild(tagged, file))
-    return found
+    return json.loads(text, object_hook=lambda tagged: _rebuild(tagged, file))
 
 
 def _plain(value: Any, arrays: list[memoryview]) -> Any:

@@ -12,12 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
-from decision_node.core.policy import Policy, Reading, Source
+from decision_node.core.policy import Policy, Reading
 from decision_node.core.units import NS_PER_S
 from decision_node.data import source_frames
 from decision_node.data.alignment import Alignment, align
 from decision_node.data.bag_topics import Subscriptions
 from decision_node.data.bags.bag import Bag, open_bag
+from decision_node.data.request import Request, SourceRequest, second_detector_of
 from decision_node.data.rollout import History, read_history
 from decision_node.data.scene_run import SceneRun, run_scene, same_scene
 from decision_node.data.streams import DetectionLog, Stream, Values
@@ -33,45 +34,13 @@ from decision_node.messages.checks import Axes, Habits
 from decision_node.messages.places import check_zone
 from decision_node.messages.reader import without_zone
 from decision_node.messages.sharing import SHARED_WARNING
-from decision_node.recording import DataOptions, Frames, Labels, Recording
+from decision_node.recording import Frames, Labels, Recording
 from decision_node.rollouts.journal import LABEL_TYPE, READER
 from decision_node.scene.arrays import Detections
 from decision_node.scene.scene import Scene
 
 YEAR_2000_NS = 946_684_800 * NS_PER_S
 """A log time before this is a simulation's or an unset clock's, not a date."""
-
-
-@dataclass(frozen=True)
-class SourceRequest:
-    """What extraction needs to know of a source; not its zone, threshold, timeout or band."""
-
-    name: str
-    reading: Reading
-    second_detector: Reading | None
-
-    @classmethod
-    def all_of(cls, policy: Policy) -> tuple[SourceRequest, ...]:
-        return tuple(
-            cls(name, without_zone(s.reading), (other := _second(s)) and without_zone(other))
-            for name, s in policy.sources.items()
-        )
-
-
-@dataclass(frozen=True)
-class Request:
-    sources: tuple[SourceRequest, ...] | None
-    """None reads a rollout as its own policy did."""
-    label_topic: str | None = None
-    msg_path: tuple[Path, ...] = ()
-    robot: RobotRequest | None = None
-
-    @classmethod
-    def of(cls, given: Policy | None, options: DataOptions) -> Request:
-        asked = cls(None, options.label_topic, options.msg_path)
-        if given is None:
-            return asked
-        return replace(asked, sources=SourceRequest.all_of(given), robot=RobotRequest.of(given))
 
 
 @dataclass(frozen=True)
@@ -119,7 +88,7 @@ class Extraction:
                 frames[name] = replace(by_scene[name], second=frames[name].second)
             elif given:
                 frames[name] = self._in_zone(frames[name], source.reading)
-            if (reading := _second(source)) and (second := frames[name].second):
+            if (reading := second_detector_of(source)) and (second := frames[name].second):
                 second = self._in_zone(second, reading)
                 frames[name] = source_frames.with_second_detector(frames[name], second)
             for each in filter(None, (source.reading, reading)):
@@ -147,10 +116,6 @@ class Extraction:
 def own_policy(recording: Recording) -> Policy:
     assert recording.rollout is not None
     return recording.rollout.policies[0][1]
-
-
-def _second(source: Source) -> Reading | None:
-    return source.verifier if isinstance(source.verifier, Reading) else None
 
 
 def extract(path: Path, digest: str, request: Request) -> Extraction:

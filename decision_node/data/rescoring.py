@@ -9,12 +9,14 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from decision_node.core.policy import Policy
+from decision_node.core.policy import Policy, Source
+from decision_node.data.cache import Cache, Room
 from decision_node.data.extraction import Extraction
+from decision_node.data.request import Request
 from decision_node.data.workers import extract_each
 from decision_node.errors import InputError
 from decision_node.recording import Dataset, Recording
@@ -22,28 +24,26 @@ from decision_node.recording import Dataset, Recording
 _SCORED = ("score", "stop_score", "rechecks", "fault")
 """What a zone or tracking changes in frames that no verifier is asked about."""
 
-_Scores = Mapping[str, Mapping[str, Any]]
+_Scores = tuple[dict[str, Any], tuple[dict[str, dict[str, Any]], ...]]
+"""When each source's frames arrived, and those columns of each source under each policy."""
 
 
 def rescored(dataset: Dataset, policies: Sequence[Policy]) -> list[tuple[Recording, ...]]:
     """The recordings under each policy, which differs from the dataset's in zones and tracking.
 
-    Tracking is slow, and neighbours in the list that track alike share one run of it.
+    Tracking is slow, so neighbours in the list that track alike share one run, and all is cached.
     """
-    assert dataset.options
     found: list[list[Recording]] = [[] for _ in policies]
-    paths, task = [each.path for each in dataset.recordings], partial(_scores_under, policies)
-    with closing(extract_each(paths, dataset.options, dataset.policy, task)) as results:
-        for recording, (again, scores) in zip(dataset.recordings, results, strict=True):
-            if isinstance(again, InputError):
-                raise again
-            _check_same(recording, again.recording)
-            for own, columns in zip(found, scores or (), strict=True):
-                frames = {
-                    name: replace(recording.frames[name], remembered=None, **columns[name])
-                    for name in columns
-                }
-                own.append(replace(recording, frames=frames))
+    for recording, (arrivals_ns, scores) in zip(
+        dataset.recordings, _scores(dataset, policies), strict=True
+    ):
+        _check_same_frames(recording, arrivals_ns)
+        for own, columns in zip(found, scores, strict=True):
+            frames = {
+                name: replace(recording.frames[name], remembered=None, **columns[name])
+                for name in columns
+            }
+            own.append(replace(recording, frames=frames))
     return [tuple(each) for each in found]
 
 
@@ -60,8 +60,36 @@ def with_detections(dataset: Dataset, recordings: Sequence[Recording]) -> Iterat
             yield replace(recording, detections=detections)
 
 
-def _scores_under(policies: Sequence[Policy], found: Extraction) -> list[_Scores]:
-    scores: list[_Scores] = []
+def _scores(dataset: Dataset, policies: Sequence[Policy]) -> list[_Scores]:
+    options, recordings = dataset.options, dataset.recordings
+    assert options
+    cache = Cache.open(Request.of(dataset.policy, options)) if options.cache else None
+    scored_by = [(each.robot, _unthresholded(each)) for each in policies]
+    keys = [cache.key_of_scores(each, scored_by) if cache else "" for each in recordings]
+    scores, room = [cache and cache.get(key) for key in keys], Room()
+    missing = [index for index, each in enumerate(scores) if each is None]
+    paths, task = [recordings[index].path for index in missing], partial(_scores_under, policies)
+    with closing(extract_each(paths, options, dataset.policy, task)) as results:
+        for index, (again, found) in zip(missing, results, strict=True):
+            if isinstance(again, InputError):
+                raise again
+            if again.recording.digest != recordings[index].digest:
+                raise InputError(
+                    f"{recordings[index].path} changed while it was searched; leave it out until "
+                    "it is finished"
+                )
+            scores[index] = found
+            if cache:
+                cache.put(keys[index], found, room)
+    return cast("list[_Scores]", scores)
+
+
+def _unthresholded(policy: Policy) -> dict[str, Source]:
+    return {n: replace(s, threshold=1.0, calibration=None) for n, s in policy.sources.items()}
+
+
+def _scores_under(policies: Sequence[Policy], found: Extraction) -> _Scores:
+    scores = []
     for _, group in groupby(policies, lambda each: [s.tracking for s in each.sources.values()]):
         alike, runs = list(group), {}
         if any(map(found.needs_scene_run, alike)):
@@ -70,18 +98,12 @@ def _scores_under(policies: Sequence[Policy], found: Extraction) -> list[_Scores
         for index, policy in enumerate(alike):
             frames = found.scored(policy, runs.get(index)).recording.frames
             scores.append({n: {key: getattr(frames[n], key) for key in _SCORED} for n in frames})
-    return scores
+    return {n: each.arrival_ns for n, each in frames.items()}, tuple(scores)
 
 
-def _check_same(first: Recording, again: Recording) -> None:
-    if first.digest != again.digest:
-        raise InputError(
-            f"{first.path} changed while it was searched; leave it out until it is finished"
-        )
-    for name, frames in again.frames.items():
-        own = first.frames[name].arrival_ns
-        assert own is not None and frames.arrival_ns is not None
-        if not np.array_equal(own, frames.arrival_ns):
+def _check_same_frames(first: Recording, arrivals_ns: Mapping[str, Any]) -> None:
+    for name, arrival_ns in arrivals_ns.items():
+        if not np.array_equal(np.asarray(first.frames[name].arrival_ns), arrival_ns):
             raise InputError(
                 f"{first.path}: the messages of {name} give other frames than its journal; "
                 "give --policy FILE, so that every zone and tracking is judged on the same ones"

@@ -18,7 +18,8 @@ from typing import TypeVar
 
 from decision_node.core.policy import Policy
 from decision_node.data.cache import Cache, Room, digest_of, fingerprint_of, state_of
-from decision_node.data.extraction import Extraction, Request, extract
+from decision_node.data.extraction import Extraction, extract
+from decision_node.data.request import Request
 from decision_node.data.scene_run import SceneRun
 from decision_node.errors import InputError, require
 from decision_node.recording import DataOptions

@@ -42,7 +42,10 @@ class Advice:
 class Causes:
     false_stops: Mapping[FalseStopCause, float]
     misses: Mapping[MissCause, int]
+    uncounted_misses: int
+    """Those of them whose events are no fair sample."""
     events: int
+    """The counted ones, like the next."""
     releases: int
     """Events in which the robot was released, and which count as caught."""
     example: ExplainedStop | None
@@ -67,8 +70,15 @@ class Causes:
         false_stops = {c: int(n) if n.is_integer() else n for c, n in counts.items()}
         by_cause = {cause: missed[cause] for cause in MissCause}
         unseen = (each.recording for each in misses if each.cause is MissCause.NEVER_DETECTED)
+        uncounted = sum(not each.counted for each in misses)
         return cls(
-            false_stops, by_cause, events, releases, next(examples, None), next(unseen, None)
+            false_stops,
+            by_cause,
+            uncounted,
+            events,
+            releases,
+            next(examples, None),
+            next(unseen, None),
         )
 
     def advice(

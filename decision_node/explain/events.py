@@ -14,6 +14,7 @@ from decision_node.core.units import NS_PER_MS, to_ns
 from decision_node.explain.objects import Objects, Shown
 from decision_node.recording import Recording
 from decision_node.scene.tracks import FIRST_LOGIT
+from decision_node.stats.events import EventOutcomes
 from decision_node.tuning.zones import room_inside
 
 BEFOREHAND_NS = 200 * NS_PER_MS
@@ -32,6 +33,8 @@ class MissCause(str, Enum):
 class Miss(NamedTuple):
     cause: MissCause
     recording: Path
+    counted: bool
+    """Its event is a fair sample. Any other is still explained, and is in no other figure."""
 
 
 class Entrance(Enum):
@@ -59,11 +62,12 @@ class EventExplainer:
         self._sources = [Objects(recording, n, s) for n, s in policy.sources.items()]
         self._path, self._deadline_ns = recording.path, to_ns(deadline_s)
 
-    def why_missed(self, start_ns: int, end_ns: int, time_to_stop_s: float) -> Miss:
-        """``time_to_stop_s`` is NaN if the robot never stopped."""
-        return Miss(self._cause(start_ns, end_ns, time_to_stop_s), self._path)
+    def why_missed(self, start_ns: int, end_ns: int, outcomes: EventOutcomes, event: int) -> Miss:
+        cause = self._cause(start_ns, end_ns, outcomes.time_to_stop_s[event])
+        return Miss(cause, self._path, bool(outcomes.counted[event]))
 
     def _cause(self, start_ns: int, end_ns: int, time_to_stop_s: float) -> MissCause:
+        """``time_to_stop_s`` is NaN if the robot never stopped."""
         if time_to_stop_s >= 0 and to_ns(time_to_stop_s) <= self._deadline_ns:
             return MissCause.RELEASED
         in_time = self._in_time(start_ns, end_ns)

@@ -156,7 +156,8 @@ class Objects:
         elif found.box:
             distance = -np.nan_to_num(found.box[3][rows])
         distance[score < frame_score / 2] = np.inf
-        return np.equal(distance, distance.min()) & np.isfinite(distance)
+        nearest: Flags = (distance == distance.min()) & np.isfinite(distance)
+        return nearest
 
     @cached_property
     def _messages_by_stamp(self) -> tuple[Ints, Ints]:

@@ -36,7 +36,7 @@ class Explanation:
     not_seen_before: Flags | None
     """For each event; None where the data cannot say."""
     sudden: int
-    """Those of them, among the counted events, that the detector did show in time."""
+    """Those of them that the detector did show in time."""
     nearest_catch: NearestCatch | None
     """The caught event that came nearest to a bound that the search narrowed."""
 
@@ -47,9 +47,9 @@ def explain_tuning(tuning: Tuning, dataset: Dataset) -> Explanation:
     owner, sightings, weights = _false_stops(study, figures)
     found = _Found(tuning, policy, study, figures)
     if study.judge is None:
-        found.misses += _misses_among_rows(study, outcomes.counted & ~outcomes.caught)
+        found.misses += _misses_among_rows(study, ~outcomes.caught)
     else:
-        wanted = np.union1d(owner, events.recording[outcomes.counted]).tolist()
+        wanted = np.union1d(owner, events.recording[events.start_known]).tolist()
         whole = with_detections(dataset, [recordings[index] for index in wanted])
         for index, recording in zip(wanted, whole, strict=True):
             found.add(index, recording, sightings.take(owner == index))
@@ -88,12 +88,12 @@ class _Found:
         start, deadline_s = self.tuning.start, self.tuning.requirements.deadline_s
         # By the starting zones, so that a search cannot change which events are sudden.
         now, before = (EventExplainer(recording, p, deadline_s) for p in (self.policy, start))
-        for event in np.flatnonzero(outcomes.counted & (events.recording == index)).tolist():
+        for event in np.flatnonzero(events.start_known & (events.recording == index)).tolist():
             origin_ns = timeline.origin_ns[index]
             span = int(events.start_ns[event] - origin_ns), int(events.end_ns[event] - origin_ns)
             self.entrances[event] = before.entrance(*span)
             if not outcomes.caught[event]:
-                self.misses.append(now.why_missed(*span, outcomes.time_to_stop_s[event]))
+                self.misses.append(now.why_missed(*span, outcomes, event))
             elif self.tuning.narrowed and (room := now.room(*span, start)):
                 start_s = timeline.seconds(index, events.start_ns[event])
                 self.catches.append(NearestCatch(room, recording.name, start_s))
@@ -128,4 +128,5 @@ def _misses_among_rows(study: Study, missed: Flags) -> list[Miss]:
     scores = [np.concatenate([r.frames[n].score for r in recordings]) for n in recordings[0].frames]
     detected = np.any([score[study.events.frame[missed]] > 0 for score in scores], axis=0)
     causes = (MissCause.UNDER_THRESHOLD if each else MissCause.NEVER_DETECTED for each in detected)
-    return [Miss(cause, recordings[0].path) for cause in causes]
+    counted = study.events.counted[missed].tolist()
+    return [Miss(cause, recordings[0].path, n) for cause, n in zip(causes, counted, strict=True)]

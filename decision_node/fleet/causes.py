@@ -63,9 +63,9 @@ class CauseCounter:
         self._releases += int((outcomes.counted & outcomes.caught & outcomes.released_early).sum())
         made_by = recording.rollout.policies[0][1] if recording.rollout else policy
         explainer, origin_ns = EventExplainer(recording, made_by, deadline_s), timeline.origin_ns[0]
-        for event in np.flatnonzero(outcomes.counted & ~outcomes.caught):
+        for event in np.flatnonzero(events.start_known & ~outcomes.caught).tolist():
             span = int(events.start_ns[event] - origin_ns), int(events.end_ns[event] - origin_ns)
-            self._misses.append(explainer.why_missed(*span, outcomes.time_to_stop_s[event]))
+            self._misses.append(explainer.why_missed(*span, outcomes, event))
 
     def add_false_stop(self, stop: ExplainedStop | None) -> None:
         """None for one whose sighting came only after a rotation."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from decision_node.core.units import NS_PER_S
@@ -51,7 +51,8 @@ def cause_sentences(causes: Causes, suggestion: Suggestion | None, of: str = "")
     if stops := _listed(causes.false_stops, _STOP_WORDS):
         yield f"False stops{of}, by cause: {stops}."
     if misses := _listed(causes.misses, _MISS_WORDS):
-        yield f"Missed events{of} ({sum(causes.misses.values()):,} of {causes.events:,}): {misses}."
+        others = f" {causes.uncounted_misses:,} of them are no fair sample, so in no other figure."
+        yield f"Missed events{of}, by cause: {misses}.{others if causes.uncounted_misses else ''}"
     if not suggestion:
         return
     advice, example = suggestion.advice, causes.example
@@ -78,12 +79,14 @@ def print_causes(causes: Causes, suggestion: Suggestion | None, of: str = "") ->
 def causes_json(causes: Causes, suggestion: Suggestion | None) -> dict[str, Any]:
     change = None
     if suggestion:
-        change = {**asdict(suggestion.advice), **vars(suggestion)}
-        del change["advice"]
+        aims = ("change", "false_stops", "misses", "releases")
+        change = {key: getattr(suggestion.advice, key) for key in aims}
+        change |= {"command": suggestion.command, "events_needed": suggestion.events_needed}
     return {
         "causes": {
             "false_stops": {cause.value: n for cause, n in causes.false_stops.items()},
             "misses": {cause.value: n for cause, n in causes.misses.items()},
+            "uncounted_misses": causes.uncounted_misses,
             "events": causes.events,
         },
         "best_change": change,

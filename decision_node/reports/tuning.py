@@ -70,7 +70,7 @@ class RestsOn:
 
 
 def print_tuning(
-    tuning: Tuning, output: Path, commands: Sequence[str], explanation: Explanation
+    tuning: Tuning, output: Path, commands: Sequence[str], explanation: Explanation | None = None
 ) -> None:
     """``commands`` ask for the refusal's alternatives, in their order."""
     say(verdict(tuning), "bold" if tuning.qualified else "bold red")
@@ -138,12 +138,12 @@ def whose_causes(tuning: Tuning) -> str:
     return " on this data" if tuning.qualified else " of the starting policy"
 
 
-def findings(tuning: Tuning, explanation: Explanation) -> list[str]:
+def findings(tuning: Tuning, explanation: Explanation | None = None) -> list[str]:
     """What the figures mean, most important first."""
     if tuning.refusal:
         return list(tuning.refusal.reasons)
     return [
-        *search_findings(tuning, explanation),
+        *(search_findings(tuning, explanation) if explanation else ()),
         *_gains(tuning),
         *_folds(tuning),
         *_events(tuning),

@@ -204,9 +204,14 @@ class SettingsSearch:
         return refusal
 
     def given_up(self, fitted: Fitted, requirements: Requirements) -> int:
-        """How many fewer events a fit on all the data catches than the threshold alone."""
+        """How many fewer events a fit on all the data catches than the threshold alone.
+
+        If that breaks a limit on stopping, it is taken without those limits.
+        """
         assert isinstance(fitted.swept_by, ThresholdSearch)
-        alone = self.plain.caught(self.plain.fit(requirements), requirements, None)
+        plain = self.plain.fit(requirements)
+        plain = plain if plain.policy else self.plain.fit(without_frame_limits(requirements))
+        alone = self.plain.caught(plain, requirements, None)
         return max(alone - fitted.swept_by.caught(fitted, requirements, None), 0)
 
     def on(self, folds: Folds) -> SettingsSearch:

@@ -61,10 +61,10 @@ class Edges:
         }
         low, high = limits(zone.x_px)
         if step.side_share and math.isfinite(high - low):
-            by_px = round(step.side_share * (high - low), 2)
+            by_px = step.side_share * (high - low)
             changes["x_px"] = round(low + by_px, 6), round(high - by_px, 6)
         if step.height_share and zone.min_height_px:
-            changes["min_height_px"] = round(zone.min_height_px * (1 + step.height_share), 2)
+            changes["min_height_px"] = round(zone.min_height_px * (1 + step.height_share), 6)
         return replace(zone, **changes)
 
     @cached_property
@@ -117,7 +117,7 @@ def _outer(bounds: Bounds | None) -> tuple[bool, bool]:
 
 def _farthest(bounds: Bounds | None) -> tuple[bool, bool]:
     (low, high), (moves_low, moves_high) = limits(bounds), _outer(bounds)
-    return moves_low and -low >= high, moves_high and high >= -low
+    return moves_low and -low >= high, moves_high and (high >= -low or low == -math.inf)
 
 
 def _inwards(bounds: Bounds | None, moving: tuple[bool, bool], by_m: float) -> Bounds | None:

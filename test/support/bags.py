@@ -2,7 +2,7 @@
 
 import sqlite3
 from contextlib import closing
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 
 import yaml
 import zstandard
@@ -128,7 +128,7 @@ def _types(records):
 def contents(value):
     """A dataset as nested lists, which ``numpy.testing.assert_equal`` can compare."""
     if is_dataclass(value):
-        return contents(vars(value))
+        return contents({f.name: getattr(value, f.name) for f in fields(value) if f.compare})
     if isinstance(value, dict):
         return [contents(item) for item in value.items()]
     return [contents(item) for item in value] if isinstance(value, tuple) else value
