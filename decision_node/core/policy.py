@@ -266,6 +266,10 @@ class Policy:
         return any(source.follows_robot for source in self.sources.values())
 
     @property
+    def longest_evidence_s(self) -> float:
+        return max(s.tracking.evidence_s if s.tracking else 0.0 for s in self.sources.values())
+
+    @property
     def latency_budget_ns(self) -> int:
         return round(self.latency_budget_ms * NS_PER_MS)
 

@@ -91,9 +91,7 @@ class Causes:
 
         delays = {
             Change.TRIGGER: policy.trigger.frames > 1,
-            Change.TRACKING: any(
-                s.tracking and s.tracking.evidence_s for s in policy.sources.values()
-            ),
+            Change.TRACKING: policy.longest_evidence_s > 0,
         }
         slow = [change for change, delaying in delays.items() if delaying]
         for_stops = {

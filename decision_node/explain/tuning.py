@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -34,11 +35,17 @@ class Explanation:
     causes: Causes
     advice: Advice | None
     not_seen_before: Flags | None
-    """For each event; None where the data cannot say."""
+    """For each event; None where the data cannot say, or no evidence is averaged."""
     sudden: int
     """Those of them that the detector did show in time."""
     nearest_catch: NearestCatch | None
     """The caught event that came nearest to a bound that the search narrowed."""
+
+
+def weighs_evidence(tuning: Tuning) -> bool:
+    """Whether the policy averages evidence, or a search has tried that."""
+    averages = bool(tuning.policy and tuning.policy.longest_evidence_s)
+    return averages or "tracking" in tuning.requirements.searched
 
 
 def explain_tuning(tuning: Tuning, dataset: Dataset) -> Explanation:
@@ -49,7 +56,7 @@ def explain_tuning(tuning: Tuning, dataset: Dataset) -> Explanation:
     if study.judge is None:
         found.misses += _misses_among_rows(study, ~outcomes.caught)
     else:
-        wanted = np.union1d(owner, events.recording[events.start_known]).tolist()
+        wanted = np.union1d(owner, events.recording[found.looked_at]).tolist()
         whole = with_detections(dataset, [recordings[index] for index in wanted])
         for index, recording in zip(wanted, whole, strict=True):
             found.add(index, recording, sightings.take(owner == index))
@@ -80,6 +87,12 @@ class _Found:
     entrances: dict[int, Entrance] = field(default_factory=dict)
     catches: list[NearestCatch] = field(default_factory=list)
 
+    @cached_property
+    def looked_at(self) -> Flags:
+        """Caught events matter only where the policy may have been slower or narrower for them."""
+        every = bool(self.tuning.narrowed) or weighs_evidence(self.tuning)
+        return self.study.events.start_known & (every | ~self.figures.events.caught)
+
     def add(self, index: int, recording: Recording, sightings: Spans) -> None:
         explain = StopExplainer(recording, self.policy).explain
         self.stops += map(explain, sightings.start_ns.tolist(), sightings.end_ns.tolist())
@@ -88,10 +101,11 @@ class _Found:
         start, deadline_s = self.tuning.start, self.tuning.requirements.deadline_s
         # By the starting zones, so that a search cannot change which events are sudden.
         now, before = (EventExplainer(recording, p, deadline_s) for p in (self.policy, start))
-        for event in np.flatnonzero(events.start_known & (events.recording == index)).tolist():
+        for event in np.flatnonzero(self.looked_at & (events.recording == index)).tolist():
             origin_ns = timeline.origin_ns[index]
             span = int(events.start_ns[event] - origin_ns), int(events.end_ns[event] - origin_ns)
-            self.entrances[event] = before.entrance(*span)
+            if weighs_evidence(self.tuning):
+                self.entrances[event] = before.entrance(*span)
             if not outcomes.caught[event]:
                 self.misses.append(now.why_missed(*span, outcomes, event))
             elif self.tuning.narrowed and (room := now.room(*span, start)):

@@ -43,7 +43,7 @@ def search_findings(tuning: Tuning, explanation: Explanation) -> Iterator[str]:
             f"in {nearest.recording} at {nearest.start_s:,.1f} s."
         )
     if kept := [name for name in tuning.requirements.searched if name not in _changed(tuning)]:
-        yield f"The search found no clearly better {' or '.join(kept)}, and kept the starting one."
+        yield f"Kept as they were, because the search found no clearly better: {', '.join(kept)}."
     if tuning.events_given_up:
         fewer = "one event" if tuning.events_given_up == 1 else f"{tuning.events_given_up:,} events"
         yield f"Warning: on this data it catches {fewer} fewer than tuning the threshold alone."
@@ -82,11 +82,8 @@ def search_json(tuning: Tuning, explanation: Explanation) -> dict[str, Any]:
 
 
 def _sudden(tuning: Tuning, policy: Policy, explanation: Explanation) -> Iterator[str]:
-    evidence_s = max(s.tracking.evidence_s if s.tracking else 0 for s in policy.sources.values())
-    if not (tuning.fit and (evidence_s or "tracking" in tuning.requirements.searched)):
-        return
-    flags = explanation.not_seen_before
-    if flags is not None and (fit := _among(tuning.fit, flags))["count"]:
+    evidence_s, flags = policy.longest_evidence_s, explanation.not_seen_before
+    if tuning.fit and flags is not None and (fit := _among(tuning.fit, flags))["count"]:
         held_out = tuning.held_out.figures and _among(tuning.held_out.figures, flags)
         yield (
             f"Of the events whose object was not seen beforehand, it catches {fit['caught']:,} of "

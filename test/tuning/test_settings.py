@@ -71,7 +71,7 @@ def test_a_zone_is_not_narrowed_past_one_person_however_many_false_stops_that_sa
     )
     out = calibrate(data, *UNCERTIFIED, "--search", "zone", "--max-clear-stopped", 1).out
     assert tuned(data).sources["front"].reading.zone == aisles.ZONE
-    assert "no clearly better zone" in out
+    assert "no clearly better: zone" in out
     # Unless a limit leaves no other way, and then it is said.
     out = calibrate(data, *UNCERTIFIED, "--search", "zone", "--max-clear-stopped", 0.3).out
     assert "catches one event fewer" in out
