@@ -47,6 +47,14 @@ def search_findings(tuning: Tuning, explanation: Explanation) -> Iterator[str]:
     if tuning.events_given_up:
         fewer = "one event" if tuning.events_given_up == 1 else f"{tuning.events_given_up:,} events"
         yield f"Warning: on this data it catches {fewer} fewer than tuning the threshold alone."
+    alone = tuning.held_out.baselines.get("threshold_alone")
+    if alone and (searched := tuning.held_out.figures):
+        ours, theirs = (each.events.summary()["caught"] for each in (searched, alone.figures))
+        if ours < theirs:
+            yield (
+                f"Warning: held out, the search catches {ours:,} events, and the threshold alone "
+                f"{theirs:,}."
+            )
     yield from _sudden(tuning, policy, explanation)
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from decision_node.core.policy import Policy, Source, Tracking, Trigger, Zone
@@ -255,16 +255,24 @@ class SettingsSearch:
         Averaging evidence always costs whoever only just reached the threshold for a frame, so it
         may lose one event in all. A search of only the trigger goes by the floors alone.
         """
+        options = count_options(asked, self._dataset)
+        fit = partial(self._search_with(settings).fit, asked, without, options)
+        if asked.searched == ("trigger",):
+            return fit()
         if (asked, without) not in self._caught_alone:
-            alone = self.plain.caught(self.plain.fit(asked, without), asked, without)
-            self._caught_alone[asked, without] = alone * (asked.searched != ("trigger",))
-        search, options = self._search_with(settings), count_options(asked, self._dataset)
-        fitted = search.fit(asked, without, options, caught := self._caught_alone[asked, without])
+            alone = self.plain.fit(asked, without)
+            self._caught_alone[asked, without] = self.plain.caught(alone, asked, without)
+        caught = self._caught_alone[asked, without]
+        if settings.hold_s != self._first.hold_s:
+            # F-beta would pay for the longer stops with a higher threshold, and so with misses.
+            shorter = settings._replace(hold_s=self._first.hold_s)
+            if level := self._try(shorter, asked, without).choice.threshold:
+                return fit(0, level)
+        fitted = fit(caught)
         if caught and settings.trackings != self._first.trackings:
-            one_fewer = search.fit(asked, without, options, caught - 1)
-            return (
-                one_fewer if _is_clearly_better(one_fewer.choice, fitted.choice, asked) else fitted
-            )
+            one_fewer = fit(caught - 1)
+            if _is_clearly_better(one_fewer.choice, fitted.choice, asked):
+                return one_fewer
         return fitted
 
     def _new_search(self, settings: Settings) -> ThresholdSearch:
@@ -279,7 +287,7 @@ class SettingsSearch:
 
 def _helps(name: str, tried: _Tried, best: _Tried, asked: Requirements) -> bool:
     new, old = tried.choice, best.choice
-    if name == "trigger":
+    if asked.searched == ("trigger",):
         return new.rank > old.rank
     comparable = new.threshold and new.certified == old.certified
     if name == "hold" and comparable and tried.held != best.held:

@@ -243,6 +243,7 @@ def choose(
     options: int = 1,
     spent: Collection[int] = (),
     highest: float = 1.0,
+    only: float | None = None,
 ) -> Choice:
     """The best threshold on all the data, or on all but the fold ``without``.
 
@@ -251,7 +252,7 @@ def choose(
 
     ``options`` is the number of sweeps that the caller picks among. ``spent`` names folds on
     which the caller has fitted something, whose events therefore cannot certify it. No
-    threshold is above ``highest``.
+    threshold is above ``highest``, and with ``only`` no other is considered.
     """
     excluded = [*spent] if without is None else [*spent, without]
     certificate = certificate_for(
@@ -261,6 +262,13 @@ def choose(
     # A fold has fewer events than the whole, and must not fail for that alone.
     if certificate and (without is None or certificate.granted):
         cap = min(cap, certificate.cap)
+
+    if only:
+        there = sweep.at(np.array([only]), without)
+        if only > cap or not there.meets(requirements)[0]:
+            return Choice(None, certificate)
+        figures = requirements.merit(there.counts), there.counts.recall
+        return Choice(only, certificate, *(float(each[0]) for each in figures))
 
     curve = sweep.curve(without, requirements.min_recall)
     usable = np.flatnonzero(curve.meets(requirements.without_ceiling()) & (curve.threshold <= cap))

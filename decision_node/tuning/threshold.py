@@ -50,13 +50,15 @@ class ThresholdSearch:
         without: int | None = None,
         options: int = 1,
         to_catch: int = 0,
+        level: float | None = None,
     ) -> Fitted:
-        """As one of so many ``options``, and with a threshold that catches so many events."""
+        """One of ``options``: the best level that catches enough events, or ``level``."""
         scales, spent = self._scales(requirements, without)
         sweep, highest = self._sweep(scales, requirements.has_ceiling), 1.0
         if to_catch:
             highest = float(np.sort(self._critical(sweep, requirements, without))[-to_catch])
-        choice = choose(sweep, requirements, without, options * self._n_searches, spent, highest)
+        options *= self._n_searches
+        choice = choose(sweep, requirements, without, options, spent, highest, level)
         policy = self._policy(scales, choice.threshold) if choice.threshold else None
         return Fitted(policy, choice, lambda: sweep, spent, scales=scales)
 

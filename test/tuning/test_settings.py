@@ -77,6 +77,12 @@ def test_a_zone_is_not_narrowed_past_one_person_however_many_false_stops_that_sa
     assert "catches one event fewer" in out
 
 
+def test_a_zone_that_loses_someone_whom_it_had_not_seen_is_a_warning(tmp_path):
+    data = aisles.write(tmp_path, *[walk_in() + bystander() * 2] * 4, walk_in(left_m=0.72))
+    out = calibrate(data, *UNCERTIFIED, "--search", "zone").out
+    assert "Warning: held out, the search catches 4 events, and the threshold alone 5" in out
+
+
 def test_releases_are_in_the_headline_and_the_shortest_hold_that_mends_them_is_chosen(tmp_path):
     data = aisles.write(tmp_path, *[walk_in() + dropout(8)] * 5)
     headline = calibrate(data, *UNCERTIFIED).out.splitlines()[0]
