@@ -1,0 +1,1 @@
+"""A vision-language model that labels recordings before people do."""
