@@ -51,7 +51,7 @@ class LabelReader:
     def __init__(self, options: DataOptions) -> None:
         self.quality = LabelQuality()
         self._options = options
-        self._given = {path.resolve(): _by_recording(path) for path in options.labels}
+        self._given = {p.resolve(): _by_recording(read_intervals(p)) for p in options.labels}
         self._names: set[str] = set()
         self._owners: dict[Path, dict[str, Path]] = {path: {} for path in self._given}
         """For each given file, the recording that took the rows of each name."""
@@ -70,7 +70,8 @@ class LabelReader:
             self.quality.add(each)
         return merged, notes
 
-    def rows(self, recording: Recording) -> list[Interval]:
+    def rows(self, recording: Recording, saved: Sequence[Interval] | None = None) -> list[Interval]:
+        """``saved`` stands for the file beside the recording, as it is about to be written."""
         name, beside, rows = spelling(recording.name), label_path(recording), []
         self._names.add(name)
         own = beside.resolve() if os.path.isfile(beside) else None
@@ -82,8 +83,8 @@ class LabelReader:
                         f"{key!r}; rename one"
                     )
                 rows += file[key]
-        if own and own not in self._given:
-            file = _by_recording(beside)
+        if saved is not None or (own and own not in self._given):
+            file = _by_recording(read_intervals(beside) if saved is None else saved)
             keys = _names_for(name, file, own=True)
             self._notes += _unmatched(file, keys, [name])
             rows += (row for key in keys for row in file[key])
@@ -147,9 +148,9 @@ def _passed_over(recording: Recording, beside: Path) -> Iterator[str]:
         yield f"{file} is not read for {recording.path}; to use it, name {folder} itself"
 
 
-def _by_recording(path: Path) -> dict[str, list[Interval]]:
+def _by_recording(file: Iterable[Interval]) -> dict[str, list[Interval]]:
     rows = defaultdict(list)
-    for row in read_intervals(path):
+    for row in file:
         rows[spelling(row.recording)].append(row)
     return rows
 

@@ -94,6 +94,9 @@ class LabelPieces:
         self.length_ns = self.end_ns - self.start_ns
 
         self.people = self._votes(self.rows)
+        first = [row for row in self.rows if row.sampling is not Sampling.DISAGREEMENT]
+        self.independent = self.people if len(first) == len(self.rows) else self._votes(first)
+        """Without the answers that settled a dispute, which were given knowing the others'."""
         self.models = self._votes([row for row in rows if row.by_model])
         self.said, self.disputed = self._majority(self.people.values())
         self.hazard_to_some = np.zeros(len(self.start_ns), bool)
@@ -253,7 +256,7 @@ class LabelQuality:
             yield (
                 f"{self._disputed_s:,.1f} s on which labellers disagree stay unlabelled, but "
                 "where one of them saw a hazard it counts as an event, from its earliest start; "
-                "a third can settle them in: decision-node review"
+                "they or a third can settle them in: decision-node review"
             )
         if self._outvoted:
             yield (
@@ -304,7 +307,7 @@ def pair_agreements(every: Iterable[LabelPieces]) -> dict[tuple[str, str], Agree
     """For every two people who decided some of the same time, over all the recordings."""
     pairs: dict[tuple[str, str], Agreement] = defaultdict(Agreement)
     for pieces in every:
-        for (a, first), (b, second) in itertools.combinations(pieces.people.items(), 2):
+        for (a, first), (b, second) in itertools.combinations(pieces.independent.items(), 2):
             pairs[a, b] += Agreement.between(first, second, pieces.length_ns)
     return {pair: agreement for pair, agreement in pairs.items() if agreement.shared_s}
 
