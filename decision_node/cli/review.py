@@ -34,7 +34,12 @@ SHARE = Number(0, 1, min_open=True, max_open=True)
     type=PATH,
     help="A text that says what a hazard is.  [default: hazard.md beside the recordings]",
 )
-@click.option("--image-topic", metavar="TOPIC", help="The camera.  [default: found by its type]")
+@click.option(
+    "--image-topic",
+    metavar="TOPIC",
+    multiple=True,
+    help="A camera to show; repeat it for several.  [default: every camera]",
+)
 @click.option("--min-recall", type=SHARE, default=0.95, help="The recall that you will certify.")
 @click.option("--confidence-level", type=SHARE, default=0.95, help="That certificate's confidence.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Draws and orders the cases.")
@@ -44,7 +49,7 @@ def command(
     data: tuple[Path, ...],
     by: str | None,
     definition: Path | None,
-    image_topic: str | None,
+    image_topic: tuple[str, ...],
     min_recall: float,
     confidence_level: float,
     seed: int,
@@ -52,13 +57,13 @@ def command(
     browser: bool,
     **arguments: Any,
 ) -> None:
-    """Label stops, near misses and random stretches in a local web page.
+    """Label whole recordings, or their stops and random stretches, in a local web page.
 
     Labels go into NAME.labels.csv beside each recording, where the other commands find them.
     """
     from decision_node.reports.terminal import say
     from decision_node.review.api import ReviewApi
-    from decision_node.review.camera import PictureReader, check_image_topic
+    from decision_node.review.camera import PictureReader, check_image_topics
     from decision_node.review.server import ReviewServer, read_definition, render_page
     from decision_node.review.session import ReviewSession
     from decision_node.stats.certificate import units_needed
@@ -68,14 +73,14 @@ def command(
     options = data_options({**arguments, "merge_labels": False, "mix_detectors": True})
     dataset = load(data, options)
     if image_topic:
-        check_image_topic(image_topic, dataset.recordings)
+        check_image_topics(image_topic, dataset.recordings)
     promise = f"recall {min_recall:g} at confidence {confidence_level:g}"
     page = render_page(by, read_definition(definition, dataset.recordings), promise)
     session = ReviewSession(dataset, options, by, seed)
     camera = PictureReader(dataset.policy, image_topic, options.msg_path)
     api = ReviewApi(session, camera, units_needed(min_recall, 1 - confidence_level))
     with ReviewServer(api, page, port) as server, contextlib.suppress(KeyboardInterrupt):
-        say(f"Labelling as {by} at {server.url} (Ctrl-C ends it; every label is saved at once)")
+        say(f"Labelling as {by} at {server.url} (Ctrl-C ends it; every answer is saved at once)")
         if browser and _on_a_desktop():
             webbrowser.open(server.url)
         server.serve_forever()

@@ -7,7 +7,7 @@ import itertools
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
 from decision_node.labels.label_file import Sampling
 from decision_node.labels.marks import mark_times_ns, marked_stop, staged_intervals, stop_span_ns
 from decision_node.recording import Recording, Stop
+from decision_node.replay.frames import replay_run, with_verdicts
+from decision_node.stats.coverage import Coverage
+from decision_node.stats.false_stops import StopJudge
 from decision_node.stats.spans import Spans, join_spans, minus, union
 from decision_node.stats.timeline import times
 
@@ -34,6 +37,8 @@ KINDS = (
     *(Sampling.SECOND_OPINION, Sampling.NEAR_MISS),
 )
 
+WATCHED = "watched"
+
 Span = tuple[int, int]
 
 
@@ -45,11 +50,55 @@ class Case:
     start_ns: int
     end_ns: int
     sampling: Sampling
+    watched: bool = False
+    """Nobody asked for it: it is what one save in the recording view covered."""
 
     @property
     def id(self) -> str:
         """The same in every session and for every labeller."""
-        return f"{self.sampling.value}:{self.start_ns // NS_PER_MS}-{self.end_ns // NS_PER_MS}"
+        kind = WATCHED if self.watched else self.sampling.value
+        return f"{kind}:{self.start_ns // NS_PER_MS}-{self.end_ns // NS_PER_MS}"
+
+
+class RecordedStops:
+    """Each recording's stops, as ``monitor`` and ``replay`` count them.
+
+    A stop that a rotation cut has a part in each rollout, and every part has the whole stop's
+    causes: the rest of a hold is not known for a sighting by its own rollout.
+    """
+
+    def __init__(self, recordings: Sequence[Recording], policy: Policy, given: bool) -> None:
+        """With a ``given`` policy a rollout has two kinds of stops: that one's, and its own."""
+        self._recordings = recordings
+        self._judge = StopJudge([Coverage.of(each, ((0, policy),)) for each in recordings])
+        self.following = {a: b for run in self._judge.runs for a, b in itertools.pairwise(run)}
+        """The rollout that comes after each one that was rotated."""
+        own: list[Sequence[Stop]] = [r.rollout.stops if r.rollout else () for r in recordings]
+        replayed = list(own)
+        for run in self._judge.runs:
+            if given or not recordings[run[0]].rollout:
+                members = [with_verdicts(recordings[index], policy, []) for index in run]
+                for index, stops in zip(run, replay_run(members, policy), strict=True):
+                    replayed[index] = stops
+        self.shown = self._parts(replayed)
+        """Those of the policy whose thresholds the page draws."""
+        recorded = self._parts(own) if given else [[] for _ in recordings]
+        self.every = [
+            sorted([*shown, *others], key=lambda stop: stop.start_ns)
+            for shown, others in zip(self.shown, recorded, strict=True)
+        ]
+
+    def _parts(self, stops: Sequence[Sequence[Stop]]) -> list[list[Stop]]:
+        parts: list[list[Stop]] = [[] for _ in self._recordings]
+        for index, stop in self._judge.whole(self._judge.place(stops), stops):
+            while (after := self.following.get(index)) is not None:
+                this, later = self._recordings[index], self._recordings[after]
+                if stop.end_ns <= (offset_ns := later.start_ns - this.start_ns):
+                    break
+                parts[index].append(replace(stop, end_ns=this.duration_ns or 0))
+                index, stop = after, replace(stop.moved(-offset_ns), start_ns=0)
+            parts[index].append(stop)
+        return parts
 
 
 def find_cases(
@@ -130,11 +179,13 @@ def _picked_spans(
     seen = [stop for stop in stops if stop.sighted]
     marks_ns = mark_times_ns(recording, Action.MARK_FALSE_STOP)
     marked = dict.fromkeys(filter(None, (marked_stop(recording, at) for at in marks_ns)))
+    marked_ns = {(stop.start_ns, stop.end_ns) for stop in marked}
+    unmarked = [stop for stop in seen if (stop.start_ns, stop.end_ns) not in marked_ns]
     missed_ns = mark_times_ns(recording, Action.MARK_MISSED_STOP)
     staged = [(row.start_ns, row.end_ns) for row in staged_intervals(recording)]
     by_score = {
-        Sampling.STOP: spans_of(stop for stop in seen if not stop.unsure and stop not in marked),
-        Sampling.SECOND_OPINION: spans_of(s for s in seen if s.unsure and s not in marked),
+        Sampling.STOP: spans_of(stop for stop in unmarked if not stop.unsure),
+        Sampling.SECOND_OPINION: spans_of(stop for stop in unmarked if stop.unsure),
         Sampling.NEAR_MISS: _near_misses(recording, seen, policy),
     }
     return {
@@ -156,7 +207,7 @@ def _near_misses(recording: Recording, stops: Sequence[Stop], policy: Policy) ->
         high.append(times(frames)[1][frames.score >= NEAR_SHARE * source.threshold])
     stamp_ns = np.sort(np.concatenate(high))
     begun = np.searchsorted([stop.start_ns - JOIN_NS for stop in stops], stamp_ns, side="right")
-    ended = np.searchsorted([stop.end_ns + JOIN_NS for stop in stops], stamp_ns)
+    ended = np.searchsorted(sorted(stop.end_ns + JOIN_NS for stop in stops), stamp_ns)
     duration_ns = recording.duration_ns or 0
     stamp_ns = stamp_ns[(begun == ended) & (stamp_ns >= 0) & (stamp_ns < duration_ns)]
     half_ns = JOIN_NS // 2

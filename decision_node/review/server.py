@@ -16,7 +16,9 @@ import jinja2
 from decision_node.errors import InputError
 from decision_node.labels.label_file import label_path
 from decision_node.recording import Recording
+from decision_node.review.answers import Contradiction
 from decision_node.review.api import ReviewApi
+from decision_node.review.views import stretch_json
 
 MAX_REQUEST_BYTES = MAX_DEFINITION_BYTES = 1 << 16
 DEFINITION_FILE = "hazard.md"
@@ -103,6 +105,9 @@ class _Handler(BaseHTTPRequestHandler):
             return
         try:
             result = self.server.api.call(self.path, self._request())
+        except Contradiction as error:
+            found = [{"by": name, **stretch_json(stretch)} for name, stretch in error.found]
+            self._refuse(HTTPStatus.CONFLICT, str(error), contradicts=found)
         except InputError as error:
             self._refuse(HTTPStatus.BAD_REQUEST, str(error))
         except OSError as error:
@@ -130,8 +135,8 @@ class _Handler(BaseHTTPRequestHandler):
             raise InputError(f"a request is a JSON object of at most {MAX_REQUEST_BYTES} bytes")
         return request
 
-    def _refuse(self, status: HTTPStatus, message: str) -> None:
-        self._send(status, "application/json", json.dumps({"error": message}).encode())
+    def _refuse(self, status: HTTPStatus, message: str, **more: object) -> None:
+        self._send(status, "application/json", json.dumps({"error": message, **more}).encode())
 
     def _send(self, status: HTTPStatus, content_type: str, content: bytes) -> None:
         self.send_response(status)

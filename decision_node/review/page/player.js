@@ -1,175 +1,177 @@
-// Plays a case's camera frames with their boxes, fetching ahead of the playhead.
+// Plays a recording from short clips, fetching ahead of the playhead.
 
-import { clock } from "./timeline.js";
+import { call, clamp, complain } from "./common.js";
 
-const STEP_S = 0.1;
-const FETCHERS = 2;
-const STEPS_OF_NEXT_CASE = 5;
+/** Up to this speed every picture is drawn, and playback slows down if it has to. */
+export const EVERY_PICTURE_UP_TO = 4;
 
-/** One case's camera views, on a grid of steps. */
-class Playback {
-  views = new Map();
-  asked = new Set();
+const WHOLE = { length: 0.5, step: 0 }, THINNED = { length: 4, step: 0.4 };
+const FETCHERS = 2, CLIPS_AHEAD = 6, CLIPS_KEPT = 80;
+/** As on the server, a picture stays on show for at most this long. */
+const STANDS_S = 1.1;
+const SETTLES_S = 0.15, PLAIN_STEP_S = 0.1, TINY_S = 1e-6;
 
-  constructor(index, shown) {
-    Object.assign(this, { index, case: shown });
-    [this.first, this.last] = shown.view.map((time) => this.stepAt(time));
-  }
-
-  stepAt(time) {
-    return Math.round(time / STEP_S);
-  }
-
-  timeOf(step) {
-    const [first, last] = this.case.view;
-    return Math.min(Math.max(Number((step * STEP_S).toFixed(3)), first), last);
-  }
-
-  /** The first step not yet asked for, among so many from a time on, going round at the end. */
-  wanted(time, count = Infinity) {
-    const steps = this.last - this.first + 1;
-    for (let ahead = 0; ahead < Math.min(count, steps); ahead++) {
-      const step = this.first + ((this.stepAt(time) - this.first + ahead) % steps);
-      if (!this.asked.has(step)) return step;
-    }
-  }
+async function fetchClip(request) {
+  const clip = await call("clip", request);
+  const loads = clip.pictures.flat().filter(({ url }) => url).map((picture) => new Promise((done) => {
+    const image = Object.assign(new Image(), { src: picture.url });
+    image.onload = () => done(Object.assign(picture, { image, url: null }));
+    image.onerror = () => done(Object.assign(picture, { problem: "the browser cannot read this picture", lost: true }));
+  }));
+  await Promise.all(loads);
+  return { ...clip, end: request.to };
 }
 
 export class Player {
-  playing = true;
+  playing = false;
   speed = 1;
-  blind = false;
-  #fetchers = 0;
+  /** Told of all that is played, if set. Playback waits until it `follows`. */
+  watcher = null;
+  #clips = new Map();
+  #fetching = 0;
 
-  constructor(canvas, caption, { fetchView, onTime }) {
-    Object.assign(this, { canvas, caption, fetchView, onTime });
-    new ResizeObserver(() => this.draw()).observe(canvas);
+  constructor({ onFrame, onTime, onEnd }) {
+    Object.assign(this, { onFrame, onTime, onEnd });
     requestAnimationFrame((now) => this.#tick(now, now));
   }
 
-  show(index, shown) {
-    this.playback = [this.playback, this.next].find((playback) => playback?.index === index);
-    this.playback ??= new Playback(index, shown);
-    this.drawn = null;
-    this.seek(shown.span[0]);
+  /** A reel is a recording, whether it is blind, and the spans of it to play. */
+  show(reel, time) {
+    Object.assign(this, { reel, next: null });
+    if (reel) this.seek(time);
   }
 
-  prepare(index, shown) {
-    if (this.next?.index !== index) this.next = new Playback(index, shown);
+  /** Fetch the opening of what will be shown next. */
+  prepare(reel, time) {
+    this.next = { reel, time };
     this.#fetchAhead();
   }
 
   seek(time) {
-    const [first, last] = this.playback.case.view;
-    this.time = Math.min(Math.max(time, first), last);
-    this.onTime(this.time);
-    if (this.#view() !== this.drawn) this.draw();
+    const { spans } = this.reel;
+    this.#moveTo(clamp(time, spans[0][0], spans.at(-1)[1]));
     this.#fetchAhead();
   }
 
-  step(seconds) {
-    this.seek(this.playback.timeOf(this.playback.stepAt(this.time + seconds)));
+  /** Seek, and once the clip is here come to rest on the nearest frame. */
+  async settle(time) {
+    this.seek(time);
+    const { reel, time: sought } = this, clip = await this.#entry(reel, WHOLE, sought).arrived;
+    if (clip && !this.playing && reel === this.reel && sought === this.time) this.seek(nearest(clip, sought));
   }
 
-  #view() {
-    return this.playback?.views.get(this.playback.stepAt(this.time));
+  /** The time of the frame that is shown when the playhead is put at a time, or is there. */
+  async frameTime(time, settled = false) {
+    const clip = await this.#load(this.#entry(this.reel, WHOLE, time));
+    if (!clip) return time;
+    const at = settled ? time : nearest(clip, time);
+    return clip.times.findLast((each) => each <= at + TINY_S && at - each < STANDS_S) ?? at;
   }
 
-  /** Playback waits for a frame that is late, so that none passes unseen. */
+  /** To the next frame or the one before. Stepping forwards counts as watching. */
+  async step(direction) {
+    const { reel, time } = this;
+    let target = null, crossed = 0;
+    for (let from = time; target === null && Math.abs(from - time) < STANDS_S; from += direction * WHOLE.length) {
+      const clip = await this.#load(this.#entry(reel, WHOLE, from));
+      if (!clip) return;
+      const beyond = clip.times.filter((each) => (each - time) * direction > TINY_S);
+      target = beyond.at(direction > 0 ? 0 : -1) ?? null;
+      if (target !== null) crossed = count(clip, time, target);
+      if (from + direction * WHOLE.length < reel.spans[0][0] - WHOLE.length) break;
+    }
+    target = clamp(target ?? time + direction * PLAIN_STEP_S, reel.spans[0][0], reel.spans.at(-1)[1]);
+    await this.#load(this.#entry(reel, WHOLE, target));
+    if (direction > 0) await this.watcher?.begin(time);
+    if (reel !== this.reel || time !== this.time) return;
+    this.seek(target);
+    if (direction > 0) this.watcher?.played(time, target, crossed, 1);
+  }
+
+  get #kind() {
+    return this.playing && this.speed > EVERY_PICTURE_UP_TO ? THINNED : WHOLE;
+  }
+
+  #moveTo(time, clip = this.#entry(this.reel, this.#kind, time).clip) {
+    this.time = time;
+    this.onTime(time);
+    const onShow = (each) => each.time <= time + TINY_S && time - each.time < STANDS_S;
+    // A camera's first picture also stands for the moment before it.
+    const shown = (own) => own.findLast(onShow) ?? own.find((each) => Math.abs(each.time - time) < SETTLES_S);
+    this.onFrame(clip && {
+      pictures: clip.pictures.map(shown),
+      plans: clip.plans.findLast((each) => each.time <= time + TINY_S)?.plans ?? [],
+    });
+  }
+
   #tick(before, now) {
-    if (this.playing && this.#view()) {
-      const [first, last] = this.playback.case.view;
-      const time = this.time + Math.min(((now - before) / 1000) * this.speed, STEP_S);
-      this.seek(time > last ? first : time);
-    }
     requestAnimationFrame((next) => this.#tick(now, next));
-  }
-
-  #wanted() {
-    const { playback, next, time } = this;
-    const plans = [[playback, time, 10], [next, next?.case.span[0], STEPS_OF_NEXT_CASE], [playback, time]];
-    for (const [each, from, count] of plans) {
-      const step = each?.wanted(from, count);
-      if (step !== undefined) return [each, step];
+    if (!this.playing || !this.reel) return;
+    const { time, reel: { spans, loops } } = this, span = spans.find(([, end]) => time < end);
+    if (!span) return loops ? this.seek(spans[0][0]) : this.onEnd();
+    if (time < span[0]) return this.seek(span[0]);
+    const { clip } = this.#entry(this.reel, this.#kind, time);
+    this.#fetchAhead();
+    if (!clip || (this.watcher && !this.watcher.follows(time))) return;
+    let to = Math.min(time + Math.min((now - before) / 1000, 0.1) * this.speed, clip.end, span[1]);
+    for (const own of this.#kind === WHOLE ? clip.pictures : []) {
+      const [, second] = own.filter((each) => each.time > time);
+      if (second) to = Math.max(Math.min(to, second.time - 2 * TINY_S), Math.min(to, time + TINY_S));
     }
+    this.#moveTo(to, clip);
+    this.watcher?.played(time, to, count(clip, time, to), this.speed);
   }
 
+  #entry({ recording, blind }, { length, step }, time) {
+    const from = Math.floor(time / length) * length, key = [recording, blind, step, from].join();
+    const entry = this.#clips.get(key) ?? { key, request: { recording, blind, step, from, to: from + length } };
+    entry.arrived ??= new Promise((resolve) => (entry.resolve = resolve));
+    this.#clips.delete(key);
+    this.#clips.set(key, entry);
+    if (this.#clips.size > CLIPS_KEPT) this.#clips.delete(this.#clips.keys().next().value);
+    return entry;
+  }
+
+  /** The clip at the playhead comes first and alone, so that a seek does not wait for others. */
   #fetchAhead() {
-    for (let wanted; this.#fetchers < FETCHERS && (wanted = this.#wanted()); ) this.#fetch(...wanted);
+    const { reel, next, time } = this, kind = this.#kind;
+    if (!reel) return;
+    const wanted = [this.#entry(reel, kind, time)];
+    if (wanted[0].clip) {
+      const ahead = Array.from({ length: this.playing ? CLIPS_AHEAD : 1 }, (_, i) => time + (i + 1) * kind.length);
+      wanted.push(...ahead.filter((at) => at - kind.length < reel.spans.at(-1)[1]).map((at) => this.#entry(reel, kind, at)));
+      if (next) wanted.splice(2, 0, this.#entry(next.reel, WHOLE, next.time));
+    }
+    for (const entry of wanted) if (!entry.asked && this.#fetching < FETCHERS) this.#load(entry);
   }
 
-  async #fetch(playback, step) {
-    this.#fetchers++;
-    playback.asked.add(step);
-    let view;
-    try {
-      view = await this.fetchView(playback.index, playback.timeOf(step));
-      if (view.picture) {
-        view.image = Object.assign(new Image(), { src: view.picture.url });
-        await new Promise((loaded) => (view.image.onload = view.image.onerror = loaded));
-      }
-    } catch (error) {
-      view = { boxes: [], problem: error.message };
-    }
-    playback.views.set(step, view);
-    this.#fetchers--;
-    if (view === this.#view()) this.draw();
+  #load(entry) {
+    if (!entry.asked) this.#fetch(entry);
+    return entry.arrived;
+  }
+
+  async #fetch(entry) {
+    entry.asked = true;
+    this.#fetching++;
+    entry.clip = await fetchClip(entry.request).catch((error) => {
+      this.#clips.delete(entry.key);
+      complain(`the pictures cannot be shown: ${error.message}`);
+      this.onEnd(error);
+    });
+    this.#fetching--;
+    entry.resolve(entry.clip);
+    if (!entry.clip || !this.reel) return;
+    if (entry === this.#entry(this.reel, this.#kind, this.time)) this.#moveTo(this.time);
     this.#fetchAhead();
   }
-
-  draw() {
-    const view = this.#view(), { canvas } = this;
-    if (!this.playback) return;
-    this.caption.textContent = `${clock(this.time)} · ${describe(view)}`;
-    if (!view && this.drawn) return;  // While scrubbing, the last frame is better than a flash.
-    this.drawn = view;
-    canvas.width = canvas.clientWidth * devicePixelRatio;
-    canvas.height = canvas.clientHeight * devicePixelRatio;
-    if (!view) return;
-    const [width, height] = view.picture?.size ?? this.#extent(view);
-    const scale = Math.min(canvas.clientWidth / width, canvas.clientHeight / height);
-    const context = canvas.getContext("2d");
-    context.scale(devicePixelRatio, devicePixelRatio);
-    context.translate((canvas.clientWidth - width * scale) / 2, (canvas.clientHeight - height * scale) / 2);
-    if (view.image) context.drawImage(view.image, 0, 0, width * scale, height * scale);
-    drawZone(context, this.playback.case.zone, width, height, scale);
-    if (!this.blind) for (const box of view.boxes) drawBox(context, box, scale);
-  }
-
-  /** With no picture its size is unknown, so the stage grows to hold the boxes seen so far. */
-  #extent({ boxes }) {
-    this.extent ??= [640, 360];
-    this.extent = this.extent.map((side, axis) =>
-      Math.min(Math.max(side, ...boxes.map(({ box }) => box[2 + axis])), 8192));
-    return this.extent;
-  }
 }
 
-function describe(view) {
-  if (!view) return "loading";
-  const camera = view.problem ?? view.picture?.topic ?? "no camera image was recorded here";
-  return view.travel ? `${camera} · ${view.travel} · outlined: every listed object, in the path or not` : camera;
+function nearest({ times }, time) {
+  const apart = (each) => Math.abs(each - time);
+  return times.filter((each) => apart(each) <= SETTLES_S).sort((a, b) => apart(a) - apart(b))[0] ?? time;
 }
 
-function drawZone(context, { x_px, y_px }, width, height, scale) {
-  if (!x_px && !y_px) return;
-  const [left, right] = [x_px?.[0] ?? 0, x_px?.[1] ?? width].map((x) => x * scale);
-  const [top, bottom] = [y_px?.[0] ?? 0, y_px?.[1] ?? height].map((y) => y * scale);
-  Object.assign(context, { strokeStyle: "#6fd3ff", lineWidth: 1.5 });
-  context.setLineDash([7, 5]);
-  context.strokeRect(left, top, right - left, bottom - top);
-  context.setLineDash([]);
-}
-
-function drawBox(context, { box, score, name, counts }, scale) {
-  const [left, top, right, bottom] = box.map((value) => value * scale);
-  const colour = counts ? "#ffc233" : "#aab2ba";
-  Object.assign(context, { strokeStyle: colour, fillStyle: colour, lineWidth: counts ? 2.5 : 1 });
-  context.strokeRect(left, top, right - left, bottom - top);
-  if (!counts) return;
-  context.font = "600 12px system-ui, sans-serif";
-  const text = `${name ?? ""} ${score.toFixed(2)}`.trim(), y = Math.max(top - 17, 0);
-  context.fillRect(left - 1, y, context.measureText(text).width + 10, 17);
-  context.fillStyle = "#14181c";
-  context.fillText(text, left + 4, y + 13);
+/** The pictures that came on show after one time and up to another. */
+function count({ pictures }, from, to) {
+  return pictures.flat().filter(({ time, lost }) => from < time && time <= to && !lost).length;
 }

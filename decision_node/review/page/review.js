@@ -1,221 +1,139 @@
-// The queue of cases and the keys. Users' text reaches the page only through textContent.
+// The address, the keys and the sidebar.
 
-import { Player } from "./player.js";
-import { Timeline, clock } from "./timeline.js";
+import { cases } from "./cases.js";
+import { $, act, call, element, learn, linkTo, say, state } from "./common.js";
+import { unsavedDrafts } from "./draft.js";
+import { chooseSource, editor, goTo, player, setEdge, setPlaying, setSpeed, showDraft } from "./editor.js";
+import { answers, recordings } from "./lists.js";
+import { recording } from "./recording.js";
 
-/** Each queue's name, a case's title, and the question that it asks. */
-const KINDS = {
-  all: ["All"],
-  mark: ["Operator's marks", "Operator's mark", "An operator pressed a button here. Was there a hazard?"],
-  staged: ["Staged walk-ins", "Staged walk-in", "Set where the hazard starts and ends, by the picture and not the score. Then press H."],
-  stop: ["Stops", "Stop", "The policy stopped here. Was there a hazard?"],
-  random: ["Random stretches", "Random stretch", "Only these can reveal a miss. Watch it all, and set where any hazard starts and ends."],
-  second_opinion: ["Unsure second opinions", "Unsure second opinion", "The second opinion could not tell. Was there a hazard?"],
-  near_miss: ["Near misses", "Near miss", "The score came close, but nothing stopped. Was there a hazard?"],
-  disagreement: ["Disagreements", "Disagreement", "Your answer settles it."],
-  second_look: ["Second look"],
-};
+const POLL_MS = 2000;
 
-const $ = (id) => document.getElementById(id);
-const state = { queue: "all", index: null, queues: [], answers: {} };
-/** The next open case, fetched ahead of the key press. */
-const prepared = new Map();
+let view = null;
 
-async function call(name, request = {}) {
-  const body = JSON.stringify({ sitting: state.sitting, ...request });
-  const response = await fetch(`api/${name}`, { method: "POST", body }).catch(() => {
-    throw new Error("review is not running; start it again and reload this page");
-  });
-  const result = await response.json();
-  if (!response.ok) throw new Error(result.error);
-  return result;
+async function enter(next, where) {
+  if (view !== next) await view?.leave?.();
+  view = next;
+  document.body.dataset.view = next.name;
+  $("case").hidden = $("done").hidden = true;
+  for (const tab of $("tabs").querySelectorAll("a")) tab.ariaCurrent = tab.hash.startsWith(`#${next.name}`) ? "page" : null;
+  await next.enter(where);
 }
 
-let pending = Promise.resolve();
-
-/** Run actions one after another, so that a quick second key acts on the next case. */
-function act(action) {
-  const acting = pending.then(action).then(() => complain(""), (error) => complain(error.message));
-  pending = acting;
-  document.body.ariaBusy = true;
-  acting.then(() => (document.body.ariaBusy = pending !== acting));
-}
-
-function complain(message) {
-  $("error").textContent = message && `Not done: ${message}`;
-  $("error").hidden = !message;
-}
-
-const timeline = new Timeline($("timeline"), {
-  onSeek(time) {
-    setPlaying(false);
-    player.seek(time);
-  },
-  onEdit() {
-    if (state.answers[state.index] === "hazard" && timeline.hazards.length) act(() => save("hazard"));
-  },
-});
-const player = new Player($("picture"), $("caption"), {
-  fetchView: (index, time) => call("sight", { case: index, time }),
-  onTime: (time) => timeline.setTime(time),
-});
-
-function members(queue) {
-  const belongs = (own) => (queue === "all" ? own !== "second_look" : own === queue);
-  return state.queues.flatMap((own, index) => (belongs(own) ? [index] : []));
-}
-
-/** The next open case of the queue; skipped ones come round again. */
-function nextOpen(after = state.index ?? -1) {
-  const open = members(state.queue).filter((index) => !(index in state.answers));
-  return open.find((index) => index > after) ?? open[0] ?? null;
-}
-
-async function open(index, shown = prepared.get(index)) {
-  if (index !== null) shown ??= await call("case", { case: index });
-  prepared.clear();
-  state.index = index;
-  $("case").hidden = !shown;
-  $("done").hidden = Boolean(shown);
-  setPlaying(Boolean(shown));
-  if (shown) {
-    const [, title, question] = KINDS[shown.sampling] ?? KINDS.stop;
-    const said = shown.opinions.map(({ by, label }) => `${by || "Someone"} said ${label}.`);
-    $("kind").textContent = title;
-    $("question").textContent = [...new Set(said), question].join(" ");
-    $("place").textContent = `${shown.recording} · ${shown.span.map(clock).join(" to ")}`;
-    timeline.show(shown, state.answers[index]);
-    player.show(index, shown);
-    prepare(nextOpen());
+async function followAddress() {
+  const link = new URLSearchParams(location.hash.slice(1) || location.search);
+  say("");
+  if (link.has("recording")) {
+    const name = link.get("recording"), numbered = state.names[link.get("number")] === name;
+    const index = numbered ? Number(link.get("number")) : state.names.findIndex((each) => each.normalize() === name.normalize());
+    const time = Number(link.get("t"));
+    if (index >= 0) return enter(recording, { index, time: Number.isFinite(time) ? time : 0, browse: link.get("mode") === "browse" });
+    await enter(recordings);
+    throw new Error(`there is no recording called "${name}" here`);
   }
-  showProgress();
-  document.body.dataset.case = index ?? "";
+  if (link.has("recordings") || link.has("answers")) return enter(link.has("answers") ? answers : recordings);
+  // A case's number holds for this session only, so it does not stay in the address.
+  if (link.has("case")) history.replaceState(null, "", "#cases");
+  return enter(cases, link.has("case") ? Number(link.get("case")) : undefined);
 }
 
-async function prepare(index) {
-  if (index === null || index === state.index) return;
-  // A failure here shows itself when the case is opened.
-  const shown = await call("case", { case: index }).catch(() => null);
-  if (!shown || index !== nextOpen() || index === state.index) return;
-  prepared.set(index, shown);
-  player.prepare(index, shown);
+/** Undo or redo, and show where it happened. */
+async function step(name) {
+  const { case: index, ...progress } = await call(name);
+  learn(progress);
+  if (index === null) return say(`There is nothing to ${name}.`);
+  const { watched, recording_index: where, span } = await call("case", { case: index, place_only: true });
+  const browse = view === recording && recording.browsing;
+  history.replaceState(null, "", watched ? linkTo(where, span[0], browse) : "#cases");
+  await (watched ? enter(recording, { index: where, time: span[0], browse }) : enter(cases, index));
+  say(name === "undo" ? "Undone. Shift+Z brings it back." : "Redone.");
 }
 
-async function save(label) {
-  const hazards = label === "hazard" ? timeline.hazards : [], place = $("place").textContent;
-  const { index } = state;
-  Object.assign(state, await call("answer", { case: index, label, hazards }));
-  prepared.delete(index);
-  $("status").textContent = `Saved as ${label}: ${place}`;
-  showProgress();
-}
-
-async function answer(label) {
-  if (state.index === null) return;
-  const { sampling, span } = timeline.case, [start] = timeline.hazards[0] ?? span;
-  if (label === "hazard" && sampling === "staged" && start === span[0]) {
-    throw new Error("a walk-in needs its start. Drag it, or press S at that moment, then H.");
+async function poll() {
+  try {
+    const { version } = state;
+    learn(await call("progress", { case: view?.claim ?? null, version }));
+    if (version !== state.version && document.body.ariaBusy !== "true") await view?.refresh?.();
+    $("stale").hidden = true;
+  } catch (error) {
+    Object.assign($("stale"), { hidden: false, textContent: `These figures may be old: ${error.message}` });
   }
-  const index = state.index, draft = { ...timeline.case, hazards: timeline.hazards };
-  const next = nextOpen();
-  // The next case shows while the disk works. If that fails, this one comes back as it was.
-  const [saved, opened] = await Promise.allSettled([save(label), open(next === index ? null : next)]);
-  if (saved.reason) await open(index, draft);
-  if (saved.reason || opened.reason) throw saved.reason ?? opened.reason;
+  setTimeout(poll, POLL_MS);
 }
 
-async function undo() {
-  const { case: index, ...progress } = await call("undo");
-  Object.assign(state, progress);
-  $("status").textContent = index === null ? "There is nothing to undo." : "Undone.";
-  if (index !== null) await open(index);
-}
-
-function move(direction) {
-  const cases = members(state.queue), here = state.index ?? Infinity;
-  const index = direction > 0 ? cases.find((i) => i > here) : cases.findLast((i) => i < here);
-  return open(index ?? (direction > 0 ? nextOpen() : state.index));
-}
-
-function element(name, text) {
-  return Object.assign(document.createElement(name), { textContent: text });
-}
-
-function queueButton(queue) {
-  const cases = members(queue), button = element("button", "");
-  const done = cases.filter((index) => index in state.answers).length;
-  button.append(element("span", KINDS[queue][0]), element("span", `${done} / ${cases.length}`));
-  button.dataset.queue = queue;
-  button.hidden = !cases.length;
-  button.setAttribute("aria-current", queue === state.queue);
-  button.onclick = () => act(() => {
-    state.queue = queue;
-    return open(nextOpen(-1));
-  });
-  return button;
-}
-
-function showProgress() {
-  const { events, needed, staged, left_out: leftOut } = state, label = state.answers[state.index];
+addEventListener("progress-changed", () => {
+  const { events, needed, staged, left_out: leftOut } = state;
   $("events").textContent = `${events} of ${needed ?? "endless"} events`;
   Object.assign($("progress"), { max: needed ?? 1, value: needed ? events : 0 });
-  $("events-note").textContent = [
-    staged ? `${staged} staged.` : "",
-    leftOut ? `${leftOut} more cannot count.` : "",
-    "Only events with a start in a random or staged stretch count.",
-  ].join(" ").trim();
-  $("queues").replaceChildren(...Object.keys(KINDS).map(queueButton));
+  $("events-note").textContent = [staged ? `${staged} staged.` : "", leftOut ? `${leftOut} more cannot count.` : ""].join(" ");
   $("agreements").replaceChildren(...state.agreements.map((text) => element("li", text)));
-  Object.assign($("saved"), { hidden: !label, className: `tag ${label}`, textContent: `saved: ${label}` });
-}
+});
 
-function setPlaying(playing) {
-  player.playing = playing;
-  $("play-word").textContent = playing ? "Pause" : "Play";
-}
+/** Cases have other numbers once review is started again. Their drawings return when they open. */
+const draftLinks = () => unsavedDrafts().map(({ link, sitting, case: index }) => link ?? (sitting === state.sitting && `#case=${index}`)).filter(Boolean);
 
-function step(seconds) {
+addEventListener("drafts-changed", () => {
+  const links = draftLinks();
+  Object.assign($("drafts"), { hidden: !links.length, href: links[0] ?? "", textContent: `${links.length} drawing(s) not saved` });
+});
+addEventListener("beforeunload", (event) => (draftLinks().length || recording.unsaved.size) && event.preventDefault());
+
+const editing = (action) => (event) => editor.owner && action(event);
+const stepping = (direction) => editing((event) => {
   setPlaying(false);
-  player.step(seconds);
-}
-
-const whenShown = (action) => (event) => state.index !== null && action(event);
+  if (event.shiftKey) goTo(player.time + direction);
+  else if (!event.repeat || document.body.ariaBusy !== "true") act(() => player.step(direction));
+});
 const BUTTONS = {
-  hazard: ["h", () => act(() => answer("hazard"))],
-  clear: ["c", () => act(() => answer("clear"))],
-  unsure: ["u", () => act(() => answer("unsure"))],
-  undo: ["z", () => act(undo)],
-  next: ["n", () => act(() => move(1))],
-  previous: ["p", () => act(() => move(-1))],
-  play: [" ", whenShown(() => setPlaying(!player.playing))],
-  speed: ["f", () => {
-    player.speed = player.speed === 4 ? 1 : player.speed * 2;
-    $("speed-word").textContent = `${player.speed}×`;
-  }],
+  hazard: ["h", editing(() => view.answer("hazard"))],
+  clear: ["c", editing(() => view.answer("clear"))],
+  unsure: ["u", editing(() => view.answer("unsure"))],
+  save: ["enter", editing(() => view.save?.())],
+  start: ["s", editing(() => setEdge("start"))],
+  end: ["e", editing(() => setEdge("end"))],
+  undo: ["z", (event) => act(() => step(event.shiftKey ? "redo" : "undo"))],
+  redo: ["y", () => act(() => step("redo"))],
+  next: ["n", () => view?.skip?.()],
+  previous: ["p", () => view?.back?.()],
+  play: [" ", editing(() => setPlaying(!player.playing))],
+  speed: ["f", editing(() => setSpeed(player.speed >= player.reel.fastest ? 1 : player.speed * 2))],
 };
 const KEYS = {
   ...Object.fromEntries(Object.values(BUTTONS)),
-  arrowleft: whenShown((event) => step(event.shiftKey ? -1 : -0.1)),
-  arrowright: whenShown((event) => step(event.shiftKey ? 1 : 0.1)),
-  s: whenShown(() => timeline.setEdge(0)),
-  e: whenShown(() => timeline.setEdge(1)),
-  b() {
-    player.blind = document.body.classList.toggle("blind");
-    player.draw();
-  },
+  ...Object.fromEntries([..."123456789"].map((key) => [key, editing(() => chooseSource(state.sources[key - 1]))])),
+  arrowleft: stepping(-1),
+  arrowright: stepping(1),
+  b: editing(() => view.toggleBlind()),
+  escape: editing(() => (editor.draft.growing ? editor.draft.remove(editor.draft.growing) : view === cases && editor.draft.revert(), showDraft())),
 };
 
-for (const [id, [, action]] of Object.entries(BUTTONS)) $(id).onclick = action;
+for (const [id, [, action]] of Object.entries(BUTTONS)) {
+  // The second click of a double click would act on whatever the first one opened.
+  const once = !["play", "speed", "next", "previous"].includes(id);
+  $(id).onclick = (event) => (once && event.detail > 1) || action(event);
+}
+// Space presses a focused button. After a click, it should pause and not answer the next case.
+addEventListener("click", (event) => event.detail && event.target.closest("button, a")?.blur());
+
 addEventListener("keydown", (event) => {
-  const key = event.key.toLowerCase();
-  const chord = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
-  if (chord || !Object.hasOwn(KEYS, key)) return;
+  const key = event.key.toLowerCase(), { target } = event;
+  if (event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z" && key !== "y")) return;
+  if ($("dialog").open) {
+    const choice = [...$("dialog-choices").children].find(({ dataset }) => dataset.key === key);
+    return void (event.repeat || choice?.click());
+  }
+  if (target.matches?.("input, select") || !Object.hasOwn(KEYS, key)) return;
+  if (target.matches?.("button, a, summary") && (key === " " || key === "enter")) return void (event.repeat && event.preventDefault());
+  if (!editor.owner && !"zynp".includes(key)) return;
   event.preventDefault();
   // A key held down must not answer cases that nobody has seen.
   if (!event.repeat || key.startsWith("arrow")) KEYS[key](event);
 });
+addEventListener("hashchange", () => act(followAddress));
 
 act(async () => {
-  Object.assign(state, await call("overview"));
-  await open(nextOpen());
+  const overview = await call("overview");
+  learn(overview);
+  setTimeout(poll, POLL_MS);
+  await followAddress();
 });

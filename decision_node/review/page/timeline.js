@@ -1,164 +1,153 @@
-// The scores over time, and under them the lane in which hazards are dragged.
+// The scores over time, under them the lane in which hazards are dragged, and the saved labels.
 
-const LEFT = 34, RIGHT = 10, TOP = 16, PLOT = 108, LANE_TOP = 132, LANE = 32;
-const SHORTEST_S = 0.05;
+import { clamp, clock, numbers } from "./common.js";
 
-export function clock(seconds) {
-  const tenths = Math.round(Math.max(seconds, 0) * 10);
-  return `${Math.floor(tenths / 600)}:${((tenths % 600) / 10).toFixed(1).padStart(4, "0")}`;
-}
+const LEFT = 84, RIGHT = 10, TOP = 16, LANE = 32, ROW = 15, AXIS = 22;
+const PLOT = 108, BLIND_PLOT = 22;
+/** A press that moves less than this is a click, however the hand shook. */
+const DRAG_PX = 6;
+const MOST_ROWS = 6;
 
-function add(parent, name, attributes, text = "") {
+export function add(parent, name, attributes, text = "") {
   const element = document.createElementNS("http://www.w3.org/2000/svg", name);
   for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
   element.textContent = text;
   return parent.appendChild(element);
 }
 
-export class Timeline {
-  /** The spans drawn so far. With none, "hazard" means the whole case. */
-  hazards = [];
+/** Calls `move` for the press and as the pointer moves, and `release` once. */
+export function follow(event, move, release = () => {}) {
+  const dragging = new AbortController(), options = { signal: dragging.signal };
+  addEventListener("pointermove", move, options);
+  for (const name of ["pointerup", "pointercancel"]) {
+    addEventListener(name, () => (dragging.abort(), release()), options);
+  }
+  move(event);
+}
 
-  constructor(svg, { onSeek, onEdit }) {
-    Object.assign(this, { svg, onSeek, onEdit });
-    svg.addEventListener("pointerdown", (event) => this.#press(event));
-    svg.addEventListener("dblclick", (event) => this.#remove(event));
-    new ResizeObserver(() => this.case && this.#draw()).observe(svg);
+export class Timeline {
+  constructor(svg, { onSeek, onDrag, onRemove }) {
+    Object.assign(this, { svg, onSeek, onDrag });
+    svg.addEventListener("pointerdown", (event) => event.button === 0 && this.#press(event));
+    svg.addEventListener("dblclick", (event) => this.#inLane(event) && onRemove(this.#timeAt(event)));
+    new ResizeObserver(() => this.draw()).observe(svg);
   }
 
-  show(shown, label) {
-    Object.assign(this, { case: shown, label, hazards: shown.hazards, time: shown.span[0] });
-    this.#draw();
+  /** `shown` has a view, lanes and scores; a case also has a span, and a recording what was watched. */
+  show(shown, draft) {
+    Object.assign(this, { shown, draft });
+    this.draw();
   }
 
   setTime(time) {
     this.time = time;
-    this.playhead.setAttribute("transform", `translate(${this.#x(time)})`);
-  }
-
-  /** Move the start (0) or the end (1) of the hazard at the playhead there, or begin another. */
-  setEdge(edge) {
-    const time = this.time, [start, end] = this.case.span, [first, last] = this.case.view;
-    if (edge === 0) {
-      const span = this.hazards.find(([, to]) => to > time);
-      if (span) span[0] = time;
-      else this.hazards.push([time, time < end ? end : last]);
-    } else {
-      const span = this.hazards.findLast(([from]) => from < time);
-      if (span) span[1] = time;
-      else this.hazards.push([time > start ? start : first, time]);
-    }
-    this.#finishEdit();
+    this.playhead?.setAttribute("transform", `translate(${this.#x(time)})`);
   }
 
   #x(time) {
-    const [first, last] = this.case.view;
-    const share = Math.min(Math.max((time - first) / (last - first), 0), 1);
-    return LEFT + share * (this.width - LEFT - RIGHT);
+    const [first, last] = this.shown.view;
+    return LEFT + clamp((time - first) / (last - first), 0, 1) * (this.width - LEFT - RIGHT);
   }
 
   #timeAt(event) {
-    const [first, last] = this.case.view;
+    const { view: [first, last], span = [] } = this.shown;
     const x = event.clientX - this.svg.getBoundingClientRect().left;
     const time = first + ((x - LEFT) / (this.width - LEFT - RIGHT)) * (last - first);
-    const edge = this.case.span.find((time) => Math.abs(this.#x(time) - x) < 4);
-    return edge ?? Math.min(Math.max(Math.round(time * 100) / 100, first), last);
+    return span.find((time) => Math.abs(this.#x(time) - x) < 4) ?? clamp(time, first, last);
   }
 
   #inLane(event) {
-    return event.clientY - this.svg.getBoundingClientRect().top >= LANE_TOP;
+    const y = event.clientY - this.svg.getBoundingClientRect().top;
+    return y >= this.laneTop && y <= this.laneTop + LANE;
   }
 
   #press(event) {
-    const { span, edge } = event.target.dataset;
-    const editing = this.#inLane(event);
-    if (span !== undefined && !this.hazards.length) this.hazards.push([...this.case.span]);
-    const pressed = this.#timeAt(event);
-    let dragged = this.hazards[span], moved = false;
-    const anchor = dragged ? dragged[1 - edge] : pressed;
+    const { draft } = this, { hazard: index, edge } = event.target.dataset;
+    const editing = this.#inLane(event), pressed = this.#timeAt(event), pressedX = event.clientX;
+    let dragged, anchor = pressed, time;
     const move = (event) => {
-      const time = this.#timeAt(event);
+      time = this.#timeAt(event);
       this.onSeek(time);
-      if (!editing || (!moved && time === pressed)) return;
-      moved = true;
-      if (!dragged) this.hazards.push((dragged = []));
-      dragged.splice(0, 2, Math.min(anchor, time), Math.max(anchor, time));
-      this.#drawLane();
+      if (!editing || (!dragged && Math.abs(event.clientX - pressedX) < DRAG_PX)) return;
+      if (!dragged) {
+        dragged = draft.hazards[index] ?? draft.add(...(index ? this.shown.span : [pressed, pressed]));
+        if (index) anchor = dragged[edge === "start" ? "end" : "start"];
+      }
+      Object.assign(dragged, { start: Math.min(anchor, time), end: Math.max(anchor, time) });
+      this.drawLane();
     };
-    const dragging = new AbortController(), options = { signal: dragging.signal };
-    const release = () => {
-      dragging.abort();
-      if (moved) this.#finishEdit();
-    };
-    addEventListener("pointermove", move, options);
-    addEventListener("pointerup", release, options);
-    addEventListener("pointercancel", release, options);
-    move(event);
+    this.dragging = true;
+    follow(event, move, () => {
+      this.dragging = false;
+      if (dragged) this.onDrag(draft, dragged, index ? [time] : [anchor, time]);
+    });
   }
 
-  #remove(event) {
-    if (!this.#inLane(event)) return;
-    const time = this.#timeAt(event);
-    this.hazards = this.hazards.filter(([start, end]) => time < start || time > end);
-    this.#finishEdit();
+  #bar(parent, kind, [start, end], y, height, title) {
+    const [first, last] = this.shown.view, x = this.#x(start);
+    if (end < first || start > last) return null;
+    const bar = add(parent, "rect", { class: kind, x, y, width: Math.max(this.#x(end) - x, end > start ? 1 : 0), height });
+    if (title) add(bar, "title", {}, title);
+    return bar;
   }
 
-  #finishEdit() {
-    const joined = [];
-    for (const [start, end] of this.hazards.sort((a, b) => a[0] - b[0])) {
-      const last = joined.at(-1);
-      if (last && start <= last[1]) last[1] = Math.max(last[1], end);
-      else if (end - start >= SHORTEST_S) joined.push([start, end]);
-    }
-    this.hazards = joined;
-    this.#drawLane();
-    this.onEdit();
-  }
-
-  #bar(parent, kind, [start, end], y, height) {
-    const x = this.#x(start);
-    return add(parent, "rect", { class: kind, x, y, width: this.#x(end) - x, height });
-  }
-
-  #draw() {
-    const { svg, case: { view, span } } = this;
+  draw() {
+    if (!this.shown) return;
+    const { svg, shown: { view, span, lanes, marks = [] } } = this, { classList } = document.body;
+    const rows = lanes.slice(0, MOST_ROWS), below = 8 + LANE + 3 + rows.length * ROW + AXIS;
+    const least = TOP + (classList.contains("blind") ? BLIND_PLOT : PLOT) + below;
+    svg.style.flexBasis = `${least}px`;
     this.width = Math.max(svg.clientWidth, 200);
+    this.plot = Math.max(svg.clientHeight, least) - TOP - below;
+    this.laneTop = TOP + this.plot + 8;
     svg.replaceChildren();
-    for (const side of [[view[0], span[0]], [span[1], view[1]]]) {
-      this.#bar(svg, "context", side, TOP, PLOT);
-      this.#bar(svg, "context", side, LANE_TOP, LANE);
+    for (const side of span ? [[view[0], span[0]], [span[1], view[1]]] : []) {
+      this.#bar(svg, "context", side, TOP, this.plot);
+      this.#bar(svg, "context", side, this.laneTop, LANE);
     }
-    this.#drawScores(add(svg, "g", { class: "scores" }));
-    this.#bar(svg, "frame", view, TOP, PLOT);
-    for (const { time, action } of this.case.marks) {
-      const x = this.#x(time);
-      add(svg, "line", { class: "mark", x1: x, x2: x, y1: TOP - 3, y2: TOP + PLOT });
-      add(svg, "text", { x, y: TOP - 6, "text-anchor": "middle" }, action.replaceAll("_", " "));
+    const scores = add(svg, "g", { class: "scores" });
+    this.#drawScores(scores);
+    add(svg, "text", { class: "blind-note", x: LEFT + 6, y: TOP + 15 }, "Scores are hidden. Drag here to scrub.");
+    this.#bar(svg, "frame", view, TOP, this.plot);
+    for (const { time, action } of marks) {
+      const x = this.#x(time), group = action === "mark_staged" ? svg : scores;
+      add(group, "line", { class: "mark", x1: x, x2: x, y1: TOP - 3, y2: TOP + this.plot });
+      add(group, "text", { x, y: TOP - 6, "text-anchor": "middle" }, action.replaceAll("_", " "));
     }
+    const name = (text, y) => add(svg, "text", { x: LEFT - 8, y, "text-anchor": "end" }, text);
+    name("this answer", this.laneTop + LANE / 2 + 4);
+    rows.forEach((lane, row) => {
+      const y = this.laneTop + LANE + 3 + row * ROW, short = lane.name.replace(/^model:(judge:)?/, "");
+      const who = lane.speaker === "model" ? `model ${short}` : short;
+      name(who.length > 13 ? `${who.slice(0, 12)}…` : who, y + 10);
+      for (const { span, label, source } of lane.stretches) {
+        const title = `${lane.name}: ${label} from ${numbers(span)}${source && ` (${source})`}`;
+        this.#bar(svg, `said ${label}`, span, y, ROW - 3, title)?.setAttribute("data-speaker", lane.speaker);
+      }
+    });
+    const bottom = this.laneTop + LANE + 3 + rows.length * ROW;
     const step = [0.5, 1, 2].find((step) => view[1] - view[0] <= step * 14) ?? 5;
     for (let time = Math.ceil(view[0] / step) * step; time <= view[1]; time += step) {
-      const x = Math.min(this.#x(time), this.width - 20);
-      add(svg, "text", { x, y: LANE_TOP + LANE + 16, "text-anchor": "middle" }, clock(time));
+      add(svg, "text", { x: Math.min(this.#x(time), this.width - 20), y: bottom + 14, "text-anchor": "middle" }, clock(time));
     }
     this.lane = add(svg, "g", {});
-    this.#drawLane();
-    this.playhead = add(svg, "line", { class: "playhead", y1: TOP - 3, y2: LANE_TOP + LANE + 3 });
-    this.setTime(this.time);
+    this.drawLane();
+    this.playhead = add(svg, "line", { class: "playhead", y1: TOP - 3, y2: bottom });
+    this.setTime(this.time ?? view[0]);
   }
 
   #drawScores(group) {
-    const y = (score) => TOP + 3 + (1 - score) * (PLOT - 6);
-    for (const { span, reason } of this.case.stops) {
-      const bar = this.#bar(group, "stop", span, TOP, PLOT);
-      add(bar, "title", {}, `stopped: ${reason}`);
-      if (bar.getAttribute("width") > 90) {
-        add(group, "text", { x: this.#x(span[0]) + 4, y: TOP + PLOT - 8 }, `stopped: ${reason}`);
+    const { stops = [], traces = [] } = this.shown, { plot } = this;
+    const y = (score) => TOP + 3 + (1 - score) * (plot - 6);
+    for (const { span, reason } of stops) {
+      if (this.#bar(group, "stop", span, TOP, plot, `stopped: ${reason}`)?.getAttribute("width") > 90) {
+        add(group, "text", { x: this.#x(span[0]) + 4, y: TOP + plot - 8 }, `stopped: ${reason}`);
       }
     }
     for (const score of [0, 0.5, 1]) {
-      add(group, "text", { x: LEFT - 6, y: y(score) + 4, "text-anchor": "end" }, score);
+      add(group, "text", { x: LEFT - 8, y: y(score) + 4, "text-anchor": "end" }, score === 1 ? "score 1" : score);
     }
-    this.case.traces.forEach(({ source, threshold, times, scores }, index) => {
+    traces.forEach(({ source, threshold, times, scores }, index) => {
       const own = add(group, "g", { class: `source-${index % 3}` });
       // A line across invalid or missing frames would show scores that nobody measured.
       const joins = (i) => i > 0 && scores[i - 1] !== null && times[i] - times[i - 1] < 1;
@@ -172,26 +161,33 @@ export class Timeline {
     });
   }
 
-  #drawLane() {
-    const { lane, hazards, case: { span, view } } = this;
-    const middle = LANE_TOP + LANE / 2;
+  drawLane() {
+    const { lane, laneTop: top, draft, shown: { span, view, watched = {}, label } } = this;
     lane.replaceChildren();
-    const proposed = !hazards.length, spans = proposed ? [span] : hazards;
-    const calledClear = proposed && this.label === "clear";
-    this.#bar(lane, "clear-time", span, LANE_TOP, LANE);
-    if (!calledClear) {
-      const kind = proposed ? "span proposed" : "span";
-      for (const each of spans) this.#bar(lane, kind, each, LANE_TOP, LANE);
+    if (span) this.#bar(lane, label === "unsure" && !draft.hazards.length ? "unsure" : "clear", span, top, LANE);
+    for (const [sampling, spans] of Object.entries(watched)) {
+      for (const each of spans) this.#bar(lane, `watched-${sampling}`, each, top, LANE);
     }
-    const [left, right] = span.map((time) => this.#x(time));
-    if (proposed && !calledClear && right - left > 330) {
-      const hint = "Hazard means all of this, unless you drag its start or end";
-      add(lane, "text", { x: (left + right) / 2, y: middle + 4, "text-anchor": "middle" }, hint);
+    const proposed = span && !draft.hazards.length, hint = (text, [start, end]) => {
+      const [left, right] = [this.#x(start), this.#x(end)];
+      if (right - left > 330) add(lane, "text", { x: (left + right) / 2, y: top + LANE / 2 + 4, "text-anchor": "middle" }, text);
+    };
+    if (proposed && !label) {
+      this.#bar(lane, "proposed", span, top, LANE);
+      hint("Hazard means all of this, unless you drag its start or end", span);
     }
-    this.#bar(lane, "lane", view, LANE_TOP, LANE);
-    spans.forEach((each, index) => each.forEach((time, edge) => {
-      const place = { x: this.#x(time) - 5, y: LANE_TOP + 2, width: 10, height: LANE - 4, rx: 4 };
-      add(lane, "rect", { class: "handle", ...place, "data-span": index, "data-edge": edge });
-    }));
+    for (const hazard of draft.hazards) {
+      const bar = this.#bar(lane, draft.isSaved(hazard) ? "span" : "span drawn", [hazard.start, hazard.end], top, LANE);
+      if (bar?.getAttribute("width") > 16 + 7 * hazard.source.length) {
+        add(lane, "text", { class: "source", x: this.#x(hazard.start) + 9, y: top + LANE / 2 + 4 }, hazard.source);
+      }
+    }
+    this.#bar(lane, "lane", view, top, LANE);
+    (proposed ? [{ start: span[0], end: span[1] }] : draft.hazards).forEach((hazard, index) => {
+      for (const edge of ["start", "end"].filter((edge) => hazard[edge] >= view[0] && hazard[edge] <= view[1])) {
+        const place = { x: this.#x(hazard[edge]) - 5, y: top + 2, width: 10, height: LANE - 4, rx: 4 };
+        add(lane, "rect", { class: "handle", ...place, "data-hazard": index, "data-edge": edge });
+      }
+    });
   }
 }
