@@ -2,9 +2,9 @@
 
 Two rollouts, of a minute and of an hour, hold detections at 30 Hz, 640x480 JPEG images at 10 Hz
 and a stop every 20 s. The real command serves each to Chromium. Times are medians, taken inside
-the page: from a key press until the next case is drawn and until the label is on disk, and for
-each request for a picture with its boxes, two at a time. Each has 500 rows in
-its label file from the start.
+the page: from a key press until the next case is drawn and until the label is on disk, for each
+request for half a second of pictures, and from typing a time that was not shown before until its
+picture is drawn, with boxes and without. Each has 500 rows in its label file from the start.
 """
 
 from __future__ import annotations
@@ -28,11 +28,13 @@ from decision_node.labels.label_file import SUFFIX, Interval, write_intervals
 from decision_node.models.images import COMPRESSED
 from decision_node.recording import Label
 from test.support import messages
-from test.support.reviews import POLICY, review_command
+from test.support.reviews import POLICY, SEEN, review_command
 from test.support.rollouts import ScriptedRollout
 
 PRESSES = 7
 ROWS = 500
+SEEKS = 15
+LENGTHS_S = 60, 3600
 
 PRESS_A_KEY = """() => {
     const start = performance.now();
@@ -44,7 +46,18 @@ PRESS_A_KEY = """() => {
     return Promise.all([changed("data-case"), changed("aria-busy")]);
 }"""
 PICTURE_FETCHES = """() => performance.getEntriesByType("resource")
-    .filter((entry) => entry.name.endsWith("/sight")).map((entry) => entry.duration)"""
+    .filter((entry) => entry.name.endsWith("/clip")).map((entry) => entry.duration)"""
+GO_TO = """(time) => new Promise((done) => {
+    const start = performance.now(), input = document.getElementById("time");
+    const observer = new MutationObserver(() => {
+        if (!(Math.abs(parseFloat(document.body.dataset.time) - time) < 0.2)) return;
+        observer.disconnect();
+        requestAnimationFrame(() => done(performance.now() - start));
+    });
+    observer.observe(document.body, { attributeFilter: ["data-time"] });
+    input.value = time;
+    input.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
+})"""
 
 
 class Timings(NamedTuple):
@@ -76,32 +89,60 @@ def write_rollout(parent: Path, seconds: int) -> Path:
 
 def press(page: Page, url: str) -> Timings:
     page.goto(url)
-    page.wait_for_selector("body[data-case]")
-    page.wait_for_timeout(500)  # A quick labeller's pace, with pictures still loading.
+    page.wait_for_selector(SEEN)
     drawn_ms, saved_ms = page.evaluate(PRESS_A_KEY)
     return Timings(drawn_ms, saved_ms, statistics.median(page.evaluate(PICTURE_FETCHES)))
 
 
+def seek_ms(pages: list[Page], links: list[str]) -> list[float]:
+    """The median for each recording, over the same shares of their lengths."""
+    for page, link in zip(pages, links, strict=True):
+        page.goto("about:blank")
+        page.goto(link)
+        page.wait_for_selector(SEEN)
+        page.wait_for_function("!document.querySelector('#overview image:not([href])')")
+    turns = []
+    for share in np.random.default_rng(0).permutation(np.linspace(0.05, 0.98, SEEKS)):
+        turn = []
+        for page, length_s in zip(pages, LENGTHS_S, strict=True):
+            turn.append(page.evaluate(GO_TO, round(share * length_s, 1)))
+            page.wait_for_timeout(200)  # It fetches the pictures that follow.
+        turns.append(turn)
+    return [float(each) for each in np.median(turns, axis=0)]
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver, ExitStack() as stack:
-        urls = []
-        for rollout in [write_rollout(Path(folder), seconds) for seconds in (60, 3600)]:
+        urls, links = [], []
+        for rollout in [write_rollout(Path(folder), seconds) for seconds in LENGTHS_S]:
             start = time.perf_counter()
             urls.append(stack.enter_context(review_command(rollout, "--by", "me", "--no-cache")))
             start_s = time.perf_counter() - start
+            links.append(f"{urls[-1]}#recording={rollout.name}")
         executable = shutil.which("chromium") or shutil.which("chromium-browser")
-        page = driver.chromium.launch(executable_path=executable).new_page()
+        browser = driver.chromium.launch(executable_path=executable)
+        page = browser.new_page()
         # In turns, so that whatever else the machine does slows both alike.
         turns = [[press(page, url) for url in urls] for _ in range(PRESSES)]
-        page.close()
+        pages = [page, browser.new_page()]
+        seeks_ms = {
+            mode: seek_ms(pages, [f"{link}&mode={mode}" for link in links])
+            for mode in ("certificate", "browse")
+        }
+        browser.close()
     minute, hour = (Timings(*medians) for medians in np.median(turns, axis=0))
     figures = Figures("Reviewing an hour-long recording")
     figures.note("start to serving, nothing cached", start_s, "s")
     figures.note("key press to next case", hour.drawn_ms, "ms")
     figures.note("key press to label on disk", hour.saved_ms, "ms")
-    figures.note("fetching a picture", hour.picture_ms, "ms")
+    figures.note("fetching half a second of pictures", hour.picture_ms, "ms")
     figures.at_most("saving, an hour against a minute", hour.saved_ms / minute.saved_ms, 2)
-    figures.at_most("picture, an hour against a minute", hour.picture_ms / minute.picture_ms, 2)
+    figures.at_most("pictures, an hour against a minute", hour.picture_ms / minute.picture_ms, 2)
+    for mode, (minute_ms, hour_ms) in seeks_ms.items():
+        figures.note(f"going to a time, {mode} mode", hour_ms, "ms")
+        figures.at_most(
+            f"going to a time, {mode} mode, an hour against a minute", hour_ms / minute_ms, 2
+        )
     figures.finish()
 
 

@@ -20,6 +20,7 @@ from decision_node.cli.data import (
     recording_options,
     table_options,
 )
+from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError
 
 SHARE = Number(0, 1, min_open=True, max_open=True)
@@ -85,6 +86,10 @@ def command(
             webbrowser.open(server.url)
         server.serve_forever()
     say(f"You have answered {len(session.answers):,} case(s).")
+    for index, log in session.logs.items():
+        if len(log.watched):
+            name, unsaved_s = session.recordings[index].name, log.watched.length_ns.sum() / NS_PER_S
+            say(f"{unsaved_s:,.1f} s of {name} were watched and not saved.")
 
 
 def _labeller(by: str | None) -> str:

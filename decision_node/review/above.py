@@ -10,7 +10,7 @@ import cmath
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -19,13 +19,14 @@ import numpy as np
 
 from decision_node.core.inputs import Odometry, Twist
 from decision_node.core.policy import Policy, Robot, Source
-from decision_node.core.units import NS_PER_S
+from decision_node.core.units import NS_PER_S, to_ns
 from decision_node.data.bag_topics import Subscriptions
 from decision_node.errors import InputError
 from decision_node.messages import context
 from decision_node.messages.checks import Axes, axes_of
 from decision_node.messages.reader import InvalidMessage
-from decision_node.review.camera import SEARCHES_NS, Footage
+from decision_node.recording import Frames
+from decision_node.review.camera import MAX_DETECTIONS, SEARCHES_NS, Footage
 from decision_node.review.travel import asked_twist, motion_words, present_twist, travel_words
 from decision_node.scene.arrays import Detections
 from decision_node.scene.detections import Detection, Observation
@@ -36,6 +37,7 @@ from decision_node.scene.path import Footprint, Path, Pose
 from decision_node.scene.scene import Scene, limits
 from decision_node.scene.stopping_path import StoppingPath
 from decision_node.scene.velocities import STANDSTILL_EXTRA_M
+from decision_node.stats.timeline import times
 
 _OPEN_SIDE_M, _AROUND_M, _FARTHEST_M = 6.0, 2.0, 200.0
 _SAMPLED = 1000
@@ -58,7 +60,9 @@ class Plan:
     zone: Sequence[Segment]
     present: Sequence[Segment] = ()
     """The path of the present velocity, where ``zone`` is that of the full command."""
-    objects: Sequence[Placed] = field(default_factory=list)
+    objects: Sequence[Placed] = ()
+    remembers: bool = False
+    """The score counts somebody whom this frame does not show."""
 
 
 class Plans:
@@ -86,15 +90,26 @@ def _has_places(found: Detections, source: Source) -> bool:
     return bool(found.position) and (Scene(source.reading.zone).needs_positions or any(given))
 
 
+def _frame(footage: Footage, source: Source, time_ns: int) -> tuple[str | None, list[Detection]]:
+    """The frame's name and the listed objects, of the message that speaks for a moment."""
+    reach_ns = max(to_ns(source.timeout_s) // 2, SEARCHES_NS[0])
+    if not (near := footage.message_near(source.reading, time_ns, reach_ns)):
+        return None, []
+    found, index = near
+    listed = [each for each in found.of_message(index) if each.score and each.object_class.listed]
+    listed.sort(key=lambda each: each.score)
+    return found.frame_ids[found.frame_id[index]], listed[-MAX_DETECTIONS:]
+
+
 class _ZonePlan:
     def __init__(self, footage: Footage, policy: Policy, name: str, found: Detections) -> None:
-        self._footage, self._reading = footage, policy.sources[name].reading
+        self._footage, self._source = footage, policy.sources[name]
         frame_id = next(filter(None, found.frame_ids), "")
         x, y, z = (np.abs(np.nan_to_num(column[:_SAMPLED])) for column in found.position)
         axes = axes_of(
             frame_id, int((z > np.maximum(x, y)).sum()), int((z < np.maximum(x, y)).sum())
         )
-        self._optical, zone = axes is Axes.OPTICAL, self._reading.zone
+        self._optical, zone = axes is Axes.OPTICAL, self._source.reading.zone
         self._title = f"{name} from above" + f", in {frame_id}" * bool(frame_id)
 
         ahead, aside = limits(zone.z_m if self._optical else zone.x_m), limits(zone.y_m)
@@ -117,12 +132,12 @@ class _ZonePlan:
         self._corners = _around([*corners, *([0j] if self._robot else [])])
 
     def at(self, time_ns: int) -> Plan:
-        objects = []
-        for detection, counts in self._footage.view(None, self._reading, time_ns).detections:
-            x, y, z = detection[7:]
-            place = complex(z, -x) if self._optical else complex(x, y)
-            if detection.object_class.listed:
-                objects.append(Placed(place if cmath.isfinite(place) else None, detection, counts))
+        objects, scene = [], Scene(self._source.reading.zone)
+        for each in _frame(self._footage, self._source, time_ns)[1]:
+            place = complex(each.z_m, -each.x_m) if self._optical else complex(each.x_m, each.y_m)
+            objects.append(
+                Placed(place if cmath.isfinite(place) else None, each, scene.counts(each))
+            )
         words = motion_words(present_twist(self._footage.recording, time_ns))
         return Plan(self._title, words, self._corners, self._robot, self._zone, (), objects)
 
@@ -162,9 +177,16 @@ class _PathPlan:
             for name in self._sources
             for place, detection in self._placed(name, time_ns)
         ]
-        words, robot = travel_words(recording, self._robot, time_ns), self._footprint
-        title = "stopping path from above"
-        return Plan(title, words, self._corners, footprint_outline(robot), zone, outline, objects)
+        return Plan(
+            "stopping path from above",
+            travel_words(recording, self._robot, time_ns),
+            self._corners,
+            footprint_outline(self._footprint),
+            zone,
+            outline,
+            objects,
+            any(_remembers(recording.frames[name], time_ns) for name in self._sources),
+        )
 
     def _path(self, twist: Twist, extra_m: float) -> tuple[Path | None, list[Segment]]:
         if not 0 < self._footprint.speed_mps(twist) < _FARTHEST_M:
@@ -174,18 +196,15 @@ class _PathPlan:
 
     def _placed(self, name: str, time_ns: int) -> Iterator[tuple[complex | None, Detection]]:
         source, recording = self._sources[name], self._footage.recording
-        if not (near := self._footage.message_near(source.reading, time_ns, SEARCHES_NS[-1])):
-            return
-        found, index = near
-        rows = [each for each in found.of_message(index) if each.score and each.object_class.listed]
-        if not rows:
+        frame_id, rows = _frame(self._footage, source, time_ns)
+        if not (rows and (found := recording.detections_of(source.reading))):
             return
         path, locator = StoppingPath(self._policy, self._robot), Locator()
         locator.cameras.update(self._lenses)
         for link in (link for links in self._links for link in links):
             locator.tree.add(link, static=True)
         ros_ns = recording.start_ns + time_ns
-        seen = Observation(ros_ns, found.frame_ids[found.frame_id[index]], rows)
+        seen = Observation(ros_ns, frame_id, rows)
         ask = partial(locator.facts, path, name, context.places_of(source, found.zone_keys), ros_ns)
         facts, pose = ask(seen), Pose()
         if name in locator.lacking:
@@ -228,6 +247,13 @@ class _PathPlan:
                         yield read(data)
 
 
+def _remembers(frames: Frames, time_ns: int) -> bool:
+    if frames.remembered is None:
+        return False
+    latest = int(times(frames)[0].searchsorted(time_ns, side="right")) - 1
+    return latest >= 0 and bool(frames.remembered[latest] > 0)
+
+
 def _rounded(twist: Twist) -> Twist:
     """So that a steady robot's outline is worked out once."""
     return Twist(*(round(part / 0.02) * 0.02 if math.isfinite(part) else 0.0 for part in twist))
@@ -241,5 +267,5 @@ def _closed(low: float, high: float) -> tuple[float, float]:
 
 def _around(places: Sequence[complex]) -> tuple[complex, complex]:
     ahead, aside = [place.real for place in places], [place.imag for place in places]
-    margin = _AROUND_M * (1 + 1j)
+    margin = max(_AROUND_M, (max(ahead) - min(ahead)) / 5) * (1 + 1j)
     return complex(min(ahead), min(aside)) - margin, complex(max(ahead), max(aside)) + margin

@@ -313,7 +313,8 @@ class ReviewSession:
         rows, mine = self.rows(recording), self._standing(recording)
         known = cases_of(recording, rows)
         raised = [*self._disputes(recording), *self._doubts(recording)]
-        self._add([*raised, *known])
+        for_anyone = (c for c in known if not (c.watched or c.sampling is Sampling.DISAGREEMENT))
+        self._add([*raised, *for_anyone, *(c for c in known if self._mine(known[c]))])
         answered, live = {c.id: own for c, own in known.items()}, {c.id for c in raised}
         indices = list(self._indices[recording].values())
         spans = Spans.of((self.cases[i].start_ns, self.cases[i].end_ns) for i in indices)

@@ -258,6 +258,7 @@ def _plan_json(plan: Plan, blind: bool) -> Json:
     return {
         "title": plan.title,
         "words": plan.words,
+        "remembers": plan.remembers and not blind,
         "corners": [point(corner) for corner in plan.corners],
         **{name: lines(getattr(plan, name)) for name in ("robot", "zone", "present")},
         "objects": [

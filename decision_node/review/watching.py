@@ -6,6 +6,7 @@ camera's pictures without a gap, nothing of the detector's, and no sooner than t
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from decision_node.core.units import NS_PER_MS, NS_PER_S, to_ns
@@ -28,8 +29,8 @@ class WatchLog:
         """Played, and not yet saved."""
         self.verified = Spans.of([])
         """Played as a certificate demands, with none of the detector's output shown since."""
-        self._pictures: set[tuple[int, int]] = set()
-        """The camera and the time of each that was sent without boxes."""
+        self._pictures: dict[int, set[tuple[int, float]]] = defaultdict(set)
+        """By the second, the camera and the time of each that was sent without boxes."""
         self._complete = self._pictured = Spans.of([])
         """Where every camera had one of those, and where any had."""
         self._reached_ns: int | None = None
@@ -48,9 +49,9 @@ class WatchLog:
         if plain:
             self._complete = union(self._complete, common(*covered))
         self._pictured = union(self._pictured, *covered)
-        self._pictures.update(
-            (camera, each.time_ns) for camera, pictures in enumerate(cameras) for each in pictures
-        )
+        for camera, pictures in enumerate(cameras):
+            for each in pictures:
+                self._pictures[each.time_ns // NS_PER_S].add((camera, each.time_ns / NS_PER_S))
 
     def sent_hints(self, start_ns: int, end_ns: int) -> None:
         """Boxes, scores or a model's labels may lead whatever is saved for this time next."""
@@ -71,7 +72,12 @@ class WatchLog:
         span = Spans.of([(start_ns, end_ns)])
         # With scores hidden and no picture, there was nothing to judge by.
         self.watched = union(self.watched, common(span, self._pictured) if blind else span)
-        due = sum(start_ns < time_ns <= end_ns for _, time_ns in self._pictures)
+        # In seconds, which are what the page compares.
+        due = sum(
+            start_ns / NS_PER_S < time_s <= end_ns / NS_PER_S
+            for second in range(start_ns // NS_PER_S - 1, end_ns // NS_PER_S + 2)
+            for _, time_s in self._pictures.get(second, ())
+        )
         if blind and in_time and pictures == due:
             self.verified = union(self.verified, common(span, self._complete))
 

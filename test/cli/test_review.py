@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from test.support.cli import refusal, run
-from test.support.reviews import review_command, write_walk
+from test.support.reviews import SEEN, review_command, write_walk
 
 
 @pytest.fixture
@@ -16,6 +16,7 @@ def test_the_other_commands_find_what_review_saved(rollouts, page):
     with review_command(rollouts, "--by", "first") as url:
         page.goto(url)
         page.click("[data-queue=stop]")
+        page.wait_for_selector(SEEN)
         page.keyboard.press("c")
         page.wait_for_selector("#status:has-text('Saved as clear')")
         assert page.inner_text("#definition") == "A person in the lane."

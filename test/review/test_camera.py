@@ -54,3 +54,18 @@ def test_a_detector_that_never_stamps_has_its_boxes_where_they_were_logged(tmp_p
     with closing(PictureReader(POLICY, None, ())) as camera:
         [(detection, counts)] = camera.look(recording, "front", to_ns(5)).detections
     assert (detection.score, counts) == (0.7, True)
+
+
+def test_every_camera_is_shown_once_and_no_picture_with_boxes_drawn_in(tmp_path):
+    topics = "/a/image_raw", "/a/image_rect", "/a/depth/image_raw", "/side", "/detections/dbg_image"
+    records = [*(image(0, 0, topic) for topic in topics), *scene([0.5])]
+    save_policy(POLICY, tmp_path / "policy.yaml")
+    options = DataOptions(tmp_path / "policy.yaml", jobs=1)
+    [recording] = load_dataset([write_bag(tmp_path / "bag", records)], options).recordings
+
+    def shown(*given):
+        with closing(PictureReader(POLICY, given, ())) as reader:
+            return sorted(camera.topic for camera in reader.footage(recording).cameras)
+
+    assert shown() in (["/a/image_raw", "/side"], ["/a/image_rect", "/side"])
+    assert shown(*topics[:2]) == list(topics[:2])

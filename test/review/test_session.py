@@ -1,5 +1,7 @@
+import shutil
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,16 +10,27 @@ from decision_node.core.decision import Cause
 from decision_node.core.inputs import Action
 from decision_node.core.units import to_ns
 from decision_node.errors import InputError
+from decision_node.labels.judge_rows import write_judge_rows
 from decision_node.labels.label_file import Sampling, label_path, read_intervals
+from decision_node.policy_file import save_policy
 from decision_node.recording import Frames, Label, Recording, Stop
 from decision_node.replay.frames import replay
+from decision_node.review.answers import CaseAnswer, Contradiction, Overlap
 from decision_node.review.cases import find_cases
-from decision_node.review.session import CaseAnswer
+from decision_node.review.history import history_path
 from decision_node.tables.cells import spreadsheet_text
+from test.support import trips
 from test.support.bags import scene, write_bag
 from test.support.cli import run
 from test.support.policies import make_policy
-from test.support.reviews import open_session, write_walk
+from test.support.reviews import (
+    POLICY,
+    asking,
+    open_session,
+    saved_rows,
+    write_two_cameras,
+    write_walk,
+)
 
 CLEAR, UNSURE = CaseAnswer(Label.CLEAR), CaseAnswer(Label.UNLABELLED)
 
@@ -140,7 +153,6 @@ def test_a_second_looks_blind_and_a_third_settles(walk):
     assert second.second_looks == {first.cases[0]} and not second.opinions(first.cases[0])
     second.answer(second.cases.index(first.cases[0]), hazard(33, 35))
     assert second.progress().agreements["first", "second"].kappa == pytest.approx(0.762, abs=1e-3)
-    assert not spans_s(open_session(walk, "Second").cases, Sampling.DISAGREEMENT)
 
     third = open_session(walk, "third")
     assert spans_s(third.cases[:1], Sampling.DISAGREEMENT) == [(32, 33)]
@@ -156,6 +168,150 @@ def test_two_sessions_at_once_keep_each_others_rows(walk):
     second.answer(0, UNSURE)
     first.undo()
     assert saved(first) == [(27, "UNLABELLED", "staged")]
+
+
+def open_cases(session, queue):
+    queues = enumerate(session.queues)
+    return [i for i, own in queues if own == queue and i not in session.answers]
+
+
+def test_two_people_see_their_dispute_and_settle_it_without_raising_kappa(walk):
+    first, second = open_session(walk), open_session(walk, "second")
+    first.answer(0, hazard(32, 35))
+    second.answer(0, hazard(33, 35))
+    first.refresh()
+    [mine], [theirs] = open_cases(first, "disagreement"), open_cases(second, "disagreement")
+    kappa = first.progress().agreements["first", "second"].kappa
+    first.answer(mine, CaseAnswer(Label.HAZARD))
+    second.refresh()
+    assert open_cases(second, "disagreement") == [theirs] and not open_cases(first, "disagreement")
+    second.answer(theirs, CaseAnswer(Label.HAZARD))
+    assert second.answers[0] == hazard(32, 35) and not second.store.labels[0].pieces.disputed.any()
+    assert second.progress().agreements["first", "second"].kappa == kappa < 0.8
+
+
+def test_labellers_share_the_work_and_overlap_in_one_case_of_five(walk):
+    first, second = open_session(walk), open_session(walk, "second")
+    assert first.cases != second.cases and set(first.cases) == set(second.cases)
+    assert first.claim(0) == [] and second.claim(1) == [0]
+    assert first.claim(None) == [1] and second.claim(1) == []
+    first.answer(0, hazard(32, 35))
+    second.refresh()
+    assert (open_cases(second, "staged"), open_cases(second, "second_look")) == ([], [0])
+    assert second.progress().events == 1
+    for index in open_cases(second, "random")[:4]:
+        assert not second.overlap_is_due()
+        second.answer(index, UNSURE)
+    assert second.overlap_is_due()
+    second.answer(0, hazard(32, 35), Overlap.REPLACE)
+    assert not second.overlap_is_due()
+
+
+def test_an_answer_against_an_earlier_one_waits_for_a_choice(walk):
+    session = open_session(walk)
+    session.answer(0, hazard(32, 35))
+    before, over = saved(session), index_of(session, Sampling.RANDOM, 33)
+    assert session.drawn(over) == hazard(32, 35)
+    for answer in (CLEAR, UNSURE, CaseAnswer(Label.HAZARD), hazard(33, 35)):
+        with pytest.raises(Contradiction, match="contradicts you: "):
+            session.answer(over, answer)
+    assert saved(session) == before
+    session.answer(over, CLEAR, Overlap.KEEP)
+    assert session.answers[over] == session.answers[0] == hazard(32, 35)
+    session.undo()
+    session.answer(over, CLEAR, Overlap.REPLACE)
+    assert (session.answers[0], session.progress().events) == (CLEAR, 0)
+
+
+def test_a_label_topic_is_not_overruled_unasked(tmp_path):
+    truth = [30 <= index < 50 for index in range(100)]
+    bag = write_bag(tmp_path / "bag", scene([0.9 * each for each in truth], truth))
+    save_policy(POLICY, tmp_path / "policy.yaml")
+    session = open_session(bag, policy=tmp_path / "policy.yaml", label_topic="/hazard")
+    with pytest.raises(Contradiction, match=r"ground truth: hazard from 3\.00 to 5\.00 s"):
+        session.answer(index_of(session, Sampling.STOP, 4), CLEAR)
+    assert not saved_rows(tmp_path)
+
+
+def test_undo_and_redo_outlast_a_restart(walk):
+    session, texts = open_session(walk), []
+    path = label_path(session.recordings[0])
+    for answer in (hazard(26, 35), hazard(33, 35), CLEAR):
+        session.answer(0, answer)
+        texts.append(path.read_text())
+    again = open_session(walk)
+    assert (again.undo(), path.read_text(), again.answers[0]) == (0, texts[1], hazard(33, 35))
+    assert (again.undo(), path.read_text()) == (0, texts[0])
+    assert (again.undo(), path.exists()) == (0, False)
+    last = open_session(walk)
+    assert [(last.redo(), path.read_text()) for _ in texts[:2]] == [(0, t) for t in texts[:2]]
+    last.answer(1, CLEAR)
+    assert last.redo() is None
+
+
+def test_the_released_history_still_brings_an_answer_back(tmp_path):
+    for name in ("aisle.labels.csv", ".aisle.labels.history.jsonl"):
+        shutil.copy(Path(__file__).parents[1] / "samples" / name, tmp_path)
+    bag, policy = write_two_cameras(tmp_path, seconds=52)
+    session = open_session(bag, policy=policy)
+    session.undo()
+    assert saved_rows(tmp_path, "hazard_source")[-1] == (50, 51, "hazard", "rear")
+    history_path(tmp_path / "aisle.labels.csv").write_text('{"format": 2}')
+    with pytest.raises(InputError, match="from a later release"):
+        session.undo()
+    assert len(saved_rows(tmp_path)) == 4
+
+
+def test_a_save_that_fails_has_written_nothing(walk):
+    session = open_session(walk)
+    path, name = label_path(session.recordings[0]), session.recordings[0].name
+    for rows in (f"{name},1,2,hazard,x\n{name},1,2,clear,x", "another,1,2,clear,x"):
+        path.write_text(typed := f"recording,start,end,label,by\n{rows}\n")
+        with pytest.raises(InputError, match=r"row \d"):
+            session.answer(0, CLEAR)
+        assert (path.read_text(), session.answers) == (typed, {})
+
+
+@pytest.mark.parametrize("threshold", [None, 0.5])
+def test_answering_the_stops_labels_each_across_a_rotation_and_for_either_policy(
+    tmp_path, threshold
+):
+    """The rotation falls in a hold, and the other policy lacks the rollouts' second stop."""
+    folder, policy = tmp_path / "rollouts", threshold and tmp_path / "policy.yaml"
+    trips.record_trip(folder, lane=trips.Lane(duration_s=10), rotate_s=[4.4])
+    if policy:
+        save_policy(trips.POLICY.with_source("front", threshold=threshold), policy)
+    session = open_session(folder, policy=policy)
+    stops = open_cases(session, "stop")
+    assert sorted(len(session.other_parts(index)) for index in stops) == [0, 1, 1]
+    for index in stops:
+        session.answer(index, CLEAR)
+    for command in ("monitor", "replay"):
+        figures = run(command, folder, "--json", *(["--policy", policy] if policy else [])).json
+        assert figures["false_stops"] and not figures["unlabelled_stops"]
+
+
+def test_a_judges_doubts_come_first_and_hide_its_answer(walk):
+    session = open_session(walk)
+    said = [(9, 13, Label.CLEAR), (20, 22, Label.HAZARD), (33, 35, Label.HAZARD), (45, 46, -1)]
+    stretches = [(to_ns(start), to_ns(end), Label(label)) for start, end, label in said]
+    write_judge_rows(session.recordings[0], "eye", stretches)
+    fresh = open_session(walk)
+    assert spans_s(fresh.cases[:3], Sampling.SCORE) == [(10, 12.4), (20, 22), (45, 46)]
+    assert len(spans_s(fresh.cases, Sampling.RANDOM)) == 6
+    session.refresh()
+    with asking(session) as ask:
+
+        def speakers(sampling, time_s):
+            shown = ask("case", case=index_of(session, sampling, time_s))
+            return shown["blind"], [lane["speaker"] for lane in shown["lanes"]]
+
+        assert speakers(Sampling.SCORE, 21) == speakers(Sampling.RANDOM, 34) == (True, [])
+        assert speakers(Sampling.STOP, 11) == (False, [])
+        session.answer(index_of(session, Sampling.SCORE, 11), CLEAR)
+        assert speakers(Sampling.SCORE, 11) == (False, ["me", "model"])
+    assert saved(session)[-1] == (10, "CLEAR", "score")
+    assert (len(open_cases(session, "score")), open_cases(session, "stop")) == (2, [])
 
 
 def test_a_table_with_no_times_cannot_be_reviewed(tmp_path):

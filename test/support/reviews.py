@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import re
 import signal
 import subprocess
@@ -13,16 +14,22 @@ from PIL import Image
 from decision_node.core.inputs import Action
 from decision_node.core.policy import Policy, Reading, Source
 from decision_node.data.dataset import load_dataset
+from decision_node.labels.label_file import label_word, read_intervals
 from decision_node.models.images import COMPRESSED
+from decision_node.policy_file import save_policy
 from decision_node.recording import DataOptions
 from decision_node.review.api import ReviewApi
 from decision_node.review.camera import PictureReader
 from decision_node.review.server import ReviewServer, render_page
 from decision_node.review.session import ReviewSession
 from test.support import messages
+from test.support.bags import START_NS, write_bag
 from test.support.rollouts import ScriptedRollout
 
 POLICY = Policy({"front": Source(Reading("/detections", messages.DETECTIONS), 0.5)})
+SEEN = "body[data-seen][aria-busy=false]"
+"""The case has been on the screen long enough to be answered."""
+PERSON_S = {"front": 2, "rear": 5}
 
 
 def jpeg(colour):
@@ -47,9 +54,49 @@ def write_walk(parent, class_name="person", marks=((30, Action.MARK_STAGED),), *
     return rollout.folder
 
 
+def write_two_cameras(parent, seconds=12, dark_s=()):
+    """A bag and its policy. The front detector stops at 2-3 s, and the rear one misses 5-6 s.
+
+    A person looks green. The rear camera sends nothing in the ``dark_s``.
+    """
+    records, grey, green = [], jpeg("grey"), jpeg("green")
+    for index, (name, person_s) in itertools.product(range(seconds * 10), PERSON_S.items()):
+        stamp_ns, there = START_NS + index * 10**8, index // 10 == person_s
+        image = messages.compressed_image(stamp_ns, green if there else grey)
+        if not (name == "rear" and index // 10 in dark_s):
+            records.append((f"/{name}/image_raw/compressed", COMPRESSED, stamp_ns, image))
+        found = messages.detections(stamp_ns, [0.9 if there and name == "front" else 0.1])
+        records.append((f"/{name}/detections", messages.DETECTIONS, stamp_ns + 10**7, found))
+    readings = {name: Reading(f"/{name}/detections", messages.DETECTIONS) for name in PERSON_S}
+    save_policy(Policy({n: Source(r, 0.5) for n, r in readings.items()}), parent / "policy.yaml")
+    return write_bag(parent / "aisle", records), parent / "policy.yaml"
+
+
+def saved_rows(folder, *fields):
+    """Each row's start, end and label, in order of time, and any other fields."""
+    rows = (row for path in folder.glob("*.labels.csv") for row in read_intervals(path))
+    return [
+        (
+            round(r.start_ns / 1e9, 2),
+            round(r.end_ns / 1e9, 2),
+            label_word(r.label),
+            *(getattr(r, name) for name in fields),
+        )
+        for r in sorted(rows, key=lambda row: (row.start_ns, row.made_s))
+    ]
+
+
 def open_session(path, by="first", seed=0, **options):
     reading = DataOptions(merge_labels=False, jobs=1, **options)
     return ReviewSession(load_dataset([path], reading), reading, by, seed)
+
+
+@contextlib.contextmanager
+def asking(session):
+    """A function that makes the page's requests, without a server."""
+    api = ReviewApi(session, PictureReader(session.policy, None, ()), 59)
+    with contextlib.closing(api):
+        yield lambda name, **body: api.call(f"/api/{name}", {"sitting": api.session_id, **body})
 
 
 @contextlib.contextmanager

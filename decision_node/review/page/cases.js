@@ -2,7 +2,7 @@
 
 import { $, act, ask, call, clock, element, learn, linkTo, numbers, save, say, state } from "./common.js";
 import { Draft, hazardFields } from "./draft.js";
-import { closeEditor, edit, editor, player, setBlind, setPlaying, withSources } from "./editor.js";
+import { closeEditor, edit, editor, player, setBlind, setPlaying, wasSeen, withSources } from "./editor.js";
 import { EVERY_PICTURE_UP_TO } from "./player.js";
 
 /** Each queue's name, a case's title, and the question that it asks. */
@@ -19,8 +19,6 @@ const KINDS = {
   second_look: ["Second look"],
 };
 const FIRST = ["disagreement", "score"];
-/** An answer that comes sooner after a case was drawn was meant for the one before. */
-const SEEN_MS = 400;
 
 let queue = "all", index = null, shown = null;
 /** The cases left so far, for going back; those skipped; and the next one, fetched ahead. */
@@ -163,10 +161,9 @@ export const cases = {
   },
   leave: closeEditor,
   answer(label) {
-    const pressedOn = index, { drawnAt } = editor;
-    if (index === null) return;
-    if (drawnAt === null || performance.now() - drawnAt < SEEN_MS) return say("This case has only just opened. Look, then answer again.");
-    act(() => index === pressedOn && editor.drawnAt === drawnAt && answer(label));
+    const { draft } = editor;
+    if (!wasSeen()) return say("This case has only just opened. Look, then answer again.");
+    act(() => editor.owner === cases && editor.draft === draft && answer(label));
   },
   skip: () => act(() => {
     if (index !== null && !(index in state.answers)) {

@@ -6,10 +6,14 @@ import { Tiles } from "./tiles.js";
 import { Timeline } from "./timeline.js";
 
 const FIRST_LENGTH_S = 0.1;
+/** An answer that comes sooner after a case was drawn was meant for the one before. */
+const SEEN_MS = 400;
 
 /** `owner` is the view in use, which is told of the time, of edits and of a removal. */
-export const editor = { owner: null, draft: null, drawnAt: null };
+export const editor = { owner: null, draft: null };
+let seeing = null;
 
+const endInputs = new WeakMap();
 const tiles = new Tiles($("viewer"), chooseSource);
 
 export const timeline = new Timeline($("timeline"), {
@@ -30,6 +34,7 @@ export const player = new Player({
     const { growing } = editor.draft;
     if (growing && time > growing.end && time - growing.end < 5) {
       growing.end = time;
+      endInputs.get(growing)?.setAttribute("value", time.toFixed(2));
       timeline.drawLane();
     }
     editor.owner.onTime?.(time);
@@ -37,19 +42,25 @@ export const player = new Player({
   },
   onFrame(frame) {
     tiles.draw(frame, clock(player.time));
-    if (frame) editor.drawnAt ??= performance.now();
+    if (frame) startSeeing();
     document.body.dataset.time = frame ? player.time : "";
   },
   onEnd(error) {
     setPlaying(false);
-    if (error) editor.drawnAt ??= performance.now();
+    if (error) startSeeing();
     else editor.owner.onEnd?.();
   },
 });
 
+function startSeeing() {
+  seeing ??= setTimeout(() => document.body.toggleAttribute("data-seen", true), SEEN_MS);
+}
+
+export const wasSeen = () => document.body.hasAttribute("data-seen");
+
 /** `shown` is what the timeline draws, with its cameras. */
 export function edit(owner, shown, draft, reel, time) {
-  Object.assign(editor, { owner, draft, drawnAt: null });
+  Object.assign(editor, { owner, draft });
   if (player.speed > reel.fastest) setSpeed(reel.fastest);
   tiles.show(shown.cameras, reel.blind);
   timeline.show(shown, draft);
@@ -61,7 +72,9 @@ export function edit(owner, shown, draft, reel, time) {
 export function closeEditor() {
   setPlaying(false);
   editor.draft?.finishEdit();
-  editor.owner = null;
+  clearTimeout(seeing);
+  document.body.removeAttribute("data-seen");
+  editor.owner = seeing = null;
   player.show(null);
 }
 
@@ -130,9 +143,11 @@ export async function withSources(hazards) {
     let { source } = hazard;
     if (!state.sources.includes(source)) source = "";
     if (!source && choices.length > 1) {
-      setPlaying(false);
+      const { time } = player;
+      goTo(Math.min(hazard.start + 0.3, (hazard.start + hazard.end) / 2));
       const question = `Which source should see the hazard from ${numbers([hazard.start, hazard.end])}?`;
       source = await ask(question, [], [...choices, ["0", "Cannot tell", ""]]);
+      player.seek(time);
       if (source === null) return null;
     }
     named.push({ ...hazard, source });
@@ -166,7 +181,7 @@ function hazardRow(hazard) {
     showDraft();
   };
   const [start, end] = ["start", "end"].map((edge) => {
-    const input = element("input", "", { type: "number", step: "any", value: Number(hazard[edge].toFixed(3)), ariaLabel: edge });
+    const input = element("input", "", { type: "number", step: "any", defaultValue: Number(hazard[edge].toFixed(3)), ariaLabel: edge });
     input.onchange = () => {
       const typed = { ...hazard, [edge]: clamp(input.valueAsNumber, spans[0][0], spans.at(-1)[1]) };
       if (typed.end - typed.start >= 0.01) Object.assign(hazard, typed);
@@ -176,6 +191,7 @@ function hazardRow(hazard) {
     };
     return input;
   });
+  endInputs.set(hazard, end);
   const source = element("select", "", { ariaLabel: "source", hidden: state.sources.length < 2 });
   source.append(new Option("source?", ""), ...state.sources.map((name) => new Option(name, name)));
   source.value = hazard.source;

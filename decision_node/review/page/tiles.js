@@ -75,7 +75,7 @@ export class Tiles {
     this.#tiles.forEach(({ caption, part: { camera, picture, plan } }, index) => {
       const unplaced = this.blind ? 0 : plan?.objects.filter(({ place }) => !place).length;
       const words = plan
-        ? [plan.title, plan.words, unplaced && `${unplaced} with no known place`]
+        ? [plan.title, plan.words, unplaced && `${unplaced} with no known place`, !this.blind && plan.remembers && "the score counts someone seen earlier"]
         : [camera.topic, this.cameras.length > 1 && (camera.sources.join(", ") || "no detector"), picture?.problem];
       caption.textContent = [index === 0 && this.when, this.loading && "loading", ...words].filter(Boolean).join(" · ");
     });
