@@ -76,9 +76,7 @@ def iter_recordings(
 
     def labelled(found: Sequence[tuple[Recording, Policy]]) -> Iterator[tuple[Recording, Policy]]:
         recordings, policies = zip(*found, strict=True)
-        merged, label_notes = labels.apply(recordings)
-        notes.extend([note for note in label_notes if note not in notes])
-        return zip(merged, policies, strict=True)
+        return zip(labels.apply(recordings), policies, strict=True)
 
     if options.min_kappa is None:
         for pair in _read(paths, options, progress, notes):

@@ -15,6 +15,7 @@ from decision_node.errors import InputError
 from decision_node.explain.causes import Advice, Causes
 from decision_node.explain.false_stops import ExplainedStop
 from decision_node.fleet.causes import CauseCounter, explained
+from decision_node.fleet.judges import JudgeFigures, judge_figures
 from decision_node.fleet.tally import (
     UNKNOWN,
     Exposure,
@@ -82,6 +83,7 @@ class Fleet:
     advice: Advice | None
     slowed: SlowedTime | None = None
     """None when no policy here slows the robot."""
+    judges: Sequence[JudgeFigures] = ()
 
     @property
     def verdict(self) -> BudgetVerdict | None:
@@ -101,7 +103,9 @@ def count_stops(
     limits = false_stops_per_hour, needless_s_per_hour
     if limits != (None, None) and UNTIMED_VERDICTS in counter.notes:
         raise InputError(f"a budget cannot be judged: {UNTIMED_VERDICTS}")
-    return counter.finish(*limits)
+    fleet, kept = counter.finish(*limits), counter.kept
+    judges = judge_figures([k.coverage for k in kept], [k.stops for k in kept], fleet.total.hours)
+    return replace(fleet, judges=judges)
 
 
 @dataclass(frozen=True, slots=True)

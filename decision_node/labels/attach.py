@@ -13,7 +13,8 @@ from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError, suggest
 from decision_node.labels.label_file import SUFFIX, Interval, label_path, read_intervals, spelling
 from decision_node.labels.marks import marks_path, with_shared_marks
-from decision_node.labels.votes import Agreement, LabelQuality, merge_labels
+from decision_node.labels.quality import LabelQuality
+from decision_node.labels.votes import Agreement, merge_labels
 from decision_node.recording import DataOptions, Recording
 
 SLACK_NS = NS_PER_S
@@ -32,8 +33,7 @@ def apply_labels(
 ) -> tuple[list[Recording], list[str]]:
     """The recordings with label files and marks merged in, and what the user must be told."""
     reader = LabelReader(options)
-    merged, notes = reader.apply(recordings)
-    return merged, notes + reader.finish()
+    return reader.apply(recordings), reader.finish()
 
 
 def agreement(
@@ -49,7 +49,7 @@ class LabelReader:
     """Labels recordings a few at a time, and in the end accounts for the rows that none used."""
 
     def __init__(self, options: DataOptions) -> None:
-        self.quality = LabelQuality()
+        self.quality = LabelQuality(options.min_kappa)
         self._options = options
         self._given = {p.resolve(): _by_recording(read_intervals(p)) for p in options.labels}
         self._names: set[str] = set()
@@ -59,16 +59,16 @@ class LabelReader:
         self._unknown_sources: dict[str, str] = {}
         """A note for each ``hazard_source`` that the policy does not have."""
 
-    def apply(self, recordings: Sequence[Recording]) -> tuple[list[Recording], list[str]]:
-        """Weights and a model's kappa are measured over the recordings of one call."""
+    def apply(self, recordings: Sequence[Recording]) -> list[Recording]:
+        """Weights are measured, and models admitted, over the recordings of one call."""
         recordings = [with_shared_marks(recording, self._notes) for recording in recordings]
         rows = [self.rows(recording) for recording in recordings]
         if not self._options.merge_labels:
-            return list(recordings), []
-        merged, notes, pieces = merge_labels(recordings, rows, self._options.min_kappa)
+            return list(recordings)
+        merged, _, pieces = merge_labels(recordings, rows, self._options.min_kappa)
         for each in pieces:
             self.quality.add(each)
-        return merged, notes
+        return merged
 
     def rows(self, recording: Recording, saved: Sequence[Interval] | None = None) -> list[Interval]:
         """``saved`` stands for the file beside the recording, as it is about to be written."""

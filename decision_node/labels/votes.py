@@ -1,7 +1,7 @@
 """Labels and their weights, from everything that was said of some recordings.
 
 People's rows come first, then the recording's own topic or column, then the operator's marks,
-then models that agree well enough with the first two.
+then models that agree well enough with the first two. A judge is measured on random draws alone.
 """
 
 from __future__ import annotations
@@ -9,22 +9,18 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from decision_node.core.inputs import Action
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError
+from decision_node.labels.judge_rows import JUDGE
 from decision_node.labels.label_file import Interval, Sampling
-from decision_node.labels.marks import (
-    mark_times_ns,
-    marked_intervals,
-    marked_stop,
-    staged_intervals,
-)
+from decision_node.labels.marks import marked_intervals, staged_intervals
 from decision_node.recording import (
     DISPUTE,
     HAZARD_SOURCE,
@@ -41,6 +37,9 @@ SILENT = -2
 """Beside the values of ``Label``: this labeller did not look, which is not the same as unsure."""
 
 MAX_LABELLERS = 50
+MODEL_MARGIN_NS = NS_PER_S
+"""No model labels time this near to anyone else's hazard. Events join across shorter gaps, so it
+could otherwise move an event's start, or vouch for a start that nobody saw."""
 
 Votes = NDArray[np.int8]
 
@@ -74,9 +73,23 @@ class Agreement:
         by_chance = (share.sum(axis=1) * share.sum(axis=0)).sum()
         return float(1 - (share[0, 1] + share[1, 0]) / (1 - by_chance))
 
+    def reaches(self, min_kappa: float | None) -> bool:
+        return min_kappa is not None and self.kappa >= min_kappa
+
     def __str__(self) -> str:
         kappa = "undefined" if math.isnan(self.kappa) else f"{self.kappa:.2f}"
         return f"kappa {kappa} over {self.shared_s:,.1f} s"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampledLabels(Labels):
+    """With what it takes to correct a judge by the random sample."""
+
+    people: Labels
+    """Without any model's."""
+    drawn: Labels
+    """The random stretches, also those answered unsure. Only their times mean anything."""
+    judges: Mapping[str, tuple[Labels, Agreement]]
 
 
 class LabelPieces:
@@ -90,6 +103,9 @@ class LabelPieces:
         every = (*rows, *marks, *self.walk_ins)
         edges = np.array([(row.start_ns, row.end_ns) for row in every], np.int64)
         self._edges_ns: Ints = np.unique(np.concatenate([edges.ravel(), own.start_ns, own.end_ns]))
+        if len(self.rows) < len(rows):
+            margins_ns = np.array([[-MODEL_MARGIN_NS], [0], [MODEL_MARGIN_NS]])
+            self._edges_ns = np.unique(self._edges_ns + margins_ns)
         self.start_ns, self.end_ns = self._edges_ns[:-1], self._edges_ns[1:]
         self.length_ns = self.end_ns - self.start_ns
 
@@ -110,13 +126,30 @@ class LabelPieces:
             self.label = _first_of(self.label, np.where(marked, label, SILENT).astype(np.int8))
         drawn = self._covered(row for row in self.rows if row.sampling.unbiased)
         self.unbiased = ((self.own != SILENT) & (not recording.curated)) | drawn
+        self._drawn = self._covered(row for row in self.rows if row.sampling is Sampling.RANDOM)
+        self._without_models = self.label
 
     def under(self, row: Interval) -> slice:
         return slice(*self._edges_ns.searchsorted((row.start_ns, row.end_ns)))
 
+    @cached_property
+    def model_agreements(self) -> dict[str, Agreement]:
+        """People look first where a judge disagrees with the detector, which is no fair test."""
+        sample = np.where(self._drawn, self.said, SILENT).astype(np.int8)
+        return {
+            name: Agreement.between(
+                votes, sample if name.startswith(JUDGE) else self.reference, self.length_ns
+            )
+            for name, votes in self.models.items()
+        }
+
     def use_models(self, names: Sequence[str]) -> None:
-        votes = (self.models[name] for name in names if name in self.models)
-        self.label = _first_of(self.label, self._majority(votes)[0])
+        said, _ = self._majority(self.models[name] for name in names if name in self.models)
+        hazard = (self.label == Label.HAZARD) | self.hazard_to_some
+        begun = np.searchsorted(self.start_ns[hazard] - MODEL_MARGIN_NS, self.end_ns)
+        ended = np.searchsorted(self.end_ns[hazard] + MODEL_MARGIN_NS, self.start_ns, side="right")
+        said[begun > ended] = SILENT
+        self.label = _first_of(self.label, said)
 
     def chance(self) -> Floats:
         """Each piece's chance of being labelled; 0 for a random draw that does not state it.
@@ -137,12 +170,8 @@ class LabelPieces:
     def labels(self, weight: Floats) -> Labels:
         staged = self._covered(row for row in self.rows if row.sampling is Sampling.STAGED)
         staged |= self._covered(self.walk_ins) & self.unbiased
-        values = np.array([self.label, weight, self.unbiased, staged])
-        changes = np.ones(len(weight) + 1, bool)
-        changes[1:-1] = (values[:, 1:] != values[:, :-1]).any(axis=0)
-        labelled = self.label >= 0
-        first, last = changes[:-1] & labelled, changes[1:] & labelled
-        return Labels(
+        first, last = _runs(self.label, weight, self.unbiased, staged)
+        merged = Labels(
             self.start_ns[first],
             self.end_ns[last],
             self.label[first] == Label.HAZARD,
@@ -152,6 +181,16 @@ class LabelPieces:
             self._disputes(staged),
             self._hazard_sources(),
         )
+        if not (self.models or self._drawn.any()):
+            return merged
+        judges = {
+            name.removeprefix(JUDGE): (self._stretches(votes), self.model_agreements[name])
+            for name, votes in self.models.items()
+            if name.startswith(JUDGE)
+        }
+        drawn = self._stretches(np.where(self._drawn, Label.CLEAR, SILENT))
+        people = self._stretches(self._without_models)
+        return SampledLabels(**vars(merged), people=people, drawn=drawn, judges=judges)
 
     def outvoted_hazards(self) -> int:
         """How many stretches somebody called a hazard and the majority called clear throughout."""
@@ -161,6 +200,11 @@ class LabelPieces:
 
     def seconds(self, pieces: Flags) -> float:
         return float(self.length_ns[pieces].sum() / NS_PER_S)
+
+    def _stretches(self, votes: Votes) -> Labels:
+        first, last = _runs(votes)
+        hazard = votes[first] == Label.HAZARD
+        return Labels.complete(self.start_ns[first], self.end_ns[last], hazard)
 
     def _disputes(self, staged: Flags) -> NDArray[np.void]:
         columns = self.start_ns, self.end_ns, self.said == Label.CLEAR, self.unbiased, staged
@@ -217,90 +261,23 @@ class LabelPieces:
         return result, disputed
 
 
-class LabelQuality:
-    """What the user must be told about the labels of any number of recordings."""
-
-    def __init__(self) -> None:
-        self.agreements: dict[tuple[str, str], Agreement] = defaultdict(Agreement)
-        self._disputed_s = self._overruled_s = self._unsure_s = 0.0
-        self._picked = self._fair = False
-        self._waiting = self._outvoted = 0
-        self._idle_marks: list[str] = []
-
-    def add(self, pieces: LabelPieces) -> None:
-        recording, own = pieces.recording, pieces.own
-        for pair, agreement in pair_agreements([pieces]).items():
-            self.agreements[pair] += agreement
-        self._disputed_s += pieces.seconds(pieces.disputed)
-        self._outvoted += pieces.outvoted_hazards()
-        self._overruled_s += pieces.seconds((own != SILENT) & (own != pieces.reference))
-        unsure = (pieces.said == Label.UNLABELLED) & ~pieces.disputed
-        self._unsure_s += pieces.seconds(unsure & pieces.unbiased)
-        self._picked |= any(
-            not row.sampling.unbiased and row.sampling is not Sampling.CURATED
-            for row in pieces.rows
-        )
-        self._fair |= bool(pieces.unbiased.any())
-        self._waiting += sum(not pieces.unbiased[pieces.under(w)].any() for w in pieces.walk_ins)
-        self._idle_marks += [
-            f"{recording.name} at {time_ns / NS_PER_S:.1f} s"
-            for time_ns in mark_times_ns(recording, Action.MARK_FALSE_STOP)
-            if not marked_stop(recording, time_ns)
-        ]
-
-    def notes(self) -> Iterator[str]:
-        for pair, agreement in self.agreements.items():
-            names = " and ".join(by or "an unnamed labeller" for by in pair)
-            yield f"labels by {names}: {agreement}"
-        if self._disputed_s:
-            yield (
-                f"{self._disputed_s:,.1f} s on which labellers disagree stay unlabelled, but "
-                "where one of them saw a hazard it counts as an event, from its earliest start; "
-                "they or a third can settle them in: decision-node review"
-            )
-        if self._outvoted:
-            yield (
-                f"{self._outvoted:,} stretch(es) that a labeller called a hazard are clear by "
-                "majority; they are no events, unless one follows within a second"
-            )
-        if self._unsure_s:
-            yield (
-                f"{self._unsure_s:,.1f} s of the fair sample are labelled unsure and left out; "
-                "if they hold the hardest hazards, recall looks better than it is"
-            )
-        if self._overruled_s:
-            yield f"label files overrule the label topic or column for {self._overruled_s:,.1f} s"
-        if self._picked and not self._fair:
-            yield (
-                "the reviewed stretches were all picked by score, so they cannot reveal a miss; "
-                "label random stretches too"
-            )
-        if self._waiting:
-            yield f"{self._waiting} staged walk-in(s) have no labels yet; run: decision-node review"
-        if self._idle_marks:
-            yield (
-                f"{len(self._idle_marks)} false-stop mark(s) follow no hazard stop and label "
-                f"nothing, such as in {self._idle_marks[0]}"
-            )
-
-
 def merge_labels(
     recordings: Sequence[Recording], rows: Sequence[Sequence[Interval]], min_kappa: float | None
 ) -> tuple[list[Recording], list[str], list[LabelPieces]]:
-    """The labelled recordings, a note on each model, and the pieces of those with rows or marks."""
+    """The labelled recordings, the models used, and the pieces of those with rows or marks."""
     touched = {
         index: LabelPieces(recording, own)
         for index, (recording, own) in enumerate(zip(recordings, rows, strict=True))
         if own or (recording.rollout and recording.rollout.marks)
     }
     every, merged = list(touched.values()), list(recordings)
-    notes = _admit_models(every, min_kappa)
+    admitted = _admit_models(every, min_kappa)
     untouched_s = sum(_unlabelled_s(each) for i, each in enumerate(recordings) if i not in touched)
     for index, weight in zip(touched, _weights(every, untouched_s), strict=True):
         merged[index] = _relabelled(recordings[index], touched[index].labels(weight))
         if any(row.sampling is Sampling.CURATED for row in rows[index]):
             merged[index] = replace(merged[index], curated=True)
-    return merged, notes, every
+    return merged, admitted, every
 
 
 def pair_agreements(every: Iterable[LabelPieces]) -> dict[tuple[str, str], Agreement]:
@@ -358,21 +335,20 @@ def _recorded_ns(recording: Recording) -> int:
 def _admit_models(every: Sequence[LabelPieces], min_kappa: float | None) -> list[str]:
     measured: dict[str, Agreement] = defaultdict(Agreement)
     for pieces in every:
-        for name, votes in pieces.models.items():
-            measured[name] += Agreement.between(votes, pieces.reference, pieces.length_ns)
-    notes, admitted = [], []
-    for name, agreement in measured.items():
-        if min_kappa is None:
-            outcome = "not used without --min-kappa"
-        elif agreement.kappa >= min_kappa:
-            outcome = "used where nobody else labelled, but never for a certificate"
-            admitted.append(name)
-        else:
-            outcome = f"not used, as --min-kappa is {min_kappa:g}"
-        notes.append(f"model-labelled rows by {name:.18} have {agreement} with people's: {outcome}")
-    for pieces in every:
+        for name, agreement in pieces.model_agreements.items():
+            measured[name] += agreement
+    admitted = [name for name, agreement in measured.items() if agreement.reaches(min_kappa)]
+    for pieces in every if admitted else ():
         pieces.use_models(admitted)
-    return notes
+    return admitted
+
+
+def _runs(label: Votes, *others: Floats | Flags) -> tuple[Flags, Flags]:
+    """The first and the last of each run of labelled pieces in which no value changes."""
+    values = np.array([label, *others])
+    changes = np.ones(len(label) + 1, bool)
+    changes[1:-1] = (values[:, 1:] != values[:, :-1]).any(axis=0)
+    return changes[:-1] & (label >= 0), changes[1:] & (label >= 0)
 
 
 def _relabelled(recording: Recording, labels: Labels) -> Recording:

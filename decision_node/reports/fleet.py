@@ -17,6 +17,7 @@ from decision_node.fleet.monitor import Cell, Fleet
 from decision_node.fleet.tally import UNKNOWN, Tally
 from decision_node.recording import Label
 from decision_node.reports.causes import Suggestion, cause_sentences
+from decision_node.reports.judges import judge_findings, judges_json
 from decision_node.reports.stops import (
     budget_text,
     count_text,
@@ -57,6 +58,7 @@ def fleet_json(fleet: Fleet) -> dict[str, Any]:
         "recordings": fleet.recordings,
         **_figures(fleet.total, fleet),
         **slowed_json(fleet.slowed),
+        **judges_json(fleet.judges),
         "budget": _budget_json(fleet.budget, fleet.in_service) if fleet.budget else None,
         "by": {
             dimension: {name: _figures(tally, fleet) for name, tally in groups.items()}
@@ -124,6 +126,7 @@ def _headlines(fleet: Fleet) -> Iterator[str]:
         f"detection). Needless seconds: {seconds_text(found)}."
     )
     yield from stop_findings(found)
+    yield from judge_findings(fleet.judges)
     yield from slowing_findings(fleet.slowed)
     if (unwatched_s := (total.exposure.recorded_ns - total.exposure.watched_ns) / NS_PER_S) > (
         max(0.01 * total.hours * 3600, 2 * fleet.recordings)
