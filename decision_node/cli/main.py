@@ -18,7 +18,7 @@ INTERRUPTED = 130
 
 COMMANDS = (
     *("demo", "inspect", "run", "gate", "calibrate", "replay", "review", "monitor", "evaluate"),
-    *("import", "score", "export-detr", "detect", "sim"),
+    *("import", "judge", "score", "export-detr", "detect", "sim"),
 )
 
 

@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw
 from decision_node.core.policy import Bounds, Policy, Reading, Robot, Zone
 from decision_node.core.units import NS_PER_S
 from decision_node.recording import Floats, Recording
+from decision_node.review.camera import Picture
 from decision_node.scene.scene import limits
 
 _PROMPT = """\
@@ -19,7 +20,7 @@ This picture is from a robot's camera.
 Definition: {definition}
 Zone: {zones}
 Is there a hazard in the zone? Reply in JSON with {{"answer": "hazard"}} if there is, \
-{{"answer": "clear"}} if there is none, or {{"answer": "unsure"}} if the picture does not show it."""
+{{"answer": "clear"}} if there is none, or {{"answer": "unsure"}} if you cannot tell."""
 _UNWATCHED = "None is set for this camera, so go by the definition."
 
 
@@ -35,10 +36,10 @@ def prompt_for(
     recording: Recording,
     readings: Sequence[Reading],
     robot: Robot | None,
-    time_ns: int,
-    size_px: tuple[int, int],
+    picture: Picture,
 ) -> str:
     """``readings`` are those of the sources that look through the picture's camera."""
+    time_ns, size_px = picture.time_ns, picture.size_px
     zones = dict.fromkeys(
         _path_words(recording, robot, time_ns)
         if robot and reading.zone.stopping_path
@@ -82,11 +83,11 @@ def _pixel_words(zone: Zone, size_px: tuple[int, int]) -> Iterator[str]:
 
 def _metre_words(recording: Recording, reading: Reading) -> Iterator[str]:
     zone, found = reading.zone, recording.detections_of(reading)
-    optical = found and any("optical" in frame for frame in found.frame_ids)
+    optical = found and any("optical" in (frame or "") for frame in found.frame_ids)
     axes = ("to the right", "down", "ahead") if optical else ("ahead", "to the left", "up")
     bounds = zip((zone.x_m, zone.y_m, zone.z_m), axes, strict=True)
     if parts := [f"{_range_words(each)} m {axis}" for each, axis in bounds if each]:
-        yield f"The space {' and '.join(parts)} of the sensor; a negative distance is the other way."
+        yield f"From the sensor, {' and '.join(parts)}; a negative distance is the other way."
 
 
 def _range_words(bounds: Bounds) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from decision_node.core.units import NS_PER_S
 from decision_node.errors import InputError, suggest
+from decision_node.labels.judge_rows import JUDGE
 from decision_node.labels.label_file import SUFFIX, Interval, label_path, read_intervals, spelling
 from decision_node.labels.marks import marks_path, with_shared_marks
 from decision_node.labels.quality import LabelQuality
@@ -43,6 +44,13 @@ def agreement(
     reader = LabelReader(options)
     reader.apply(recordings)
     return dict(reader.quality.agreements)
+
+
+def judge_agreement(recordings: Sequence[Recording], options: DataOptions, model: str) -> Agreement:
+    """How well a judge agrees with people on their random stretches."""
+    reader = LabelReader(replace(options, merge_labels=True))
+    reader.apply(recordings)
+    return reader.quality.models[JUDGE + model.casefold()]
 
 
 class LabelReader:

@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from decision_node.labels.label_file import MODEL, Interval, Sampling, editing, label_path, now
+from decision_node.labels.label_file import (
+    MODEL,
+    Interval,
+    Sampling,
+    editing,
+    label_path,
+    now,
+    read_intervals,
+)
 from decision_node.recording import Label, Recording
 
 JUDGE = f"{MODEL}judge:"
@@ -14,6 +22,11 @@ JUDGE = f"{MODEL}judge:"
 
 def by_judge(row: Interval) -> bool:
     return row.labeller.startswith(JUDGE)
+
+
+def has_judge_rows(recording: Recording, model: str) -> bool:
+    path = label_path(recording)
+    return path.exists() and any(_is_own(row, recording, model) for row in read_intervals(path))
 
 
 def write_judge_rows(
@@ -25,7 +38,10 @@ def write_judge_rows(
     """
     path, by, at = label_path(recording), JUDGE + model, now()
     with editing(path) as rows:
-        mine = by.casefold()
-        rows[:] = [row for row in rows if row.labeller != mine or not row.is_about(recording.name)]
+        rows[:] = [row for row in rows if not _is_own(row, recording, model)]
         rows += (Interval(recording.name, *each, by, at, Sampling.SCORE) for each in stretches)
     return path
+
+
+def _is_own(row: Interval, recording: Recording, model: str) -> bool:
+    return row.labeller == JUDGE + model.casefold() and row.is_about(recording.name)

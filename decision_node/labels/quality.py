@@ -19,7 +19,7 @@ class LabelQuality:
 
     def __init__(self, min_kappa: float | None) -> None:
         self._min_kappa = min_kappa
-        self._models: dict[str, Agreement] = defaultdict(Agreement)
+        self.models: dict[str, Agreement] = defaultdict(Agreement)
         self.agreements: dict[tuple[str, str], Agreement] = defaultdict(Agreement)
         self._disputed_s = self._overruled_s = self._unsure_s = 0.0
         self._picked = self._fair = False
@@ -31,7 +31,7 @@ class LabelQuality:
         for pair, agreement in pair_agreements([pieces]).items():
             self.agreements[pair] += agreement
         for name, agreement in pieces.model_agreements.items():
-            self._models[name] += agreement
+            self.models[name] += agreement
         self._disputed_s += pieces.seconds(pieces.disputed)
         self._outvoted += pieces.outvoted_hazards()
         self._overruled_s += pieces.seconds((own != SILENT) & (own != pieces.reference))
@@ -50,7 +50,7 @@ class LabelQuality:
         ]
 
     def notes(self) -> Iterator[str]:
-        yield from (self._model_note(*each) for each in self._models.items())
+        yield from (self._model_note(*each) for each in self.models.items())
         for pair, agreement in self.agreements.items():
             names = " and ".join(by or "an unnamed labeller" for by in pair)
             yield f"labels by {names}: {agreement}"
@@ -84,7 +84,6 @@ class LabelQuality:
                 f"{len(self._idle_marks)} false-stop mark(s) follow no hazard stop and label "
                 f"nothing, such as in {self._idle_marks[0]}"
             )
-
 
     def _model_note(self, name: str, agreement: Agreement) -> str:
         if self._min_kappa is None:

@@ -11,7 +11,6 @@ import numpy as np
 
 from decision_node.core.units import NS_PER_MS
 from decision_node.errors import InputError
-from decision_node.judge.doubts import find_doubts
 from decision_node.labels.label_file import Interval, Sampling, label_path
 from decision_node.labels.votes import Agreement, pair_agreements, refuse_contradictions
 from decision_node.recording import DataOptions, Dataset, Label
@@ -36,6 +35,7 @@ from decision_node.review.answers import (
 )
 from decision_node.review.cases import JOIN_NS, Case, RecordedStops, Span, find_cases, short_spans
 from decision_node.review.claims import Claims
+from decision_node.review.doubts import find_doubts
 from decision_node.review.store import LabelStore
 from decision_node.review.watching import WatchLog
 from decision_node.stats.events import find_events

@@ -84,7 +84,7 @@ def _false_among(
 
 def _rate_of_count(false: Floats, burst: NDArray[np.intp], hours: float, level: float) -> Rate:
     """The interval that the count would have if it were exact. ``false`` is each stop's chance."""
-    expected = np.bincount(burst, false)
+    expected = np.bincount(burst, false).astype(float)
     if np.isin(false, (0, 1)).all():
         return burst_rate(expected[expected > 0], hours, level=level)
     # A burst of 10 with a chance of 0.1 is not one false stop, but none or 10.

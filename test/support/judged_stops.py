@@ -19,9 +19,9 @@ class Case:
     false_bursts: float = 100
     right_bursts: float = 100
     mean_size: float = 1
-    sees_ghosts: float = 0.1
+    sees_ghosts: float = 0.25
     """The share of false bursts that the judge calls right."""
-    misses: float = 0.1
+    misses: float = 0.05
     unsure: float = 0.05
     drawn: float = 0.2
     """The share of all time in random stretches."""

@@ -2,9 +2,9 @@ from pathlib import Path
 
 from decision_node.core.decision import Cause
 from decision_node.core.units import NS_PER_S
-from decision_node.judge.doubts import find_doubts
 from decision_node.labels.label_file import Interval
 from decision_node.recording import Label, Recording, Stop
+from decision_node.review.doubts import find_doubts
 
 RECORDING = Recording("aisle", Path("aisle"), "", {}, duration_ns=60 * NS_PER_S)
 
