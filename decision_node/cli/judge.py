@@ -99,6 +99,9 @@ def command(data: tuple[Path, ...], as_json: bool, **arguments: Any) -> None:
             say(f"Wrote {file}")
         if agreement.shared_s:
             say(f"On people's random stretches, its labels have {agreement}.")
+        if options.min_kappa is not None:
+            verdict = "admits" if agreement.reaches(options.min_kappa) else "does not admit"
+            say(f"--min-kappa {options.min_kappa:g} {verdict} them.")
         say("`review` now shows its doubts first, and measures it on random stretches.")
     if asker.gave_up:
         raise InputError(

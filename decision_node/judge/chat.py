@@ -23,7 +23,7 @@ from decision_node.core.policy import Opinion
 from decision_node.errors import InputError
 
 KEY_VARIABLE = "DECISION_NODE_JUDGE_KEY"
-FIRST_WAIT_S, LONGEST_WAIT_S = 0.5, 120.0
+CONNECT_S, FIRST_WAIT_S, LONGEST_WAIT_S = 10.0, 0.5, 120.0
 MAX_REPLY_BYTES = 1 << 20
 MAX_TOKENS = 1024
 """The answer takes ten, but some models think first."""
@@ -101,9 +101,6 @@ class ChatServer:
             wait_s = min(FIRST_WAIT_S * 2**attempt, LONGEST_WAIT_S)
             try:
                 response, reply = self._post(body)
-            except TimeoutError:  # Asking a slow server again would only lengthen its queue.
-                problem = f"no reply in {self._timeout_s:g} s (see --timeout-s and --parallel)"
-                break
             except (OSError, http.client.HTTPException) as error:
                 problem = self._quoted(str(error) or type(error).__name__)
                 if not self._reached or isinstance(error, ssl.SSLCertVerificationError):
@@ -111,6 +108,9 @@ class ChatServer:
                         f"cannot reach {self._url.geturl()}: {problem}; start the server, or "
                         "correct --url"
                     ) from error
+                if isinstance(error, TimeoutError):  # Asking again would lengthen its queue.
+                    problem = f"no reply in {self._timeout_s:g} s (see --timeout-s and --parallel)"
+                    break
             else:
                 if response.status == http.client.OK:
                     return self._opinion(reply)
@@ -136,8 +136,9 @@ class ChatServer:
         headers = {"Content-Type": "application/json"}
         if self._key:
             headers["Authorization"] = f"Bearer {self._key}"
-        with closing(kind(self._url.netloc, timeout=self._timeout_s)) as connection:
+        with closing(kind(self._url.netloc, timeout=CONNECT_S)) as connection:
             connection.connect()
+            connection.sock.settimeout(None)
             self._reached = True
             with self._deadline(connection.sock):
                 connection.request("POST", self._url.path, body, headers)
@@ -146,7 +147,7 @@ class ChatServer:
 
     @contextmanager
     def _deadline(self, connection: socket.socket) -> Iterator[None]:
-        """A socket's own timeout starts again with every byte that trickles in."""
+        """For the whole request: a socket's own timeout starts again with every byte."""
         until_s = time.monotonic() + self._timeout_s
         timer = threading.Timer(self._timeout_s, _hang_up, [connection])
         self._sockets.add(connection)

@@ -1,5 +1,6 @@
 import email.utils
 import json
+import socket
 import time
 
 import pytest
@@ -88,6 +89,17 @@ def test_a_reply_that_trickles_in_times_out():
     with chat_server(lambda _: (200, {}, trickle())) as server, pytest.raises(NoAnswer) as raised:
         ask(server.url, timeout_s=0.2)
     assert "no reply in 0.2 s" in str(raised.value) and len(server.requests) <= 1
+
+
+def test_a_server_that_never_replies_times_out():
+    with chat_server(lambda _: server.ended.wait(20) and None) as server, pytest.raises(NoAnswer):
+        ask(server.url, timeout_s=0.1)
+
+
+def test_a_server_that_is_not_running_is_refused_at_once():
+    with socket.socket() as unused, pytest.raises(InputError, match="start the server"):
+        unused.bind(("127.0.0.1", 0))
+        ask(f"http://127.0.0.1:{unused.getsockname()[1]}")
 
 
 def test_neither_a_redirect_nor_a_proxy_gets_the_picture(monkeypatch):

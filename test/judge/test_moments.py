@@ -1,7 +1,11 @@
+import numpy as np
+
+from decision_node.core.decision import Cause
 from decision_node.core.policy import Opinion
 from decision_node.core.units import NS_PER_S, to_ns
-from decision_node.judge.moments import stretches
+from decision_node.judge.moments import moments_ns, stretches
 from decision_node.labels.label_file import label_word
+from decision_node.recording import Frames, Recording, Stop
 
 WORDS = {"c": Opinion.CLEAR, "h": Opinion.HAZARD, "u": Opinion.UNSURE}
 
@@ -16,6 +20,15 @@ def found(*cameras, every_s=1):
         (start_ns / NS_PER_S, end_ns / NS_PER_S, label_word(label))
         for start_ns, end_ns, label in stretches(answers, 100 * NS_PER_S)
     ]
+
+
+def test_it_looks_all_through_a_stop_and_a_silent_detector_but_not_a_clock_step(tmp_path):
+    time_ns = np.array([0, 200, 90_000, 90_050]) * NS_PER_S
+    frames = {"front": Frames(np.zeros(4), np.zeros(4, np.int8), time_ns, time_ns)}
+    recording = Recording("aisle", tmp_path, "", frames, duration_ns=int(time_ns[-1]))
+    stops = [Stop(to_ns(7), to_ns(8.5), Cause.HAZARD), Stop(to_ns(20), to_ns(30), Cause.STALE)]
+    found_s = moments_ns(recording, stops, to_ns(100)) / NS_PER_S
+    assert found_s.tolist() == [0, 7, 8, 8.5, 100, 200, 201, 90_000, 90_050]
 
 
 def test_only_the_time_between_two_clear_pictures_is_clear():

@@ -42,6 +42,11 @@ def test_when_people_labelled_every_stop_the_judge_changes_nothing():
     assert astuple(found) == pytest.approx(astuple(burst_rate(np.ones(7), 1)))
 
 
+def test_no_stop_at_all_is_a_rate_of_zero_with_room_above_it():
+    found = rate((0, RIGHT, NONE, 0))
+    assert found.rate == 0 and found.high > 3
+
+
 def test_what_nobody_checked_is_unknown_or_taken_as_false():
     assert math.isnan(rate((50, RIGHT, NONE, 0)).rate)
     found = rate((1, FALSE, FALSE, 1), (50, RIGHT, NONE, 0))
