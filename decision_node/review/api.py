@@ -19,7 +19,7 @@ from decision_node.recording import Label
 from decision_node.review import views
 from decision_node.review.above import Plans
 from decision_node.review.answers import CaseAnswer, Overlap, Speaker
-from decision_node.review.camera import Footage, PictureReader, may_show_detections
+from decision_node.review.camera import Footage, PictureReader
 from decision_node.review.cases import Case, Span
 from decision_node.review.session import ReviewSession
 from decision_node.review.travel import travel_words
@@ -208,8 +208,8 @@ class ReviewApi:
         session, index = self._session, self._recording_index(request)
         recording, whole = session.recordings[index], self._whole_ns(index)
         with self._camera_lock:
-            cameras = views.cameras_json(self._footage(index), session.policy)
-        blind = request.get("blind") is True and bool(cameras)
+            footage = self._footage(index)
+        blind = request.get("blind") is True and not footage.unfair
         hidden = [Speaker.OTHER, Speaker.MODEL, Speaker.OPERATOR] * blind
         with self._lock:
             if not blind:
@@ -218,7 +218,8 @@ class ReviewApi:
                 **views.recording_row(session, index),
                 "duration": (recording.duration_ns or 0) / NS_PER_S,
                 "spans": [seconds(span) for span in recording.recorded_spans_ns()],
-                "cameras": cameras,
+                "cameras": views.cameras_json(footage, session.policy),
+                "unfair": footage.unfair,
                 "blind": blind,
                 "lanes": list(views.lanes_json(session.lanes[index], whole, hidden)),
                 "fair_spans": views.all_seconds(views.fair_time(session, index)),
@@ -245,8 +246,7 @@ class ReviewApi:
             if not blind:
                 session.logs[index].sent_hints(*span)
             elif not step_ns:
-                plain = not any(may_show_detections(each.topic) for each in footage.cameras)
-                session.logs[index].sent_blind(*span, pictures, plain)
+                session.logs[index].sent_blind(*span, pictures, not footage.unfair)
         return clip
 
     def _thumbnails(self, request: Json) -> Json:

@@ -40,9 +40,14 @@ _OPEN_BAGS = 3
 
 _FORM = re.compile(r"(/image(_raw|_rect|_color|_mono)*)?(/compressed)?$")
 """What differs between the topics of one camera."""
-_DRAWN_ON = re.compile(r"dbg|debug|annotat|overlay|visuali|result|detection_image")
+_DRAWN_ON = re.compile(
+    r"(dbg|debug|annotat|overlay|visuali|result|detection_image)[^/]*(/image[^/]*)?(/compressed)?$"
+)
 """How detectors name the pictures that they draw their boxes in."""
-_DERIVED = re.compile(rf"depth|disparity|mask|segment|{_DRAWN_ON.pattern}")
+_DERIVED = re.compile(
+    r"/depth(/|$)|depth_(image|registered|to)|(image_|compressed)depth|disparity|mask|segmentation|"
+    + _DRAWN_ON.pattern
+)
 
 _Stamped = tuple[int, bytes]
 
@@ -123,7 +128,17 @@ class Footage:
         return None
 
     def has_picture(self, time_ns: int) -> bool:
-        return bool(self.cameras) and any(self._on_show(time_ns, time_ns))
+        return any(each.jpeg for own in self.between(time_ns, time_ns) for each in own)
+
+    @property
+    def unfair(self) -> str | None:
+        """Why watching these pictures can never count towards a certificate."""
+        if not self.cameras:
+            return "no camera was recorded"
+        if self.recording.rollout and self.recording.rollout.clip_s:
+            return "pictures were kept mostly around stops"
+        drawn_on = (each.topic for each in self.cameras if _DRAWN_ON.search(each.topic.lower()))
+        return next((f"{topic} may have the detector's boxes drawn in" for topic in drawn_on), None)
 
     def message_near(
         self, reading: Reading, time_ns: int, reach_ns: int
@@ -220,7 +235,10 @@ class PictureReader:
         """Each source's, and then those that no detector watches: a person may be there too."""
         given = self._image_topics
         topics = [each for each in _image_topics(bag.topics) if not given or each in given]
-        every = [camera for topic in topics if (camera := Camera(bag, topic)).frame_id is not None]
+        try:
+            every = [c for topic in topics if (c := Camera(bag, topic)).frame_id is not None]
+        except InputError as error:
+            raise InputError(f"{error}, or choose the cameras with --image-topic") from error
         chosen: dict[str, Camera] = {}
         for name, source in self._policy.sources.items() if every else ():
             camera = max(every, key=partial(_likeness, recording, name, source))
@@ -244,17 +262,13 @@ def check_image_topics(topics: Sequence[str], recordings: Sequence[Recording]) -
     raise InputError(f"no recording has images on {topic}; {suggest(topic, cameras)}")
 
 
-def may_show_detections(topic: str) -> bool:
-    return bool(_DRAWN_ON.search(topic.lower()))
-
-
 def _image_topics(topics: dict[str, BagTopic]) -> list[str]:
     return sorted(name for name, topic in topics.items() if topic.type in (RAW, COMPRESSED))
 
 
 def _likeness(
     recording: Recording, name: str, source: Source, camera: Camera
-) -> tuple[bool, bool, bool, bool, float]:
+) -> tuple[bool, bool, bool, float]:
     """The verifier's, else a plain picture in the detections' frame, or named most like them."""
     topic, found = source.reading.topic, recording.detections_of(source.reading)
     like = source.camera_info_topic or recording.topics.get(topic, topic)
@@ -262,8 +276,7 @@ def _likeness(
         isinstance(source.verifier, Model) and source.verifier.image_topic == camera.topic,
         not _DERIVED.search(camera.topic.lower()),
         bool(camera.frame_id and found and camera.frame_id in found.frame_ids),
-        name.lower() in camera.topic.lower(),
-        SequenceMatcher(a=camera.topic, b=like).ratio(),
+        SequenceMatcher(a=camera.topic, b=like).ratio() + 0.1 * (f"/{name}" in camera.topic),
     )
 
 

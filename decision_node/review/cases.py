@@ -174,7 +174,9 @@ def _picked_spans(
 
     def spans_of(chosen: Iterable[Stop]) -> list[Span]:
         spans = Spans.of(stop_span_ns(recording, stop) for stop in chosen)
-        return short_spans(recording, spans, JOIN_NS)
+        # One that begins with the recording's last moment is labelled by the moment before.
+        start_ns = np.minimum(spans.start_ns, (recording.duration_ns or 0) - NS_PER_MS)
+        return short_spans(recording, Spans(start_ns, spans.end_ns), JOIN_NS)
 
     seen = [stop for stop in stops if stop.sighted]
     marks_ns = mark_times_ns(recording, Action.MARK_FALSE_STOP)

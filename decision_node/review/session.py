@@ -168,7 +168,7 @@ class ReviewSession:
     def other_parts(self, index: int) -> list[int]:
         """The cases that go on from this one, as a stop does that was long or was rotated."""
         case, following = self.cases[index], self.stops.following
-        if case.sampling in (Sampling.RANDOM, Sampling.NEAR_MISS):
+        if case.sampling in (Sampling.RANDOM, Sampling.NEAR_MISS, Sampling.DISAGREEMENT):
             return []
 
         def meet(first: Case, second: Case) -> bool:
@@ -320,7 +320,8 @@ class ReviewSession:
         spans = Spans.of((self.cases[i].start_ns, self.cases[i].end_ns) for i in indices)
         reviewed = spans_of((row for row in rows if row.case), Label.CLEAR, Label.HAZARD)
         has_news = minus(union(spans), reviewed).touches(spans)
-        for index, is_new in zip(indices, has_news.tolist(), strict=True):
+        new_to_me = minus(union(spans), spans_of(mine)).touches(spans)
+        for index, is_new, unseen in zip(indices, has_news, new_to_me, strict=True):
             case = self.cases[index]
             theirs = sorted(answered.get(case.id, ()), key=lambda row: row.made_s)
             own, labellers = self._mine(theirs), {row.labeller for row in theirs}
@@ -330,7 +331,7 @@ class ReviewSession:
             elif case.sampling is Sampling.DISAGREEMENT:
                 queue = queue if own or case.id in live else None
             elif theirs and theirs[0].labeller != self._me:
-                queue = SECOND_LOOK if own or len(labellers) == 1 else None
+                queue = SECOND_LOOK if own or (unseen and len(labellers) == 1) else None
             elif not own and case.sampling is Sampling.SCORE:
                 queue = queue if case.id in live else None
             elif not own and case.sampling in _BY_DETECTOR and not is_new:

@@ -37,16 +37,16 @@ class WatchLog:
         self._allowed_ns, self._reported_s = _HEAD_START_NS, 0.0
 
     def sent_blind(
-        self, start_ns: int, end_ns: int, cameras: Sequence[Sequence[Picture]], plain: bool
+        self, start_ns: int, end_ns: int, cameras: Sequence[Sequence[Picture]], fair: bool
     ) -> None:
         """All the pictures of a stretch, each camera's beginning with the one on show by then.
 
-        They are ``plain`` unless a topic may have the detector's boxes drawn in.
+        They are ``fair`` unless the detector chose which were kept, or drew in them.
         """
         if not cameras:
             return
         covered = [_covered(pictures).clip(start_ns, end_ns) for pictures in cameras]
-        if plain:
+        if fair:
             self._complete = union(self._complete, common(*covered))
         self._pictured = union(self._pictured, *covered)
         for camera, pictures in enumerate(cameras):

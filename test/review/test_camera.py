@@ -57,7 +57,7 @@ def test_a_detector_that_never_stamps_has_its_boxes_where_they_were_logged(tmp_p
 
 
 def test_every_camera_is_shown_once_and_no_picture_with_boxes_drawn_in(tmp_path):
-    topics = "/a/image_raw", "/a/image_rect", "/a/depth/image_raw", "/side", "/detections/dbg_image"
+    topics = "/a/image_raw", "/a/image_rect", "/a/depth/image_raw", "/depth_cam", "/yolo/dbg_image"
     records = [*(image(0, 0, topic) for topic in topics), *scene([0.5])]
     save_policy(POLICY, tmp_path / "policy.yaml")
     options = DataOptions(tmp_path / "policy.yaml", jobs=1)
@@ -67,5 +67,5 @@ def test_every_camera_is_shown_once_and_no_picture_with_boxes_drawn_in(tmp_path)
         with closing(PictureReader(POLICY, given, ())) as reader:
             return sorted(camera.topic for camera in reader.footage(recording).cameras)
 
-    assert shown() in (["/a/image_raw", "/side"], ["/a/image_rect", "/side"])
+    assert shown() in ([topics[0], "/depth_cam"], [topics[1], "/depth_cam"])
     assert shown(*topics[:2]) == list(topics[:2])

@@ -179,7 +179,7 @@ def test_a_stretch_over_a_walk_in_shows_it_and_asks_before_erasing_it(page, tmp_
         expect(page.locator("#answers-rows tr")).to_have_text(
             re.compile("27.0342.03hazard changed")
         )
-        page.click("#answers-rows a")
+        page.locator("#answers-rows a").first.click()
         expect(page.locator("#saved")).to_have_text("saved: clear")
 
 

@@ -7,7 +7,7 @@ import pytest
 from decision_node.errors import InputError
 from decision_node.review import api
 from decision_node.review.answers import Contradiction
-from test.support.reviews import asking, open_session, saved_rows, write_two_cameras
+from test.support.reviews import asking, open_session, saved_rows, write_two_cameras, write_walk
 
 
 @pytest.fixture
@@ -75,6 +75,16 @@ def test_a_look_at_the_detector_before_saving_makes_it_score(ask, tmp_path, name
     ask(name, **body)
     assert ask("save", label="hazard", hazards=[[2, 3]])["events"] == 0
     assert {row[-1] for row in saved_rows(tmp_path, "sampling")} == {"score"}
+
+
+def test_clips_that_were_kept_around_stops_are_never_full(tmp_path):
+    with asking(open_session(write_walk(tmp_path, clip_s=2.0))) as ask:
+        assert "around stops" in ask("recording", recording=0, blind=True)["unfair"]
+        ask("clip", recording=0, blind=True, **{"from": 10, "to": 10.5})
+        for to_s, pictures in [(10, 0), (10.2, 2)]:
+            span = {"from": 10, "to": to_s}
+            found = ask("played", recording=0, blind=True, speed=1, pictures=pictures, **span)
+    assert found["watched"] == {"full": [], "score": [(10, 10.2)]}
 
 
 def test_nothing_of_the_detector_is_sent_for_a_certificate(ask):

@@ -154,8 +154,8 @@ export const cases = {
   get claim() {
     return index;
   },
-  /** Go on with the case that was open, unless another is named. */
-  enter(wanted = index) {
+  /** Go on with the case that was open, if it is still asked, unless another is named. */
+  enter(wanted = state.queues[index] ? index : null) {
     prepared.clear();
     return open(wanted ?? nextOpen());
   },

@@ -55,6 +55,10 @@ export function say(message) {
   $("status").textContent = message;
 }
 
+/** A choice that comes sooner after the last one is the same key pressed twice. */
+const REPEAT_MS = 300;
+let lastKey = null, chosenAt = 0;
+
 /** Each choice is a key, its words and its value. Escape, Enter and Cancel give null. */
 export function ask(question, lines, choices) {
   const dialog = $("dialog");
@@ -65,7 +69,12 @@ export function ask(question, lines, choices) {
       const button = element("button", `${words} `);
       button.append(element("kbd", key));
       button.dataset.key = key.toLowerCase();
-      button.onclick = (event) => event.detail < 2 && (dialog.close(), resolve(value));
+      button.onclick = (event) => {
+        if (event.detail > 1 || (key === lastKey && performance.now() - chosenAt < REPEAT_MS)) return;
+        [lastKey, chosenAt] = [key, performance.now()];
+        dialog.close();
+        resolve(value);
+      };
       return button;
     });
     $("dialog-choices").replaceChildren(...buttons);

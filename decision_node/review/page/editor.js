@@ -62,7 +62,7 @@ export const wasSeen = () => document.body.hasAttribute("data-seen");
 export function edit(owner, shown, draft, reel, time) {
   Object.assign(editor, { owner, draft });
   if (player.speed > reel.fastest) setSpeed(reel.fastest);
-  tiles.show(shown.cameras, reel.blind);
+  tiles.show(shown.cameras, shown.pictured);
   timeline.show(shown, draft);
   setBlind(reel.blind);
   player.show(reel, time);
@@ -97,6 +97,16 @@ export function setSpeed(speed) {
   player.speed = speed;
   $("speed-word").textContent = `${speed}×`;
 }
+
+// Playback waits for every picture, so it may be slower than was asked.
+let paced = null;
+setInterval(() => {
+  const { playing, speed, time, reel } = player, now = performance.now();
+  const steady = playing && paced?.playing && paced.speed === speed && paced.reel === reel && time >= paced.time;
+  const reached = steady ? (1000 * (time - paced.time)) / (now - paced.now) : speed;
+  $("speed-reached").textContent = reached < 0.8 * speed ? ` (now ${reached.toFixed(1)}×)` : "";
+  paced = { playing, speed, time, reel, now };
+}, 2000);
 
 export function goTo(time) {
   setPlaying(false);

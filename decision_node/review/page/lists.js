@@ -52,12 +52,12 @@ export const answers = listView(
     const found = all.filter((each) => (each.mine || everybody) && (!label || each.label === label) && matches($("answers-text"), text(each)));
     fill("answers", found, all, (each) => {
       const asCase = each.case !== null && state.queues[each.case];
-      const href = asCase ? `#case=${each.case}` : linkTo(each.recording, (each.hazards[0] ?? each).span[0], !each.sampling.includes("full"));
+      const link = ([time]) => (asCase ? `#case=${each.case}` : linkTo(each.recording, time, !each.sampling.includes("full")));
       return row(
-        element("a", state.names[each.recording], { href }),
+        element("a", state.names[each.recording], { href: link(each.span) }),
         ...each.span.map((time) => time.toFixed(2)),
         [element("span", each.label, { className: `tag ${each.label}` }), each.overruled ? " changed since" : ""],
-        each.hazards.map(({ span, source }) => element("div", `${numbers(span)} ${source}`)),
+        each.hazards.map(({ span, source }) => element("a", `${numbers(span)} ${source}`, { href: link(span), className: "line" })),
         each.sampling.join(", "),
         each.by,
         Date.parse(each.at) ? new Date(each.at).toLocaleString() : each.at,

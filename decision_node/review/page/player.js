@@ -140,6 +140,7 @@ export class Player {
     if (wanted[0].clip) {
       const ahead = Array.from({ length: this.playing ? CLIPS_AHEAD : 1 }, (_, i) => time + (i + 1) * kind.length);
       wanted.push(...ahead.filter((at) => at - kind.length < reel.spans.at(-1)[1]).map((at) => this.#entry(reel, kind, at)));
+      if (reel.loops && ahead.at(-1) > reel.spans.at(-1)[1]) wanted.push(this.#entry(reel, kind, reel.spans[0][0]));
       if (next) wanted.splice(2, 0, this.#entry(next.reel, WHOLE, next.time));
     }
     for (const entry of wanted) if (!entry.asked && this.#fetching < FETCHERS) this.#load(entry);

@@ -101,13 +101,13 @@ async function open(wanted, time, blind) {
   $("question").textContent = about.blind
     ? "Counts towards a certificate: every picture is shown, at up to 4×, without boxes, scores or model labels. Press S and E at each hazard, then save."
     : "Saved as score, so it does not count towards a certificate. " +
-      (cameras.length ? "Boxes can lead you past the people whom the detector missed." : "No camera was recorded, so nothing here can.");
+      (about.unfair ? `Nothing here can, because ${about.unfair}.` : "Boxes can lead you past the people whom the detector missed.");
   document.body.dataset.mode = about.blind ? "certificate" : "browse";
   for (const mode of ["certificate", "browse"]) $(mode).ariaPressed = mode === document.body.dataset.mode;
-  $("certificate").disabled = !cameras.length;
+  $("certificate").disabled = Boolean(about.unfair);
   overview.show(index, about);
   player.watcher = new Watcher(index, about.blind);
-  edit(recording, { view: windowAt(time), cameras, lanes, watched }, draft, reel, time);
+  edit(recording, { view: windowAt(time), cameras, pictured: !about.unfair, lanes, watched }, draft, reel, time);
   player.settle(time);
   showScores();
 }
@@ -134,7 +134,7 @@ async function saveWatched(label) {
 }
 
 async function setMode(blind) {
-  if (blind === about.blind || !about.cameras.length) return;
+  if (blind === about.blind || about.unfair) return;
   setPlaying(false);
   await player.watcher.flush();
   if (!blind && about.watched.full.length) {
@@ -210,10 +210,10 @@ export const recording = {
     timeline.show(Object.assign(timeline.shown, { lanes: about.lanes }), editor.draft);
   },
   onTime(time) {
-    const { view: [first, last], cameras, lanes, watched } = timeline.shown;
+    const { view: [first, last], lanes, watched } = timeline.shown;
     const late = player.playing && time > last - WINDOW_S / 6 && last < about.duration;
     if (time < first || time > last || late) {
-      timeline.show({ view: windowAt(time), cameras, lanes, watched }, editor.draft);
+      timeline.show({ view: windowAt(time), lanes, watched }, editor.draft);
       showDraft();
       showScores();
     }

@@ -6,7 +6,6 @@ const LEFT = 84, RIGHT = 10, TOP = 16, LANE = 32, ROW = 15, AXIS = 22;
 const PLOT = 108, BLIND_PLOT = 22;
 /** A press that moves less than this is a click, however the hand shook. */
 const DRAG_PX = 6;
-const MOST_ROWS = 6;
 
 export function add(parent, name, attributes, text = "") {
   const element = document.createElementNS("http://www.w3.org/2000/svg", name);
@@ -94,7 +93,7 @@ export class Timeline {
   draw() {
     if (!this.shown) return;
     const { svg, shown: { view, span, lanes, marks = [] } } = this, { classList } = document.body;
-    const rows = lanes.slice(0, MOST_ROWS), below = 8 + LANE + 3 + rows.length * ROW + AXIS;
+    const below = 8 + LANE + 3 + lanes.length * ROW + AXIS;
     const least = TOP + (classList.contains("blind") ? BLIND_PLOT : PLOT) + below;
     svg.style.flexBasis = `${least}px`;
     this.width = Math.max(svg.clientWidth, 200);
@@ -116,16 +115,15 @@ export class Timeline {
     }
     const name = (text, y) => add(svg, "text", { x: LEFT - 8, y, "text-anchor": "end" }, text);
     name("this answer", this.laneTop + LANE / 2 + 4);
-    rows.forEach((lane, row) => {
-      const y = this.laneTop + LANE + 3 + row * ROW, short = lane.name.replace(/^model:(judge:)?/, "");
-      const who = lane.speaker === "model" ? `model ${short}` : short;
-      name(who.length > 13 ? `${who.slice(0, 12)}…` : who, y + 10);
+    lanes.forEach((lane, row) => {
+      const y = this.laneTop + LANE + 3 + row * ROW, who = lane.name.replace(/^model:judge:/i, "judge ");
+      name(who.length > 12 ? `${who.slice(0, 10)}…` : who, y + 10);
       for (const { span, label, source } of lane.stretches) {
         const title = `${lane.name}: ${label} from ${numbers(span)}${source && ` (${source})`}`;
         this.#bar(svg, `said ${label}`, span, y, ROW - 3, title)?.setAttribute("data-speaker", lane.speaker);
       }
     });
-    const bottom = this.laneTop + LANE + 3 + rows.length * ROW;
+    const bottom = this.laneTop + LANE + 3 + lanes.length * ROW;
     const step = [0.5, 1, 2].find((step) => view[1] - view[0] <= step * 14) ?? 5;
     for (let time = Math.ceil(view[0] / step) * step; time <= view[1]; time += step) {
       add(svg, "text", { x: Math.min(this.#x(time), this.width - 20), y: bottom + 14, "text-anchor": "middle" }, clock(time));
