@@ -125,7 +125,7 @@ class LabelPieces:
             marked = self._covered(mark for mark in marks if mark.label is label)
             self.label = _first_of(self.label, np.where(marked, label, SILENT).astype(np.int8))
         drawn = self._covered(row for row in self.rows if row.sampling.unbiased)
-        self.unbiased = ((self.own != SILENT) & (not recording.curated)) | drawn
+        self.unbiased = ((self.own != SILENT) & (not recording.curated)) | (drawn & ~self._led())
         self._drawn = self._covered(row for row in self.rows if row.sampling is Sampling.RANDOM)
         self._without_models = self.label
 
@@ -205,6 +205,20 @@ class LabelPieces:
         first, last = _runs(votes)
         hazard = votes[first] == Label.HAZARD
         return Labels.complete(self.start_ns[first], self.end_ns[last], hazard)
+
+    def _led(self) -> Flags:
+        """Whole hazards that were added as ``score`` to time that had been called clear in full.
+
+        Boxes point only at people whom the detector saw, so these would flatter it.
+        """
+        added = np.zeros(len(self.start_ns), bool)
+        if {Sampling.SCORE, Sampling.FULL} <= {row.sampling for row in self.rows}:
+            unled = self._votes([row for row in self.rows if row.sampling is not Sampling.SCORE])
+            added = self._covered(row for row in self.rows if row.sampling is Sampling.FULL)
+            for votes in unled.values():
+                added &= votes != Label.HAZARD
+        run = np.cumsum(~self.hazard_to_some)
+        return self.hazard_to_some & ~np.isin(run, run[self.hazard_to_some & ~added])
 
     def _disputes(self, staged: Flags) -> NDArray[np.void]:
         columns = self.start_ns, self.end_ns, self.said == Label.CLEAR, self.unbiased, staged

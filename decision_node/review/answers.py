@@ -174,9 +174,12 @@ def cases_of(recording: int, rows: Iterable[Interval]) -> dict[Case, list[Interv
         if core := [row for row in answers if row.sampling is not Sampling.CONTEXT]:
             span = min(row.start_ns for row in core), max(row.end_ns for row in core)
             watched = name.startswith(WATCHED)
-            case = Case(recording, *span, Sampling.SCORE if watched else core[0].sampling, watched)
-            if case.id == name:
-                cases[case] = answers
+            sampling = Sampling.SCORE if watched else core[0].sampling
+            # After a clock step from 1970, seconds in a file no longer hold every nanosecond.
+            for start_ns, end_ns in (span, (round(span[0], -3), round(span[1], -3))):
+                if (case := Case(recording, start_ns, end_ns, sampling, watched)).id == name:
+                    cases[case] = answers
+                    break
     return cases
 
 

@@ -245,7 +245,13 @@ class ReviewSession:
         self.refresh()
         done = step()
         self._take_changes()
-        return done and self.index_of(done[0], done[1].case)
+        if not done:
+            return None
+        recording, row = done
+        if (index := self.index_of(recording, row.case)) is None:  # Its times were edited by hand.
+            self._add([case := Case(recording, row.start_ns, row.end_ns, Sampling.SCORE, True)])
+            index = self.index_of(recording, case.id)
+        return index
 
     def _save(
         self,

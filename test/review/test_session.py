@@ -355,3 +355,14 @@ def test_a_clock_step_from_1970_gives_cases_only_where_there_are_frames(tmp_path
     cases = find_cases([recording], [stops], dataset.policy, 0, set())
     assert Counter(case.sampling for case in cases) == {Sampling.RANDOM: 5, Sampling.STOP: 2}
     assert max(case.end_ns - case.start_ns for case in cases) < 11 * 10**9
+
+
+def test_answers_after_a_clock_step_are_found_again(tmp_path):
+    bag = write_bag(
+        tmp_path / "boot", [*scene([0] * 5, start_ns=10**9), *scene([0.9, *[0] * 30] * 5)]
+    )
+    save_policy(POLICY, policy := tmp_path / "policy.yaml")
+    session = open_session(bag, policy=policy)
+    for index in open_cases(session, "stop"):
+        session.answer(index, CLEAR)
+    assert len(open_session(bag, policy=policy).answers) == 5

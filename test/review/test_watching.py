@@ -105,6 +105,16 @@ def test_watching_again_keeps_a_hazard_until_it_is_moved_or_removed(ask, tmp_pat
     assert (ask("undo")["events"], ask("redo")["events"]) == (1, 0)
 
 
+def test_a_hazard_that_only_the_boxes_revealed_does_not_count_until_watched_again(ask):
+    watch(ask, 1, 6)
+    ask("save", label="hazard", hazards=[[5, 5.5]])
+    ask("recording")
+    found = ask("save", label="hazard", hazards=[[2, 3], [4.8, 5]], overlap="replace")
+    assert (found["events"], found["left_out"]) == (1, 1)
+    watch(ask, 1, 4)
+    assert ask("save", label="clear")["events"] == 2
+
+
 def test_bad_requests_are_explained_and_write_nothing(ask, tmp_path):
     for name, body in [
         ("clip", {"from": 0, "to": 11}),

@@ -78,7 +78,6 @@ export class Player {
       const beyond = clip.times.filter((each) => (each - time) * direction > TINY_S);
       target = beyond.at(direction > 0 ? 0 : -1) ?? null;
       if (target !== null) crossed = count(clip, time, target);
-      if (from + direction * WHOLE.length < reel.spans[0][0] - WHOLE.length) break;
     }
     target = clamp(target ?? time + direction * PLAIN_STEP_S, reel.spans[0][0], reel.spans.at(-1)[1]);
     await this.#load(this.#entry(reel, WHOLE, target));
