@@ -9,33 +9,26 @@ from __future__ import annotations
 import cmath
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from itertools import islice
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from decision_node.core.inputs import Odometry, Twist
+from decision_node.core.inputs import Twist
 from decision_node.core.policy import Policy, Robot, Source
-from decision_node.core.units import NS_PER_S, to_ns
-from decision_node.data.bag_topics import Subscriptions
-from decision_node.errors import InputError
-from decision_node.messages import context
+from decision_node.core.units import to_ns
 from decision_node.messages.checks import Axes, axes_of
-from decision_node.messages.reader import InvalidMessage
 from decision_node.recording import Frames
 from decision_node.review.camera import MAX_DETECTIONS, SEARCHES_NS, Footage
+from decision_node.review.mounts import Mounts
 from decision_node.review.travel import asked_twist, motion_words, present_twist, travel_words
 from decision_node.scene.arrays import Detections
 from decision_node.scene.detections import Detection, Observation
-from decision_node.scene.locator import Locator
 from decision_node.scene.motion import STANDSTILL_MPS
 from decision_node.scene.outline import Segment, closed, footprint_outline, path_outline
-from decision_node.scene.path import Footprint, Path, Pose
+from decision_node.scene.path import Footprint, Path
 from decision_node.scene.scene import Scene, limits
-from decision_node.scene.stopping_path import StoppingPath
 from decision_node.scene.velocities import STANDSTILL_EXTRA_M
 from decision_node.stats.timeline import times
 
@@ -148,12 +141,7 @@ class _PathPlan:
         self._footprint = Footprint(robot)
         self._outlined = lru_cache(maxsize=256)(self._path)
         self._sources = {n: s for n, s in policy.sources.items() if s.follows_robot}
-        self._links = list(self._read(context.STATIC_TOPIC, context.compile_transforms))
-        self._lenses = {
-            topic: info
-            for topic in filter(None, (s.camera_info_topic for s in self._sources.values()))
-            for info in islice(self._read(topic, context.compile_camera_info), 1)
-        }
+        self._mounts = Mounts(footage, policy, robot)
         recording, speeds = footage.recording, [np.zeros(1)]
         if found := recording.odometry:
             speeds.append(np.hypot(found.ahead_m_s, found.sideways_m_s))
@@ -197,54 +185,15 @@ class _PathPlan:
     def _placed(self, name: str, time_ns: int) -> Iterator[tuple[complex | None, Detection]]:
         source, recording = self._sources[name], self._footage.recording
         frame_id, rows = _frame(self._footage, source, time_ns)
-        if not (rows and (found := recording.detections_of(source.reading))):
+        if not rows:
             return
-        path, locator = StoppingPath(self._policy, self._robot), Locator()
-        locator.cameras.update(self._lenses)
-        for link in (link for links in self._links for link in links):
-            locator.tree.add(link, static=True)
-        ros_ns = recording.start_ns + time_ns
-        seen = Observation(ros_ns, frame_id, rows)
-        ask = partial(locator.facts, path, name, context.places_of(source, found.zone_keys), ros_ns)
-        facts, pose = ask(seen), Pose()
-        if name in locator.lacking:
-            pose = self._hear_motion(path, locator, time_ns)
-            facts = ask(seen)
-        for fact in facts:
-            if not isinstance(fact, Odometry):
-                path.adjust(fact)
-        camera = path.camera(name)
+        seen = Observation(recording.start_ns + time_ns, frame_id, rows)
+        camera, pose = self._mounts.camera(name, seen, time_ns)
         for row in rows:
             place = camera.place(row) if camera.has_positions else camera.place_box(row)
             if place is not None and camera.is_in_odometry_frame:
                 place = pose.inward(place)
             yield None if camera.is_lost else place, row
-
-    def _hear_motion(self, path: StoppingPath, locator: Locator, time_ns: int) -> Pose:
-        """For a sensor that moves, or positions in the odometry's frame. Returns the pose."""
-        log_time_ns, pose = self._footage.recording.log_time_ns, Pose()
-        window = log_time_ns(time_ns - NS_PER_S), log_time_ns(time_ns + SEARCHES_NS[0])
-        for links in self._read(context.MOVING_TOPIC, context.compile_transforms, *window):
-            for link in links:
-                locator.tree.add(link, static=False)
-        window = window[0], log_time_ns(time_ns)
-        heard = list(self._read(self._robot.odometry_topic, context.compile_odometry, *window))
-        for odometry in (locator.odometry(raw, self._robot.frame) for raw in heard[-1:]):
-            path.hear_odometry(odometry, 0.0)
-            pose = Pose(complex(odometry.x_m, odometry.y_m), cmath.rect(1.0, odometry.yaw_rad))
-        return pose
-
-    def _read(self, topic: str, compile_reader: Callable[..., Any], *window: int) -> Iterator[Any]:
-        """What cannot be read leaves places unknown, and the page says so."""
-        bag = self._footage.bag
-        assert bag
-        with suppress(InputError):
-            topics = Subscriptions(bag, self._footage.recording.topics)
-            if name := topics.find(topic) or topics.find(topic.lstrip("/")):
-                read = compile_reader(bag.layout(name), bag.topics[name].ros1)
-                for _, _, data in bag.messages([name], *window):
-                    with suppress(InvalidMessage):
-                        yield read(data)
 
 
 def _remembers(frames: Frames, time_ns: int) -> bool:
