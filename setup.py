@@ -61,6 +61,7 @@ setup(
             "playwright",
             "psutil",
             "pycocotools",
+            "pypdfium2",
             "pytest",
             "pytest-timeout",
             "pytest-xdist",

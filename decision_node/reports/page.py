@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import jinja2
@@ -17,6 +17,8 @@ from matplotlib.rcsetup import cycler
 from decision_node.reports.terminal import figure
 
 HAZARD, CLEAR, ACCENT, MUTED, GOOD = "#c8402f", "#3b7bbf", "#e09f1f", "#77808a", "#2e8b57"
+PANEL_IN = 4.2
+"""The width at which a chart's text can be read both on a phone and on half of an A4 page."""
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("decision_node.reports"),
@@ -49,6 +51,11 @@ def chart(width_in: float = 9.0, height_in: float = 3.0) -> Iterator[Figure]:
         # Text stays text in the SVG, so it is the browser's fonts that must have the glyph.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield Figure(figsize=(width_in, height_in), layout="constrained")
+
+
+def panel(height_in: float = 2.8) -> AbstractContextManager[Figure]:
+    """A chart for a ``.panels`` block, which shows two side by side where there is room."""
+    return chart(PANEL_IN, height_in)
 
 
 def svg(drawing: Figure) -> Markup:
