@@ -29,6 +29,14 @@ SHARE = Number(0, 1, min_open=True, max_open=True)
 @click.command()
 @recording_options
 @table_options
+@click.option(
+    "--at",
+    "at_s",
+    type=Number(-1),
+    metavar="SECONDS",
+    help="Open a recording at this time from its start, with boxes and scores.",
+)
+@click.option("--recording", metavar="NAME", help="The recording to open, where DATA has several.")
 @click.option("--by", metavar="NAME", help="Who is labelling.  [default: your login name]")
 @click.option(
     "--definition",
@@ -48,6 +56,8 @@ SHARE = Number(0, 1, min_open=True, max_open=True)
 @click.option("--browser/--no-browser", default=True, help="Open the page, when on a desktop.")
 def command(
     data: tuple[Path, ...],
+    at_s: float | None,
+    recording: str | None,
     by: str | None,
     definition: Path | None,
     image_topic: tuple[str, ...],
@@ -65,7 +75,7 @@ def command(
     from decision_node.reports.terminal import say
     from decision_node.review.api import ReviewApi
     from decision_node.review.camera import PictureReader, check_image_topics
-    from decision_node.review.server import ReviewServer, read_definition, render_page
+    from decision_node.review.server import ReviewServer, link_to, read_definition, render_page
     from decision_node.review.session import ReviewSession
     from decision_node.stats.certificate import units_needed
 
@@ -73,6 +83,7 @@ def command(
     # Labels say what was there, whichever detector was looking.
     options = data_options({**arguments, "merge_labels": False, "mix_detectors": True})
     dataset = load(data, options)
+    link = link_to(dataset.recordings, recording, at_s)
     if image_topic:
         check_image_topics(image_topic, dataset.recordings)
     promise = f"recall {min_recall:g} at confidence {confidence_level:g}"
@@ -81,9 +92,10 @@ def command(
     camera = PictureReader(dataset.policy, image_topic, options.msg_path)
     api = ReviewApi(session, camera, units_needed(min_recall, 1 - confidence_level))
     with ReviewServer(api, page, port) as server, contextlib.suppress(KeyboardInterrupt):
-        say(f"Labelling as {by} at {server.url} (Ctrl-C ends it; every answer is saved at once)")
+        url = server.url + link
+        say(f"Labelling as {by} at {url} (Ctrl-C ends it; every answer is saved at once)")
         if browser and _on_a_desktop():
-            webbrowser.open(server.url)
+            webbrowser.open(url)
         server.serve_forever()
     say(f"You have answered {len(session.answers):,} case(s).")
     for index, log in session.logs.items():

@@ -137,7 +137,7 @@ class Footage:
             return "no camera was recorded"
         if self.recording.rollout and self.recording.rollout.clip_s:
             return "pictures were kept mostly around stops"
-        drawn_on = (each.topic for each in self.cameras if _DRAWN_ON.search(each.topic.lower()))
+        drawn_on = (each.topic for each in self.cameras if may_show_detections(each.topic))
         return next((f"{topic} may have the detector's boxes drawn in" for topic in drawn_on), None)
 
     def message_near(
@@ -260,6 +260,10 @@ def check_image_topics(topics: Sequence[str], recordings: Sequence[Recording]) -
             return
     topic = next(each for each in topics if each not in cameras)
     raise InputError(f"no recording has images on {topic}; {suggest(topic, cameras)}")
+
+
+def may_show_detections(topic: str) -> bool:
+    return bool(_DRAWN_ON.search(topic.lower()))
 
 
 def _image_topics(topics: dict[str, BagTopic]) -> list[str]:

@@ -10,10 +10,12 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import jinja2
 
-from decision_node.errors import InputError
+from decision_node.core.units import NS_PER_S
+from decision_node.errors import InputError, suggest
 from decision_node.labels.label_file import label_path
 from decision_node.recording import Recording
 from decision_node.review.answers import Contradiction
@@ -58,6 +60,36 @@ def read_definition(given: Path | None, recordings: Sequence[Recording]) -> str 
         return content.decode("utf-8-sig").strip()
     except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as that") from error
+
+
+def link_to(recordings: Sequence[Recording], name: str | None, time_s: float | None) -> str:
+    """What follows the page's address to open a recording at a time; nothing if neither is given.
+
+    A given time was picked by a stop or a miss, so it opens in the mode that saves as ``score``.
+    """
+    if name is None and time_s is None:
+        return ""
+    names = [recording.name for recording in recordings]
+    found = [recording for recording in recordings if name in (None, recording.name)]
+    if name is not None and not found:
+        raise InputError(f"no recording is called {name!r}; {suggest(name, names)}")
+    if name is None and len(found) > 1:
+        raise InputError(
+            f"--at needs one of the {len(found):,} recordings; add --recording {names[0]}, say"
+        )
+    if len(found) > 1:
+        raise InputError(f"{len(found)} recordings are called {name!r}; give only one as DATA")
+    link = {"recording": found[0].name}
+    if time_s is not None:
+        duration_ns = found[0].duration_ns
+        # A printed time may have been rounded up.
+        if duration_ns is not None and time_s > duration_ns / NS_PER_S + 0.5:
+            raise InputError(
+                f"--at {time_s:g} is after the end of {found[0].name}, "
+                f"which lasts {duration_ns / NS_PER_S:.1f} s"
+            )
+        link |= {"t": str(max(round(time_s, 3), 0.0)), "mode": "browse"}
+    return "#" + urlencode(link, errors="replace")
 
 
 class ReviewServer(ThreadingHTTPServer):

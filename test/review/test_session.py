@@ -365,4 +365,5 @@ def test_answers_after_a_clock_step_are_found_again(tmp_path):
     session = open_session(bag, policy=policy)
     for index in open_cases(session, "stop"):
         session.answer(index, CLEAR)
-    assert len(open_session(bag, policy=policy).answers) == 5
+    # Five stops, of which the first has a part on either side of the step.
+    assert len(session.answers) == len(open_session(bag, policy=policy).answers) == 6
