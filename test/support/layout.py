@@ -45,7 +45,7 @@ def print_faults(page):
 def printed_pages(page):
     """The text of each sheet."""
     pdfium = pytest.importorskip("pypdfium2")
-    with pdfium.PdfDocument(page.pdf(prefer_css_page_size=True)) as document:
+    with pdfium.PdfDocument(page.pdf(format="A4", prefer_css_page_size=True)) as document:
         assert all(sheet.get_size() == pytest.approx(A4_PT, abs=1) for sheet in document)
         return [sheet.get_textpage().get_text_bounded() for sheet in document]
 
