@@ -6,11 +6,15 @@ import shlex
 import shutil
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from decision_node.cli.results import NOTHING_QUALIFIES, json_option, print_json
 from decision_node.errors import InputError
+
+if TYPE_CHECKING:
+    from decision_node.sim.demo import DemoResult
 
 _MARKER = ".decision_node_demo"
 _RUNS = ("rollouts", "trial_default", "trial_tuned")
@@ -55,12 +59,14 @@ def command(ctx: click.Context, /, output: Path, seed: int, as_json: bool) -> No
         print_tuning(tuning, output / "tuned.yaml", [])
     else:
         say()
-        say("On the new synthetic scene", "bold")
+        for line in _key_figures(*trials):
+            say(line, "bold")
+        say("On the new synthetic scene:")
         table(
             (
                 "policy",
                 "threshold",
-                "hazards",
+                "people",
                 "missed",
                 "false stops",
                 "needless s",
@@ -68,7 +74,7 @@ def command(ctx: click.Context, /, output: Path, seed: int, as_json: bool) -> No
             ),
             [(name, *asdict(trial).values()) for name, trial in named.items()],
         )
-        say(f"A robot at 1.5 m/s meets {_ENCOUNTERS} people (a kinematic model, no DDS)", "bold")
+        say(f"A robot at 1.5 m/s meets {_ENCOUNTERS} people (a kinematic model, no DDS):")
         table(
             ("zone", "contacts", "needless s", "lost to slowing s", "total s"),
             [
@@ -82,6 +88,14 @@ def command(ctx: click.Context, /, output: Path, seed: int, as_json: bool) -> No
         say(f"  decision-node review {rollouts}")
     if not trials:
         ctx.exit(NOTHING_QUALIFIES)
+
+
+def _key_figures(default: DemoResult, tuned: DemoResult) -> list[str]:
+    return [
+        f"Threshold: {tuned.threshold:.3f}, tuned from the default {default.threshold:g}.",
+        f"Missed people: {tuned.missed} of {tuned.hazards}, against {default.missed} by default.",
+        f"False stops: {tuned.false_stops:,.0f}, against {default.false_stops:,.0f} by default.",
+    ]
 
 
 def _prepare(folder: Path) -> None:

@@ -49,8 +49,8 @@ SHARE = Number(0, 1, min_open=True, max_open=True)
     multiple=True,
     help="A camera to show; repeat it for several.  [default: every camera]",
 )
-@click.option("--min-recall", type=SHARE, default=0.95, help="The recall that you will certify.")
-@click.option("--confidence-level", type=SHARE, default=0.95, help="That certificate's confidence.")
+@click.option("--min-recall", type=SHARE, default=0.95, help="The recall that you want to show.")
+@click.option("--confidence-level", type=SHARE, default=0.95, help="That bound's confidence.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Draws and orders the cases.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="0 takes a free port.")
 @click.option("--browser/--no-browser", default=True, help="Open the page, when on a desktop.")

@@ -264,7 +264,7 @@ def _check_twins(recordings: Sequence[Recording], source: str) -> Iterator[str]:
         if twin is not recording and len(set(opening.tolist())) >= _TELLING_SCORES:
             yield (
                 f"{recording.name} ({recording.path}) begins with the same scores as {twin.name} "
-                f"({twin.path}); if it is a copy, its events count twice and no certificate holds"
+                f"({twin.path}); if it is a copy, its events count twice and no bound holds"
             )
             return
 

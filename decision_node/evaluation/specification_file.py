@@ -314,7 +314,7 @@ def _bar_problems(spec: Specification, bar: Bar) -> Iterator[str]:
         yield f"is over: {bar.over.value}, but there are no strata; add strata, or drop over"
     if bar.metric is Metric.CERTIFIED_EVENT_RECALL:
         if spec.tuning.confidence_level is None:
-            yield "has no certificate to judge; give tuning.confidence_level a number"
+            yield "has no bound to judge; give tuning.confidence_level a number"
         if bar.weighted:
             yield "counts events, which cannot be weighted; use over: worst to cover every mix"
     if bar.weighted and not spec.data.production_mix:

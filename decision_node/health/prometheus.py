@@ -19,7 +19,7 @@ LOOPBACK = "127.0.0.1"
 METRICS = {
     "info": "Always 1; the labels name the robot and the policy in force.",
     "health_age_seconds": "Time since the node's loop last reported.",
-    "certified": "1 when the policy carries a certificate.",
+    "certified": "1 when the policy carries a statistical bound on events caught.",
     "stop": "1 when the output is stop.",
     "latched": "1 when the stop is latched.",
     "bypassed": "1 during a bypass.",

@@ -63,8 +63,8 @@ def cause_sentences(causes: Causes, suggestion: Suggestion | None, of: str = "")
         sentence += f" One stop is in {example.recording} at {example.time_ns / NS_PER_S:,.1f} s."
     if suggestion.events_needed:
         sentence += (
-            f" Certifying that search takes at least {suggestion.events_needed:,} events, so this "
-            "only tries it."
+            f" A bound after that search takes at least {suggestion.events_needed:,} events, so "
+            "this only tries it."
         )
     yield sentence
 

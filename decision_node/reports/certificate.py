@@ -8,9 +8,11 @@ from dataclasses import asdict
 from itertools import groupby
 from typing import Any
 
+from decision_node.core.policy import Policy
 from decision_node.reports.terminal import say
 from decision_node.stats.new_conditions import MIN_RECORDINGS
 from decision_node.stats.recall_groups import GroupRecall, recall_by_group
+from decision_node.tuning.certification import UNCERTIFIED
 from decision_node.tuning.refusal import Refusal
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.tune import Tuning
@@ -53,16 +55,24 @@ def weak_groups(tuning: Tuning) -> list[GroupRecall]:
 
 
 def _promise(tuning: Tuning) -> str:
-    asked, certificate = tuning.requirements, tuning.certificate
-    if not tuning.qualified:
+    if not tuning.policy:
         return "Nothing meets the requirements, so no policy was written."
-    if certificate is None or certificate.recall_lower_bound is None:
-        return "Uncertified: the floors hold on this data, which promises nothing about new data."
-    bound = _at_least(certificate.recall_lower_bound)
-    opening = f"Certified: with confidence {asked.confidence_level:g}"
+    return bound_sentence(tuning.policy, tuning.requirements)
+
+
+def bound_sentence(tuned: Policy, asked: Requirements) -> str:
+    """It never says "certified", which would read as a safety approval."""
+    record = tuned.provenance["certificate"]
+    if record == UNCERTIFIED:
+        return (
+            "No statistical bound: the floors hold on this data, which promises nothing about new "
+            "data."
+        )
+    bound = _at_least(record["recall_lower_bound"])
+    opening = f"With {100 * record['confidence_level']:g}% confidence"
     if asked.independent == "rows":
         return f"{opening}, {bound} of hazard rows like these are caught."
-    caught = f"caught within {asked.deadline_s:g} s{' and held' if asked.held else ''}"
+    caught = f"caught within {record['deadline_s']:g} s{' and held' if asked.held else ''}"
     if asked.averaged:
         return f"{opening}, {bound} of a recording's events are {caught}, on average."
     if asked.by_recording:
@@ -105,7 +115,7 @@ def certificate_findings(tuning: Tuning) -> Iterator[str]:
         return
     asked, record = tuning.requirements, tuning.policy.provenance["certificate"]
     yield (
-        f"The certificate rests on {record['events']:,} events ({record['staged']:,} staged, "
+        f"The bound rests on {record['events']:,} events ({record['staged']:,} staged, "
         f"{record['left_out']:,} others left out). It covers {_SCOPES[asked.independent]}."
     )
     if asked.independent == "events":
@@ -135,9 +145,9 @@ def _new_conditions(record: Mapping[str, Any], asked: Requirements) -> str:
 
 def print_alternatives(refusal: Refusal, commands: Sequence[str]) -> None:
     for alternative, command in zip(refusal.alternatives, commands, strict=True):
-        kind = "certified" if alternative.confidence_level else "uncertified"
+        kind = "with" if alternative.confidence_level else "without"
         say()
-        say(f"The best {kind} policy that this data supports, {refusal.terms_of(alternative)}:")
+        say(f"The best policy {kind} a statistical bound, {refusal.terms_of(alternative)}:")
         say(f"  {command}")
 
 

@@ -12,9 +12,10 @@ from decision_node.evaluation.lock import Lock
 from decision_node.evaluation.outcome import Outcome, RankingGap, tie_figure
 from decision_node.evaluation.specification import Bar, Check, Metric, Specification, TieWinner
 from decision_node.evaluation.trial import Trial
+from decision_node.reports.certificate import bound_sentence
 from decision_node.reports.stops import stop_cells
 from decision_node.reports.terminal import figure, say, table
-from decision_node.reports.tuning import figures_json
+from decision_node.reports.tuning import figures_json, misses_and_false_stops, policy_settings
 from decision_node.tuning.study import Split
 
 _UNITS = {Split.RECORDING: "recording", Split.TIME: "block of time", Split.ROW: "row"}
@@ -24,6 +25,8 @@ def print_outcome(outcome: Outcome, policy: Path | None) -> None:
     spec = outcome.candidates.spec
     headline, *reasons = verdict(outcome)
     say(headline, "bold" if outcome.succeeded else "bold red")
+    for line in key_figures(outcome):
+        say(line, "bold")
     for sentence in reasons:
         say(sentence)
     rows = [[f"{ranking_name(spec)}, which ranks", *(t.ranking for t in outcome.trials)]]
@@ -55,9 +58,25 @@ def verdict(outcome: Outcome) -> list[str]:
         headline = f"{winner.name} wins, and the holdout confirms it."
         if confirmation.failures:
             headline = f"{winner.name} wins but fails on the holdout, so no policy was written."
-    uncertified = outcome.candidates.spec.tuning.confidence_level is None
-    caveat = ["It is uncertified: tuning.confidence_level is none."] * uncertified
-    return [headline, *holdout, *_reasons(outcome, winner), *caveat]
+    asked, bound = outcome.candidates.spec.tuning, []
+    if asked.confidence_level is None:
+        bound = ["It has no statistical bound: tuning.confidence_level is none."]
+    elif winner.policy and outcome.succeeded:
+        bound = [bound_sentence(winner.policy, asked)]
+    return [headline, *holdout, *bound, *_reasons(outcome, winner)]
+
+
+def key_figures(outcome: Outcome) -> list[str]:
+    """The winner's threshold, misses and false stops."""
+    winner = outcome.winner
+    if not (winner and winner.policy and winner.measures):
+        return []
+    judged = {"held out": winner.measures.figures}
+    if outcome.confirmation:
+        judged = {"on the holdout": outcome.confirmation.figures, **judged}
+    start = outcome.candidates.entries[winner.name].test.dataset.policy
+    settings = policy_settings(winner.policy, None, start)
+    return [f"Threshold: {settings}.", *misses_and_false_stops(judged)]
 
 
 def standing(outcome: Outcome, trial: Trial) -> str:

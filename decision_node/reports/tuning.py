@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ from decision_node.reports.stops import (
 )
 from decision_node.reports.terminal import say, table
 from decision_node.stats.counts import Difference
-from decision_node.stats.rates import NO_STOP_SUMMARY, Budget
+from decision_node.stats.rates import NO_STOP_SUMMARY, Budget, StopFigures
 from decision_node.tuning.calibration import Calibration
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.search import Fold
@@ -73,21 +73,51 @@ def print_tuning(
     tuning: Tuning, output: Path, commands: Sequence[str], explanation: Explanation | None = None
 ) -> None:
     """``commands`` ask for the refusal's alternatives, in their order."""
+    for line in key_figures(tuning):
+        say(line, "bold")
     say(verdict(tuning), "bold" if tuning.qualified else "bold red")
     if tuning.policy:
-        say(f"Wrote {output}: {policy_settings(tuning.policy, tuning.band, tuning.start)}.")
+        say(f"Wrote {output}.")
         table(*comparison(tuning))
     for sentence in findings(tuning, explanation):
         say(sentence)
     if tuning.refusal:
         print_alternatives(tuning.refusal, commands)
-        return
-    for name, found in tuning.calibrations.items():
-        raw, calibrated = found.raw, found.calibrated
-        say(
-            f"Calibration of {name}: {found.method}. Out of fold, Brier {raw.brier:.4f} to "
-            f"{calibrated.brier:.4f}, ECE {raw.ece:.4f} to {calibrated.ece:.4f}."
-        )
+
+
+def key_figures(tuning: Tuning) -> list[str]:
+    """The threshold, the misses and the false stops; nothing after a refusal."""
+    if not (tuning.policy and tuning.fit):
+        return []
+    judged = {"on the tuning data": tuning.fit}
+    if held_out := tuning.held_out.figures:
+        judged = {f"held out{_rests_on(tuning).remark}": held_out, **judged}
+    settings = policy_settings(tuning.policy, tuning.band, tuning.start)
+    return [f"Threshold: {settings}.", *misses_and_false_stops(judged)]
+
+
+def misses_and_false_stops(judged: Mapping[str, Figures]) -> list[str]:
+    """Each key says on which data its figures were measured."""
+    missed = "; ".join(f"{_missed(figures)} {where}" for where, figures in judged.items())
+    if uncounted := max(int((~f.events.counted & ~f.events.caught).sum()) for f in judged.values()):
+        missed += f"; {uncounted:,} more among events that are no fair sample"
+    stops = "; ".join(_false_stops(f.stops, where) for where, f in judged.items() if f.stops)
+    return [
+        f"Missed people or other hazards: {missed}.",
+        f"False stops: {stops or 'unknown, because the table has no times'}.",
+    ]
+
+
+def _missed(figures: Figures) -> str:
+    events, counts = figures.events.summary(), figures.counts
+    if events["count"]:
+        return f"{events['count'] - events['caught']:,} of {events['count']:,} events"
+    return f"{counts.fn:,.0f} of {counts.tp + counts.fn:,.0f} hazard frames"
+
+
+def _false_stops(stops: StopFigures, where: str) -> str:
+    count, seconds = stop_cells(stops)
+    return f"{count} {where}" + (f", with {seconds} needless seconds" if stops.measured else "")
 
 
 def policy_settings(policy: Policy, band: BandAdvice | None, start: Policy | None = None) -> str:
@@ -117,12 +147,12 @@ def comparison(tuning: Tuning) -> tuple[Sequence[str], list[Sequence[object]]]:
     rows |= {f"{names[n]}, {how}": held_out.baselines[n].figures for n in _baselines_shown(tuning)}
     header = (
         "",
-        "recall",
-        "precision",
-        f"F{beta:g}",
         "events caught",
         *STOP_COLUMNS,
         "false stops/h (95%)",
+        "recall",
+        "precision",
+        f"F{beta:g}",
     )
     return header, [(name, *_cells(figures, beta)) for name, figures in rows.items() if figures]
 
@@ -131,7 +161,7 @@ def _cells(figures: Figures, beta: float) -> tuple[object, ...]:
     counts, events, stops = figures.counts, figures.events.summary(), figures.stops
     caught = f"{events['caught']:,} of {events['count']:,}" if events["count"] else None
     rate = stops and rate_text(stops.per_hour.false_stops)
-    return counts.recall, counts.precision, counts.f_beta(beta), caught, *stop_cells(stops), rate
+    return caught, *stop_cells(stops), rate, counts.recall, counts.precision, counts.f_beta(beta)
 
 
 def whose_causes(tuning: Tuning) -> str:
@@ -210,7 +240,7 @@ def _folds(tuning: Tuning) -> Iterator[str]:
         yield f"Held-out recall is {recall:.3f}{rests_on.remark}, under the floor of {floor:g}."
     plain = sum(1 for fold in held_out.folds if fold.policy and not fold.choice.certified)
     if plain and tuning.certificate:
-        yield f"{plain} of {total} folds had too few events to certify and used only the floors."
+        yield f"{plain} of {total} folds had too few events for a bound and used only the floors."
 
 
 def _rests_on(tuning: Tuning) -> RestsOn:
@@ -234,7 +264,7 @@ def _events(tuning: Tuning) -> Iterator[str]:
             + (
                 "."
                 if searched
-                else "; --search hold chooses one, and pays for it in a certificate."
+                else "; --search hold chooses one, but a bound then needs more events."
             )
         )
 

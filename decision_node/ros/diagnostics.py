@@ -179,7 +179,8 @@ def _policy(health: Health, policy: Policy, notices: Sequence[str | None]) -> Pa
     overdue = "" < review_by < datetime.date.today().isoformat()
     promise = "certified" if health.certified else "uncertified"
     problems = [*notices, f"its review was due by {review_by}" if overdue else None]
-    return _part("policy", problems, promise, {"policy": health.policy_id, "certificate": promise})
+    summary = f"{'a' if health.certified else 'no'} statistical bound on events caught"
+    return _part("policy", problems, summary, {"policy": health.policy_id, "certificate": promise})
 
 
 def _rates(health: Health) -> Part:

@@ -189,7 +189,7 @@ def _event_reasons(refusal: Refusal) -> Iterator[str]:
     asked = refusal.asked
     if refusal.curated and not certificate.granted:
         yield (
-            "Imported labels stay out of a certificate, because a curated set is not a fair sample "
+            "Imported labels stay out of the bound, because a curated set is not a fair sample "
             "of what the robot meets. If nobody chose its frames for what they show, run "
             "`decision-node import` again with --sampling full; otherwise tune with "
             "--confidence-level none."
@@ -198,7 +198,7 @@ def _event_reasons(refusal: Refusal) -> Iterator[str]:
             return
     if Obstacle.NO_EVENTS in refusal.obstacles:
         yield (
-            "A table with no times has no events to certify. Name its --time-column or, only if "
+            "A table with no times has no events for a bound. Name its --time-column or, only if "
             "no row resembles its neighbours, pass --independent rows."
         )
     if Obstacle.TOO_FEW_EVENTS in refusal.obstacles:
@@ -207,7 +207,7 @@ def _event_reasons(refusal: Refusal) -> Iterator[str]:
             yield "Try again when you have them all: only --growing allows for repeated tries."
     if Obstacle.CAP in refusal.obstacles:
         yield (
-            f"The certificate allows no threshold above {certificate.cap:.4g}, and none that low "
+            f"The bound allows no threshold above {certificate.cap:.4g}, and none that low "
             "meets the other requirements."
         )
     if Obstacle.TOO_FEW_FOR_A_BAND in refusal.obstacles:
@@ -222,11 +222,10 @@ def _event_reasons(refusal: Refusal) -> Iterator[str]:
 def _too_few(refusal: Refusal, certificate: Certificate) -> str:
     asked, needed = refusal.asked, certificate.needed_at_this_rate
     if certificate.needed is None:
-        return f"No number of {asked.units} can certify a recall of {asked.min_recall:g}."
+        return f"No number of {asked.units} can show a recall of {asked.min_recall:g}."
     searched = f" over {certificate.options} options" if certificate.options > 1 else ""
-    wanted = (
-        f"certificate of {asked.min_recall:g} at confidence {asked.confidence_level:g}{searched}"
-        + (" with --growing" if asked.growing else "")
+    wanted = f"bound of {asked.min_recall:g} at confidence {asked.confidence_level:g}{searched}" + (
+        " with --growing" if asked.growing else ""
     )
     missed = _misses(certificate, asked)
     if needed is None:
@@ -249,9 +248,9 @@ def _too_few_for_a_band(refusal: Refusal, certificate: Certificate) -> str:
     if missed:
         missed += " So does a band, which only asks about what the first detector saw. "
     if needed is None:
-        return f"{missed}No amount of such data would certify a band at {asked.min_recall:g}."
+        return f"{missed}No amount of such data would give a band a bound of {asked.min_recall:g}."
     return (
-        f"{missed}A band is chosen among {certificate.options} options, so its certificate needs "
+        f"{missed}A band is chosen among {certificate.options} options, so its bound needs "
         f"{'about ' if missed else ''}{needed:,} {asked.units}{' at that rate' if missed else ''}, "
         f"and the data has {certificate.units:,}."
     )
@@ -292,8 +291,8 @@ def _conflict_reasons(refusal: Refusal) -> Iterator[str]:
         either = ", or else ".join(_listed(limits, asked) for limits in refusal.conflicts)
         yield f"To keep a recall of {asked.min_recall:g}, loosen {either}."
     for each in filter(refusal.dropped_by, refusal.alternatives):
-        kind = "A certified" if each.confidence_level else "An uncertified"
-        yield f"{kind} policy exists {refusal.terms_of(each)}."
+        kind = "with" if each.confidence_level else "without"
+        yield f"A policy {kind} a statistical bound exists {refusal.terms_of(each)}."
 
 
 def _other_reasons(refusal: Refusal) -> Iterator[str]:

@@ -94,7 +94,7 @@ class Requirements:
     )
     confidence_level: float | None = _field(
         0.95,
-        "Of the certificate, or `none` for an uncertified policy.",
+        "Of the statistical bound on events caught, or `none` for a policy with no bound.",
         (0.5, 0.999999),
         takes_none=True,
     )
@@ -106,7 +106,7 @@ class Requirements:
     )
     independent: Independent = _field(  # noqa: RUF009
         "events",
-        "What the certificate may treat as independent. With `recordings` one missed event fails "
+        "What the bound may treat as independent. With `recordings` one missed event fails "
         "its recording; with `recording-averages` it counts as its share.",
         words=get_args(Independent),
     )
@@ -124,7 +124,7 @@ class Requirements:
         (0, 3600),
     )
     growing: bool = _field(
-        False, "Keep the certificate valid however often this is run as events come in."
+        False, "Keep the bound valid however often this is run as events come in."
     )
     search: tuple[str, ...] = _field(
         (), f"Also choose any of {', '.join(SEARCHES)}, joined by commas.", words=SEARCHES

@@ -274,19 +274,19 @@ def _notes(dataset: Dataset, search: Search, fitted: Fitted, asked: Requirements
     events, folds = search.study.events, search.study.folds
     if biased := int((~events.unbiased).sum()):
         yield (
-            f"{biased:,} events are left out of the event figures and the certificate, because "
+            f"{biased:,} events are left out of the event figures and the bound, because "
             "they were labelled for their scores or stops, or come from a curated set"
         )
     if unknown := int((events.unbiased & ~events.start_known).sum()):
         yield (
-            f"{unknown:,} events are left out of the event figures and the certificate, because "
+            f"{unknown:,} events are left out of the event figures and the bound, because "
             "their start is not labelled; label the clear time just before each, unless it "
             "opens a rotated rollout"
         )
     for fold in fitted.spent:
         spent = int((events.counted & (folds.of_event == fold)).sum())
         yield (
-            f"{spent:,} events were used to compare the sources' scores, so the certificate "
+            f"{spent:,} events were used to compare the sources' scores, so the bound "
             "cannot use them"
         )
     if search.study.timeline.weight is not None:

@@ -10,6 +10,7 @@ from decision_node.tuning.requirements import Requirements
 from test.support.bags import scene, write_bag
 from test.support.cli import refusal, run
 from test.support.scenes import write_table
+from test.support.specifications import write_drives
 from test.support.walk_ins import walk_ins
 
 PLAIN = ("--confidence-level", "none")
@@ -95,9 +96,33 @@ def test_scores_under_the_default_tune_to_between_the_classes(tmp_path, output):
     assert result["baselines"]["default"]["gain"]["low"] > 0
 
 
+def test_it_leads_with_the_threshold_the_misses_and_the_false_stops(tmp_path, output):
+    table, options = write_drives(tmp_path / "s.csv"), ("--score-column", "camera")
+    command = ("calibrate", table, *options, "--min-recall", 0.8, "-o", output)
+    found, printed = run(*command, "--json").json, run(*command).out
+    held_out, fit = found["held_out"], found["fit"]
+    assert printed.splitlines()[:3] == [
+        f"Threshold: camera >= {found['thresholds']['camera']:g}, trigger 1 of 1, hold 0.5 s.",
+        f"Missed people or other hazards: {32 - held_out['events']['caught']} of 32 events held "
+        f"out; {32 - fit['events']['caught']} of 32 events on the tuning data.",
+        f"False stops: {held_out['false_stops']} held out, with {held_out['needless_s']:.1f} "
+        f"needless seconds; {fit['false_stops']} on the tuning data, with "
+        f"{fit['needless_s']:.1f} needless seconds.",
+    ]
+    assert "Brier" not in printed and found["calibration"]["brier_raw"] > 0
+
+
+def test_a_table_without_times_leads_with_frames_and_unknown_stops(tmp_path, output):
+    table = write_table(tmp_path / "s.csv", score=[0.4, 0.1] * 20, label=[1, 0] * 20)
+    _, missed, stops, *_ = run("calibrate", table, *PLAIN, "-o", output).out.splitlines()
+    assert "0 of 20 hazard frames held out" in missed
+    assert stops == "False stops: unknown, because the table has no times."
+
+
 def test_a_certified_policy_says_what_it_rests_on(tmp_path, output):
     result = run("calibrate", drives(tmp_path / "s.csv", 300), "-o", output)
-    assert result.out.startswith("Certified: with confidence 0.95, at least 95.")
+    assert result.out.splitlines()[3].startswith("With 95% confidence, at least 95.")
+    assert "certif" not in result.out.replace(str(tmp_path), "").lower()
     assert "treats events as independent" in result.out
     provenance = load_policy(output).provenance
     assert provenance["certificate"]["events"] == 300

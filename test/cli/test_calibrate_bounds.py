@@ -32,7 +32,7 @@ def terms(folder):
 
 def test_new_conditions_get_a_lower_bound_from_twenty_recordings(tmp_path):
     few = calibrate(drives(tmp_path, 200, 19))
-    assert "these recordings' conditions, in this mix" in few.out.splitlines()[0]
+    assert "these recordings' conditions, in this mix" in few.out.splitlines()[3]
     assert "needs 20 recordings with events, and it has 19" in few.out
     assert terms(tmp_path)["new_conditions_lower_bound"] is None
 

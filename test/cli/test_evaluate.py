@@ -18,6 +18,21 @@ def test_the_smallest_specification_works_from_any_folder(tmp_path):
     assert result.json["candidates"]["lidar"].items() >= {"passed": True, "failures": []}.items()
 
 
+def test_it_leads_with_the_winners_threshold_and_states_its_bound(tmp_path):
+    write_drives(tmp_path / "scores.csv")
+    spec = write_spec(tmp_path, tuning={"confidence_level": 0.9})
+    winner = run("evaluate", spec, "--json").json["candidates"]["lidar"]
+    headline, threshold, missed, stops, bound, *_ = run("evaluate", spec).out.splitlines()
+    assert headline == "lidar wins."
+    assert threshold.startswith(f"Threshold: lidar >= {winner['thresholds']['lidar']:g},")
+    assert missed.endswith(
+        f": {32 - winner['held_out']['events']['caught']} of 32 events held out."
+    )
+    assert stops.startswith(f"False stops: {winner['held_out']['false_stops']} held out")
+    # Two candidates share the risk of 0.1: Clopper-Pearson's bound at 0.05, for 30 of 32.
+    assert bound.startswith("With 90% confidence, at least 81.6% of events")
+
+
 def test_no_candidate_passing_exits_3_and_says_by_how_much(tmp_path):
     write_drives(tmp_path / "scores.csv")
     result = run("evaluate", write_spec(tmp_path, budget={"cost": 0.5}))

@@ -33,7 +33,7 @@ NO_LICENCE = {"disqualifiers": [{"fact": "licence", "one_of": ["AGPL-3.0"]}]}
         ({"bars": {"recall": ">= 80"}}, "at most 1"),
         ({"bars": {"recall": {"limit": 0.8, "over": "worst"}}}, "there are no strata"),
         ({"bars": {"recall": {"limit": 0.8, "weighted": True}}}, "add data.production_mix"),
-        ({"bars": {"certified_event_recall": 0.8}}, "has no certificate to judge"),
+        ({"bars": {"certified_event_recall": 0.8}}, "has no bound to judge"),
         ({"authored": "2026-02-30"}, "authored: 2026-02-30 is no date"),
         ({"review_by": "2025-01-01"}, "is before authored"),
         ({"rule": {"max_candidates": 1}}, "under the 2 candidates listed"),

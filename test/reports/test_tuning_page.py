@@ -41,7 +41,7 @@ def shown_counts(page):
 
 def test_slider_starts_at_the_policy_and_updates_the_counts(page, tmp_path, scores):
     fit = open_report(page, tmp_path, *UNCERTIFIED).json["fit"]
-    assert page.inner_text("#verdict").strip().startswith("Uncertified")
+    assert page.inner_text("#verdict").strip().startswith("No statistical bound")
     assert shown_counts(page) == [fit[key] for key in ("tn", "fp", "fn", "tp")]
     assert page.inner_text("#usable") == "yes"
 
@@ -71,7 +71,7 @@ def test_refusal_gets_a_report_with_the_way_forward(page, tmp_path, scores):
 def test_table_without_times_has_no_timeline(page, tmp_path):
     (tmp_path / "scores.csv").write_text("score,label\n" + "0.4,1\n0.1,0\n" * 100)
     assert open_report(page, tmp_path, "--independent", "rows").code == 0
-    assert page.inner_text("#verdict").strip().startswith("Certified")
+    assert page.inner_text("#verdict").strip().startswith("With 95% confidence")
     assert page.locator(".strips").count() == 0
 
 

@@ -39,14 +39,14 @@ def two_cameras(folder, events=400, rear_name="rear"):
 @pytest.mark.parametrize(
     ("options", "opening"),
     [
-        ((), "Certified"),
-        (("--confidence-level", "none"), "Uncertified"),
+        ((), "With 95% confidence"),
+        (("--confidence-level", "none"), "No statistical bound"),
         (("--min-recall", 0.99), "Nothing meets"),
     ],
 )
 def test_a_weak_camera_is_in_the_headline(tmp_path, options, opening):
-    headline = run(*two_cameras(tmp_path), *options).out.splitlines()[0]
-    assert headline.startswith(opening)
+    opening_lines = run(*two_cameras(tmp_path), *options).out.splitlines()[:4]
+    [headline] = [line for line in opening_lines if line.startswith(opening)]
     assert headline.endswith(": source rear caught 14 of 20.")
 
 
