@@ -54,6 +54,7 @@ setup(
         "dask": ["dask[distributed]"],
         "dev": [
             "build",
+            "grimp",
             "hypothesis",
             "import-linter",
             "mypy",

@@ -1,4 +1,4 @@
-# Gazebo with no ROS installation. Everything goes into .cache/gazebo; see docs/simulation.md.
+# Gazebo with no ROS installation. Everything goes into .cache/gazebo; see docs/development.md.
 
 MICROMAMBA ?= micromamba
 SIM_ARGS ?=

@@ -26,7 +26,7 @@ sources:
 
     # A box counts when it overlaps these columns and is this tall, which means this near. The
     # figures suit a 640x480 image. For 3D detections, bound x_m, y_m and z_m. For a zone that
-    # follows the robot, see docs/stopping-path.md.
+    # follows the robot, see docs/policy.md#the-stopping-path.
     zone: {x_px: [160, 480], min_height_px: 120}
 
     # Stop after this long without a good frame: about three of the detector's periods.

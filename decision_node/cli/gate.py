@@ -20,6 +20,7 @@ def command(ros_args: tuple[str, ...]) -> None:
       ramp_s         time from a release to full speed (0)
       reverse_mps    reverse speed allowed in a stop for a hazard in a fixed zone (0)
       shared_hold_s  how long a stop lasts when it has several publishers (1.2)
+      discovery_s    how long to wait at the start for a held stop button (3)
     """
     from decision_node.ros.runtime import require_ros
 

@@ -2,6 +2,9 @@
 
 A comparison is refused where it would be unfair: on other frames, with a holdout that leaks, or
 with doubtful labels.
+
+A leak is the same file, rollout or recording name, or a shared run of varied scores. Shuffled rows
+of a table with no recordings escape that check.
 """
 
 from __future__ import annotations

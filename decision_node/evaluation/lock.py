@@ -1,4 +1,8 @@
-"""The lock beside a specification: what was frozen, how often, and the holdout's one opening."""
+"""The lock beside a specification: what was frozen, how often, and the holdout's one opening.
+
+It holds the SHA-256 of the specification and of every recording, label file, policy and model.
+Freezing again is allowed, and every later report lists it, but gives no second opening.
+"""
 
 from __future__ import annotations
 

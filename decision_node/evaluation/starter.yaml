@@ -1,5 +1,5 @@
 # Write this before looking at any result, then lock it: decision-node evaluate FILE --freeze
-# Paths are relative to this file. Every key is described in docs/evaluation.md.
+# Paths are relative to this file. decision_node's config/specification.yaml explains every key.
 format: 1
 decision: person detector for the aisle robots
 # owners: [perception, safety]

@@ -4,7 +4,33 @@ Both are JSON in ``std_msgs/String`` messages, so any ROS tool can show them. Ev
 rollout is logged at its ROS time, and a jump in that time starts a new rollout.
 
 Every stored key is spelt out here or in a ``snapshot()``, so changing a class changes no rollout.
-docs/replay.md lists the keys, and the rules for adding one.
+Times are integer nanoseconds. The header, on ``/decision_node/rollout``, has:
+
+- ``format``, and ``reader``, the version of the rules by which messages were scored;
+- ``id``, ``robot_id``, ``tags`` and ``detector_ids``;
+- ``start_ns``, ``wall_start_ns``, ``sim_time``, and ``first_number``, which runs on over rotations;
+- ``policy``, and the state of the ``machine``, the ``output_stage`` and any ``scene`` at the start;
+- ``clip_s``, which is 0 if all images were kept, and the ``topics`` that were remapped.
+
+An entry, on ``/decision_node/journal``, has ``number``, ``input``, ``ros_ns`` and ``steady_ns``,
+and ``lost`` for entries missing before it. Its decision is ``causes``, ``owner`` and ``unsure``,
+and its output ``stop``, ``latched``, ``bypassed`` and ``shadow``. Optional keys are left out when
+they are false or empty. Each kind of ``input`` adds its own, which ``core/inputs.py`` explains:
+
+- ``frame``: ``source``, ``stamp_ns``, ``score`` (null if invalid), ``counted``, ``shared``,
+  ``fault``, ``full_score``, ``remembered``, and ``message``, the topic and index of its bytes;
+- ``drive``: the planner's ``twist``, the share that ``passed``, and sources' ``rechecks``;
+- ``odometry``: ``stamp_ns``, ``frame_id``, ``x_m``, ``y_m``, ``yaw_rad`` and ``twist``;
+- ``viewpoint`` and ``lens``: a ``source``'s transform or calibration, when it changes;
+- ``verdict``: ``source``, ``stamp_ns``, and ``score`` or ``failure``;
+- ``swap``: ``policy`` and ``keeps_holds``;
+- ``fault``: ``cause``, ``source`` and ``hold_ns``;
+- ``command``: an operator's ``action``;
+- ``tick``: none.
+
+A reader passes over an unknown key in an entry, and refuses any other key, kind, cause or action
+that it does not know. So whatever can change a decision must come as a new kind of input, or as a
+key of the header or the policy. Write a new key only where it is used, and read it with a default.
 """
 
 from __future__ import annotations

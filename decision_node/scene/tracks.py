@@ -1,6 +1,9 @@
 """Following objects from frame to frame: where each is going, and what score it keeps.
 
 Places are complex numbers in any one frame. Nothing here depends on a threshold.
+
+Every detection of the listed classes is followed, in the zone or not. Cameras share tracks, and
+each keeps its own score. Memory runs only while the source's frames come.
 """
 
 from __future__ import annotations

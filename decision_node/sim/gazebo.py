@@ -1,4 +1,8 @@
-"""The simulator's process: Gazebo's server, stepped one scene at a time, and the bridge."""
+"""The simulator's process: Gazebo's server, stepped one scene at a time, and the bridge.
+
+While the detector, the node or the gate owes an answer, simulated time runs no faster than real
+time. A slow or dead process therefore delays the robot as it would a real one.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""What a campaign's true poses say about a policy."""
+"""What a campaign's true poses say about a policy.
+
+A contact is an overlap of footprints, after which the run goes on. A stopping distance runs from
+the decision to standstill, for stops from full speed. Time lost is how much longer the passes took
+than driving straight through, so it includes rightful waiting.
+"""
 
 from __future__ import annotations
 

@@ -114,7 +114,7 @@ def _heading(missing: Sequence[str]) -> list[str]:
 def _robot(setup: PathSetup, prefix: str) -> Iterator[str]:
     if prefix:
         yield from _comment(
-            "This robot has odometry, so its zone can follow it (docs/stopping-path.md). Remove "
+            "This robot has odometry, so its zone can follow it (docs/policy.md). Remove "
             f"the {prefix.strip()} and its space from each line that has them and fill in the "
             "empty keys, or run inspect again with --braking-mps2, --reaction-s, --margin-m and "
             "--nav2-params."

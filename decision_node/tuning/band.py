@@ -3,6 +3,8 @@
 A grid proposes tops and ``clear_below``. For each proposal the bottom is swept exactly, as a plain
 threshold is, so one order statistic covers every bottom. The certificate divides its risk among
 all the pairs that the grid could have proposed (Angelopoulos et al., Learn then Test, 2021).
+
+With a debounce, slow verdicts or a ceiling, a better band than the one found may exist.
 """
 
 from __future__ import annotations

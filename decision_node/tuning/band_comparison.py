@@ -1,4 +1,10 @@
-"""The tuned band beside its alternatives, held out on the same frames, with what each costs."""
+"""The tuned band beside its alternatives, held out on the same frames, with what each costs.
+
+The rows are the detector at 0.5 (``cheap_default``) and tuned (``cheap_tuned``), the verifier in
+its place and never late (``big_alone``), the ``tuned_band``, and a ``fixed_band`` from 0.3 to 0.7
+in probability. Cost is the time in both models, over that of the verifier on every frame. A row
+that rests on only some folds supports no recommendation, because those can be unlike the rest.
+"""
 
 from __future__ import annotations
 

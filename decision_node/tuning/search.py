@@ -1,4 +1,8 @@
-"""What a search is, and the one cross-validation, which works for any search."""
+"""What a search is, and the one cross-validation, which works for any search.
+
+A new search implements ``Search``. It must not read the labels of the fold ``without``, and it pays
+for each option that it tries by passing their number to ``choose``.
+"""
 
 from __future__ import annotations
 

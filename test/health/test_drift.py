@@ -1,4 +1,4 @@
-"""The simulations print their figures under ``pytest -s``; docs/monitoring.md quotes them."""
+"""The simulations print their figures under ``pytest -s``; docs/results.md quotes them."""
 
 import json
 import math
