@@ -23,9 +23,12 @@ from decision_node.evaluation.specification import (
     Specification,
 )
 from decision_node.evaluation.speed import Speed
-from decision_node.recording import Floats
+from decision_node.explain.findings import search_findings
+from decision_node.explain.tuning import explain_tuning
+from decision_node.recording import Dataset, Floats
 from decision_node.tuning.band import BandSearch, check_bandable
 from decision_node.tuning.calibration import held_out_probabilities
+from decision_node.tuning.earlier import earlier_options
 from decision_node.tuning.effective import Prediction
 from decision_node.tuning.requirements import Requirements
 from decision_node.tuning.search import Search, predict_out_of_fold
@@ -97,7 +100,7 @@ def run_trial(spec: Specification, entry: CandidateData, other_splits: Sequence[
     )
     checks = card.checks(spec, hold_s)
     checks |= {bar: _budget_check(bar, entry) for bar in spec.budget}
-    notes = tuple(f"{candidate.name}: {as_keys(note)}" for note in _notes(tuning))
+    notes = tuple(f"{candidate.name}: {as_keys(note)}" for note in _notes(tuning, sample.dataset))
     return Trial(candidate, _obstacles(tuning), checks, entry.speed, tuning.policy, measures, notes)
 
 
@@ -106,7 +109,7 @@ def _search(spec: Specification, entry: CandidateData) -> Search:
     if not (max_escalation := entry.candidate.max_escalation):
         return search_for(study, dataset, spec.tuning, n_searches)
     check_bandable(dataset, spec.tuning)
-    return BandSearch(study, dataset.policy, max_escalation, n_searches)
+    return BandSearch(study, dataset.policy, max_escalation, n_searches * earlier_options(dataset))
 
 
 def _on_every_fold(
@@ -140,8 +143,10 @@ def _obstacles(tuning: Tuning) -> tuple[str, ...]:
     return (f"it cannot be tuned: {as_keys(' '.join(reasons)).rstrip('.')}",)
 
 
-def _notes(tuning: Tuning) -> Iterator[str]:
+def _notes(tuning: Tuning, dataset: Dataset) -> Iterator[str]:
     yield from tuning.notes
+    if tuning.policy and tuning.requirements.search:
+        yield from search_findings(tuning, explain_tuning(tuning, dataset))
     if failed := tuning.held_out.failed:
         yield (
             f"nothing met the tuning floors in {len(failed)} of {tuning.study.folds.count} folds; "

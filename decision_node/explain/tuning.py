@@ -37,7 +37,7 @@ class Explanation:
     not_seen_before: Flags | None
     """For each event; None where the data cannot say, or no evidence is averaged."""
     sudden: int
-    """Those of them that the detector did show in time."""
+    """Those of them that are a fair sample, and that the detector did show in time."""
     nearest_catch: NearestCatch | None
     """The caught event that came nearest to a bound that the search narrowed."""
 
@@ -67,11 +67,14 @@ def explain_tuning(tuning: Tuning, dataset: Dataset) -> Explanation:
     searches = open_searches(tuning.requirements, dataset, has_places) if study.judge else {}
     entrances = np.array([found.entrances.get(n, Entrance.UNKNOWN) for n in range(len(events))])
     sudden, undetected = entrances == Entrance.SUDDEN, entrances == Entrance.UNDETECTED
+    # A refusal explains the starting policy, whose causes the search may well have removed.
+    tried = dict.fromkeys(tuning.requirements.searched if tuning.refusal else (), 1)
+    advice = causes.advice(policy, searches | tried, tuning.requirements.beta)
     return Explanation(
         causes,
-        causes.advice(policy, searches, tuning.requirements.beta),
+        None if advice and advice.change.value in tried else advice,
         sudden | undetected if (entrances != Entrance.UNKNOWN).any() else None,
-        int(sudden.sum()),
+        int((sudden & outcomes.counted).sum()),
         min(found.catches, key=lambda each: each.room.amount, default=None),
     )
 

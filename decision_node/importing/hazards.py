@@ -17,6 +17,7 @@ from scipy.special import expit, logit
 from decision_node.core.policy import Reading, Scale
 from decision_node.errors import InputError
 from decision_node.importing.annotations import Annotated, Annotation, Category, some
+from decision_node.messages.checks import Axes, zone_problem
 from decision_node.messages.places import is_normalised
 from decision_node.recording import Flags, Floats, Label
 from decision_node.scene.scene import Scene
@@ -58,6 +59,8 @@ class HazardRule:
         )
         self.detector_classes = self.detector_classes or self._usual_detections()
         self._check_scores()
+        if problem := zone_problem(reading.zone, None, Axes.BODY):
+            raise InputError(f"imported {problem.replace(' in their frame', '')}")
         self._check_places("the truth's hazards", self._hazards)
         self._check_places("the detections", self._counted)
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from decision_node.core.policy import DEFAULT_THRESHOLD, Policy, Source
+from decision_node.explain.findings import search_findings
 from decision_node.explain.tuning import Explanation
 from decision_node.recording import Label
 from decision_node.reports.certificate import (
@@ -20,7 +21,7 @@ from decision_node.reports.certificate import (
     refusal_json,
     verdict,
 )
-from decision_node.reports.search import scene_settings, search_findings
+from decision_node.reports.search import scene_settings
 from decision_node.reports.stops import (
     STOP_COLUMNS,
     budget_text,

@@ -7,7 +7,7 @@ combination of them. Nothing here changes ``robot``, or shortens a hold or a mem
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -15,10 +15,11 @@ from typing import NamedTuple
 from decision_node.core.policy import Policy, Source, Tracking, Trigger, Zone
 from decision_node.data.rescoring import rescored
 from decision_node.errors import InputError
-from decision_node.recording import Dataset, Recording
+from decision_node.recording import Dataset, Frames, Recording
 from decision_node.stats.false_stops import Stops
 from decision_node.stats.spans import Spans
 from decision_node.tuning.advice import explain_threshold, without_frame_limits
+from decision_node.tuning.earlier import earlier_options
 from decision_node.tuning.effective import Prediction
 from decision_node.tuning.refusal import Refusal
 from decision_node.tuning.requirements import SEARCHES, Requirements
@@ -85,13 +86,15 @@ def _trackings(policy: Policy, _: Dataset) -> Iterator[Policy]:
 
 
 def _zones(policy: Policy, dataset: Dataset) -> Iterator[Policy]:
+    """Each source alone comes first, so that none gives up ground for another's false stops."""
     edges = {n: Edges.of(s.reading, dataset.recordings) for n, s in policy.sources.items()}
-    for step in STEPS:
-        sources = {
-            name: replace(each, reading=replace(each.reading, zone=edges[name].moved(step)))
-            for name, each in policy.sources.items()
-        }
-        yield replace(policy, sources=sources)
+    for moving in (*([name] for name in edges), list(edges)):
+        for step in STEPS:
+            moved = policy
+            for name in moving:
+                reading = replace(policy.sources[name].reading, zone=edges[name].moved(step))
+                moved = moved.with_source(name, reading=reading)
+            yield moved
 
 
 def _triggers(policy: Policy, _: Dataset) -> Iterator[Policy]:
@@ -134,6 +137,7 @@ def open_searches(asked: Requirements, dataset: Dataset, has_places: bool) -> di
 
 def search_for(study: Study, dataset: Dataset, asked: Requirements, n_searches: int = 1) -> Search:
     """``n_searches`` is the number of searches, this one included, among which a caller chooses."""
+    n_searches *= earlier_options(dataset)
     if not asked.searched:
         return ThresholdSearch(study, dataset.policy, n_searches)
     start = Settings.of(dataset.policy)
@@ -145,11 +149,34 @@ def search_for(study: Study, dataset: Dataset, asked: Requirements, n_searches: 
                 "give recordings, or search the trigger and the hold"
             )
         reachable = [s for now in reachable for s in (now, *other_options(name, now, dataset))]
-    scored = {start.scenes: dataset.recordings}
-    if others := reachable[1:]:
-        found = rescored(dataset, [each.applied_to(dataset.policy) for each in others])
-        scored |= {each.scenes: own for each, own in zip(others, found, strict=True)}
-    return SettingsSearch(study, dataset, scored, n_searches)
+    return SettingsSearch(study, dataset, _scored(dataset, reachable[1:]), n_searches)
+
+
+def _scored(dataset: Dataset, others: Sequence[Settings]) -> dict[_Scenes, tuple[Recording, ...]]:
+    """A source's scores do not depend on another's zone, so each zone is scored only once."""
+    start, names = Settings.of(dataset.policy), list(dataset.policy.sources)
+
+    def parts(settings: Settings) -> dict[str, object]:
+        zones = (zone for zone, _ in settings.scenes)
+        return {n: (n, zone, *settings.trackings) for n, zone in zip(names, zones, strict=True)}
+
+    giver = dict.fromkeys(parts(start).values(), start)
+    for each in reversed(others):  # Those that move every zone come last, and cover the rest.
+        giver = dict.fromkeys(parts(each).values(), each) | giver
+    needed = [each for each in others if each in giver.values()]
+    found = {start: dataset.recordings}
+    if needed:
+        policies = [each.applied_to(dataset.policy) for each in needed]
+        found |= zip(needed, rescored(dataset, policies), strict=True)
+
+    def frames(settings: Settings, index: int) -> dict[str, Frames]:
+        return {n: found[giver[part]][index].frames[n] for n, part in parts(settings).items()}
+
+    return {
+        each.scenes: found.get(each)
+        or tuple(replace(r, frames=frames(each, n)) for n, r in enumerate(dataset.recordings))
+        for each in (start, *others)
+    }
 
 
 @dataclass(frozen=True)
@@ -187,6 +214,12 @@ class SettingsSearch:
             nearest = self._best(without_frame_limits(requirements), without).settings
             if (tried := self._try(nearest, requirements, without)).choice.threshold:
                 best = tried
+        if not best.choice.threshold and requirements.search and requirements.confidence_level:
+            # A refusal must not blame a floor on frames that another setting would meet.
+            loose = replace(requirements, confidence_level=None, growing=False)
+            if not self._try(best.settings, loose, without).choice.threshold:
+                tried = self._best(loose, without)
+                best = tried if tried.choice.threshold else best
         fitted = self._fit(best.settings, requirements, without)
         return replace(fitted, swept_by=self._search_with(best.settings))
 

@@ -12,7 +12,7 @@ from typing import Any
 from decision_node import __version__
 from decision_node.core.policy import Model, Platt, Policy, Source, Trigger
 from decision_node.health.drift import PROVENANCE_KEY, drift_reference
-from decision_node.recording import Dataset, Recording
+from decision_node.recording import Dataset, Label, Recording
 from decision_node.stats.certificate import Certificate
 from decision_node.stats.slowing import can_slow, lost_share
 from decision_node.stats.timeline import Timeline
@@ -20,6 +20,12 @@ from decision_node.tuning.band import BandSearch, check_bandable, verdict_notes
 from decision_node.tuning.band_comparison import BandComparison, compare_approaches
 from decision_node.tuning.calibration import Calibration, ScoreBins, choose_calibration
 from decision_node.tuning.certification import certificate_record
+from decision_node.tuning.earlier import (
+    SEARCHES_KEY,
+    earlier_options,
+    earlier_searches,
+    search_record,
+)
 from decision_node.tuning.refusal import Refusal
 from decision_node.tuning.requirements import Requirements, deadline_for
 from decision_node.tuning.search import (
@@ -30,7 +36,13 @@ from decision_node.tuning.search import (
     lacks_opinions,
     predict_with_stops,
 )
-from decision_node.tuning.settings import Settings, SettingsSearch, other_options, search_for
+from decision_node.tuning.settings import (
+    Settings,
+    SettingsSearch,
+    count_options,
+    other_options,
+    search_for,
+)
 from decision_node.tuning.study import Figures, Study
 from decision_node.tuning.sweep import Sweep
 from decision_node.tuning.zones import narrowed_bounds
@@ -167,7 +179,8 @@ def tune_band(
     """A band if it helps, else a plain threshold. The frames must carry their verifier's scores."""
     check_bandable(dataset, requirements)
     # The data chooses between the two, so each gets half of the risk.
-    search = BandSearch(Study.of(dataset, requirements), dataset.policy, max_escalation, 2)
+    n_searches = 2 * earlier_options(dataset)
+    search = BandSearch(Study.of(dataset, requirements), dataset.policy, max_escalation, n_searches)
     plain, band = tune(dataset, requirements, search.plain), tune(dataset, requirements, search)
     comparison = compare_approaches(search, requirements, band.held_out, plain.held_out)
     # A second model is worth running only for a gain on every fold that is more than noise.
@@ -191,7 +204,7 @@ def _finish(policy: Policy, tuning: Tuning, data: Dataset, limits: Mapping[str, 
     for name, chosen in tuning.calibrations.items():
         detector_id = _detector_id(data, name)
         policy = policy.with_source(name, calibration=chosen.calibrator, detector_id=detector_id)
-    provenance = {
+    provenance: dict[str, Any] = {
         "tuner": f"decision-node {__version__}",
         "data": _data_record(tuning.study.timeline),
         "requirements": {**asdict(tuning.requirements), **limits},
@@ -203,6 +216,11 @@ def _finish(policy: Policy, tuning: Tuning, data: Dataset, limits: Mapping[str, 
     zones = {name: source.reading.zone for name, source in tuning.start.sources.items()}
     if moved := {n: zone for n, zone in zones.items() if zone != policy.sources[n].reading.zone}:
         provenance["starting_zones"] = moved
+    searches = earlier_searches(data.policy)
+    if Settings.of(policy) != Settings.of(data.policy):
+        searches.append(search_record(data, count_options(tuning.requirements, data)))
+    if searches:
+        provenance[SEARCHES_KEY] = searches
     if reference := drift_reference(map(_as_the_node_scores, tuning.study.timeline.recordings)):
         provenance[PROVENANCE_KEY] = reference
     return replace(policy, provenance=provenance)
@@ -260,15 +278,41 @@ def _path_notes(dataset: Dataset, asked: Requirements) -> Iterator[str]:
         )
 
 
+def _search_notes(dataset: Dataset, asked: Requirements) -> Iterator[str]:
+    if (options := earlier_options(dataset)) > 1:
+        yield (
+            f"a search chose the starting policy among {options:,} options on some of these "
+            "recordings, so held-out figures flatter it and a certificate pays for those options; "
+            "to avoid both, use other recordings, or search from the policy before that"
+        )
+    for name in asked.searched:
+        if not other_options(name, Settings.of(dataset.policy), dataset):
+            yield _NOTHING_TO_TRY[name]
+
+
+def _untested_sources(search: Search, fitted: Fitted) -> Iterator[str]:
+    """Sources share one probability, so one that met no hazard has its threshold from the rest."""
+    recordings = (fitted.swept_by or search).study.timeline.recordings
+    for name, source in fitted.policy.sources.items() if fitted.policy and fitted.scales else ():
+        frames, was = (r.frames[name] for r in recordings), search.start.sources[name].threshold
+        if source.threshold > was and not any(
+            (each.score[each.label == Label.HAZARD] >= source.threshold).any() for each in frames
+        ):
+            yield (
+                f"the threshold of {name} rose from {was:g} to {source.threshold:.3g}, which it "
+                "reaches in no hazard, so nothing shows that it would stop the robot; record "
+                "hazards in its view, or put its old threshold back"
+            )
+
+
 def _notes(dataset: Dataset, search: Search, fitted: Fitted, asked: Requirements) -> Iterator[str]:
     for name, source in dataset.policy.sources.items():
         if source.band and not search.start.sources[name].band:
             yield f"{name} loses its band: plain tuning asks no second opinion"
     if lacks_opinions(search.study, dataset.policy):
         yield "DATA has no second opinions, so the starting policy is measured without its band"
-    for name in asked.searched:
-        if not other_options(name, Settings.of(dataset.policy), dataset):
-            yield _NOTHING_TO_TRY[name]
+    yield from _untested_sources(search, fitted)
+    yield from _search_notes(dataset, asked)
     if dataset.policy.follows_robot:
         yield from _path_notes(dataset, asked)
     events, folds = search.study.events, search.study.folds

@@ -14,6 +14,7 @@ from itertools import compress
 from typing import Any
 
 from decision_node.core.policy import Bounds, Reading, Zone
+from decision_node.messages.checks import Axes, zone_problem
 from decision_node.recording import Recording
 from decision_node.scene.detections import Detection
 from decision_node.scene.scene import limits
@@ -45,12 +46,21 @@ class Edges:
 
     @classmethod
     def of(cls, reading: Reading, recordings: Iterable[Recording]) -> Edges:
-        return cls(reading.zone, any(reading.topic in each.optical for each in recordings))
+        """Unnamed axes are guessed from places, so where recordings differ the zone decides."""
+        optical = {reading.topic in each.optical for each in recordings}
+        if len(optical) > 1:
+            return cls(reading.zone, not zone_problem(reading.zone, None, Axes.OPTICAL))
+        return cls(reading.zone, any(optical))
 
     @property
     def _keys(self) -> tuple[str, str]:
-        """The bounds across the way and along it."""
-        return ("x_m", "z_m") if self.optical else ("y_m", "x_m")
+        """The bounds across the way and along it. A sensor may be turned to look along its y."""
+        if self.optical:
+            return "x_m", "z_m"
+        x_m, y_m = self.zone.x_m, self.zone.y_m
+        longer = max(map(abs, limits(y_m))) > max(map(abs, limits(x_m)))
+        turned = longer and all(_outer(x_m)) and sum(_outer(y_m)) == 1
+        return ("x_m", "y_m") if turned else ("y_m", "x_m")
 
     def moved(self, step: Step) -> Zone:
         zone, (across, along) = self.zone, self._keys

@@ -193,3 +193,9 @@ def test_a_zone_in_both_pixels_and_metres_keeps_both(kitti):
         "found/0000.txt", *(kitti_row(n, score=0.9, **each) for n, each in enumerate(places))
     )
     assert kitti.counts() == (1, 0, 0, 2)
+
+
+def test_a_zone_for_an_optical_frame_is_refused(kitti):
+    kitti.write("truth/0000.txt", kitti_row(0))
+    kitti.set_policy(**METRES | {"zone": {"x_m": [-4, 4], "z_m": [0, 20]}})
+    assert "imported positions have x ahead, y left, z up, but the zone" in kitti.refused()

@@ -58,7 +58,8 @@ def dropout(frames):
     return thing(10, hazard=True) + thing(frames, 0, hazard=True) + step_out(frames=10)
 
 
-def records(scene, noise=0.0, seed=0):
+def records(scene, noise=0.0, seed=0, rear=None):
+    """``rear`` is what a second detector sees meanwhile."""
     random = np.random.default_rng(seed)
     for index, (hazard, seen) in enumerate((empty(5) + scene).frames):
         stamp_ns = START_NS + seed * 10**12 + index * 100_000_000
@@ -66,12 +67,16 @@ def records(scene, noise=0.0, seed=0):
         yield "/hazard", BOOL, stamp_ns, messages.boolean(hazard)
         data = messages.serialise(trips.OBJECTS, trips.people(stamp_ns, seen))
         yield "/detections", trips.OBJECTS, stamp_ns + 20_000_000, data
+        if rear:
+            _, seen = rear.frames[index % len(rear.frames)]
+            data = messages.serialise(trips.OBJECTS, trips.people(stamp_ns, seen))
+            yield "/rear", trips.OBJECTS, stamp_ns + 30_000_000, data
 
 
-def write(folder, *scenes, policy=POLICY, noise=0.0):
+def write(folder, *scenes, policy=POLICY, noise=0.0, rear=None):
     """The arguments that name one bag for each scene, their labels and the policy."""
     for number, scene in enumerate(scenes):
-        write_bag(folder / "bags" / f"run_{number}", records(scene, noise, number))
+        write_bag(folder / "bags" / f"run_{number}", records(scene, noise, number, rear))
     save_policy(policy, folder / "start.yaml")
     return folder / "bags", "--policy", folder / "start.yaml", "--label-topic", "/hazard"
 

@@ -7,7 +7,9 @@ from decision_node import InputError, Requirements, load_policy, save_policy
 from decision_node.core.policy import Tracking, Trigger, Zone
 from decision_node.data import extraction
 from decision_node.data.rescoring import rescored
+from decision_node.labels.label_file import Interval, Sampling, write_intervals
 from decision_node.recording import Label
+from decision_node.tuning.earlier import earlier_searches
 from decision_node.tuning.settings import Settings, count_options, other_options, search_for
 from decision_node.tuning.study import Study
 from test.support import aisles, messages, trips
@@ -128,6 +130,70 @@ def test_the_certificate_pays_for_every_combination_and_names_the_way_without_a_
     assert calibrate(data, "--min-recall", 0.8).code == 0
 
 
+def test_a_searched_policy_is_not_certified_for_nothing_on_the_data_that_chose_it(tmp_path):
+    data = aisles.write(tmp_path, *[walk_in() * 2 + bystander() * 4] * 5, noise=0.02)
+    calibrate(data, *UNCERTIFIED, "--search", "zone")
+    again = (data[0], "--policy", tmp_path / "start.yaml", *data[3:])
+    for _ in range(2):  # Nor does a plain run in between wipe the record.
+        save_policy(tuned(data), again[2])
+        result = calibrate(again, "--min-recall", 0.7, "--json")
+        assert (result.code, result.json["certificate"]["options"]) == (3, 8)
+        assert "held-out figures flatter it" in result.err
+        calibrate(again, *UNCERTIFIED)
+    fresh = aisles.write(tmp_path / "new", *[walk_in() * 2] * 5, policy=tuned(data))
+    result = calibrate(fresh, "--min-recall", 0.7, "--json")
+    assert (result.code, result.json["certificate"]["options"]) == (0, 1)
+
+
+@pytest.mark.parametrize("records", ["text", [3, {"options": "8"}], [{"options": 8}]])
+def test_someones_own_provenance_is_no_record_of_a_search(records):
+    assert not earlier_searches(replace(POLICY, provenance={"searches": records}))
+
+
+def test_only_the_source_with_the_false_stops_gives_up_ground(tmp_path):
+    front = POLICY.sources["front"]
+    rear = replace(front, reading=replace(front.reading, topic="/rear"))
+    policy = replace(POLICY, sources={"front": front, "rear": rear})
+    scenes = [walk_in() + bystander() * 4] * 3
+    data = aisles.write(tmp_path, *scenes, policy=policy, noise=0.02, rear=empty())
+    result = calibrate(data, *UNCERTIFIED, "--search", "zone", "--json")
+    assert result.json["search"]["narrowed"] == ["front"]
+    assert "the threshold of rear rose from 0.5" in result.err
+    replayed = run("replay", data[0], "--policy", tmp_path / "tuned.yaml", *data[3:], "--json").json
+    assert replayed["counts"] == {key: result.json["fit"][key] for key in replayed["counts"]}
+    options = calibrate(data, "--search", "zone", "--json").json["certificate"]["options"]
+    assert options == 1 + 3 * 7
+
+
+def test_a_refusal_does_not_blame_a_floor_that_the_search_meets(tmp_path):
+    data = aisles.write(tmp_path, *[dropout(12) + ghost() + empty(60)] * 3)
+    result = calibrate(data, "--search", "trigger,hold,tracking")
+    assert result.code == 3
+    assert "The data has 3" in result.out
+    assert "No threshold reaches" not in result.out
+    assert "decision-node review" not in result.out
+
+
+def test_events_that_are_no_fair_sample_silence_no_warning(tmp_path, load):
+    scenes = [walk_in() + bystander() * 2 + ghost() * 6 + step_out()] * 4
+    data = aisles.write(tmp_path, *scenes, walk_in(left_m=0.72))
+    rows = [
+        Interval(each.name, start, end, Label(hazard), "import", sampling=Sampling.CURATED)
+        for each in load(data[0], policy=POLICY, label_topic="/hazard").recordings
+        for start, end, hazard in zip(
+            each.labels.start_ns.tolist(),
+            each.labels.end_ns.tolist(),
+            each.labels.hazard.tolist(),
+            strict=True,
+        )
+    ]
+    write_intervals(tmp_path / "labels.csv", rows)
+    curated = (*data[:3], "--labels", tmp_path / "labels.csv")
+    out = calibrate(curated, *UNCERTIFIED, "--search", "zone,tracking").out
+    assert "held out, the search catches 8 events, and the threshold alone 9" in out
+    assert "no such event that is a fair sample" in out
+
+
 def test_a_folds_own_labels_never_reach_its_choice(tmp_path, load):
     data = aisles.write(tmp_path, walk_in() + TROUBLE * 2, *[walk_in()] * 4)
     dataset = load(data[0], policy=POLICY, label_topic="/hazard")
@@ -240,6 +306,7 @@ def test_an_evaluation_confirms_on_the_holdout_with_the_zone_that_it_chose(tmp_p
     assert run("evaluate", spec, "--freeze").code == 0
     confirmed = run("evaluate", spec, "--confirm", "-o", tmp_path / "won.yaml")
     assert confirmed.code == 0, confirmed
+    assert "depth: The zone of front is narrower" in confirmed.err
     assert load_policy(tmp_path / "won.yaml").sources["front"].reading.zone.y_m == (-0.65, 0.65)
 
 

@@ -1,6 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 
-from decision_node.core.policy import STOPPING_PATH, Zone
+from decision_node.core.policy import STOPPING_PATH, Reading, Zone
 from decision_node.tuning.zones import STEPS, Edges, Step
 
 SIDES, REACH = Step(0.15, 0.1), Step(reach_m=0.3, height_share=0.1)
@@ -19,6 +21,8 @@ SIDES, REACH = Step(0.15, 0.1), Step(reach_m=0.3, height_share=0.1)
         (Zone(x_px=(100, 300), min_height_px=50), SIDES, Zone((120, 280), min_height_px=50)),
         (Zone(x_px=(0.4, 0.6), min_height_px=0.25), SIDES, Zone((0.42, 0.58), min_height_px=0.25)),
         (Zone(min_height_px=0.25), REACH, Zone(min_height_px=0.275)),
+        (Zone(x_m=(-1, 1), y_m=(0, 3)), SIDES, Zone(x_m=(-0.85, 0.85), y_m=(0, 3))),
+        (Zone(x_m=(-1, 3), y_m=(0, 1)), SIDES, Zone(x_m=(-1, 3), y_m=(0, 0.85))),
         (STOPPING_PATH, SIDES, STOPPING_PATH),
     ],
 )
@@ -32,3 +36,12 @@ def test_a_height_never_moves(optical, height):
     zones = [Edges(zone, optical).moved(step) for step in STEPS]
     assert len({zone, *zones}) == len(STEPS) + 1
     assert {getattr(each, height) for each in zones} == {getattr(zone, height)}
+
+
+@pytest.mark.parametrize(
+    ("zone", "optical"),
+    [(Zone(x_m=(0, 3), z_m=(0, 2)), False), (Zone(x_m=(-1, 1), z_m=(0, 3)), True)],
+)
+def test_one_recording_whose_axes_are_misjudged_does_not_make_a_height_an_edge(zone, optical):
+    recordings = [SimpleNamespace(optical=topics) for topics in ((), ("/people",))]
+    assert Edges.of(Reading("/people", "any", zone=zone), recordings).optical is optical
