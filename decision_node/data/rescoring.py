@@ -4,7 +4,7 @@ their detections. Those take 30 times the memory of the frames, so a dataset doe
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -47,7 +47,7 @@ def rescored(dataset: Dataset, policies: Sequence[Policy]) -> list[tuple[Recordi
     return [tuple(each) for each in found]
 
 
-def with_detections(dataset: Dataset, recordings: Sequence[Recording]) -> Iterator[Recording]:
+def with_detections(dataset: Dataset, recordings: Sequence[Recording]) -> Generator[Recording, None, None]:
     """Some of the dataset's recordings. A table has none, nor has a bag that has since gone."""
     options = dataset.options
     if options is None or options.keep_detections:

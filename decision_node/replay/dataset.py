@@ -17,7 +17,7 @@ from decision_node.replay.frames import Replay, replay, replay_run, with_verdict
 from decision_node.stats.certificate import recall_lower_bound
 from decision_node.stats.counts import Counts, count
 from decision_node.stats.coverage import Coverage
-from decision_node.stats.events import EventOutcomes, find_events
+from decision_node.stats.events import EventOutcomes, Events, find_events
 from decision_node.stats.false_stops import StopJudge, judged_label
 from decision_node.stats.rates import StopFigures
 from decision_node.stats.recall_groups import GroupRecall, recall_by_group
@@ -51,6 +51,16 @@ class ReplayFigures:
     recall_lower_bound: float | None
     """On the share of events caught, at 95%. It holds only for data that the policy never saw."""
     groups: Sequence[GroupRecall]
+    events: Events
+    positive: Flags
+    origin_ns: Ints
+    """Where each recording starts on the events' time axis."""
+
+    def place_of(self, event: int) -> tuple[int, int, int]:
+        """An event's recording, and its start and end in that one's time."""
+        events, index = self.events, int(self.events.recording[event])
+        origin_ns = self.origin_ns[index]
+        return index, int(events.start_ns[event] - origin_ns), int(events.end_ns[event] - origin_ns)
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,8 @@ class DatasetReplay:
     notes: tuple[str, ...]
     slowed: SlowedTime | None = None
     """None when no policy here slows the robot."""
+    own_rollouts: tuple[Recording, ...] = ()
+    """Those that were recorded under the policy that they are replayed by."""
 
     @property
     def matches_recorded(self) -> bool | None:
@@ -123,7 +135,8 @@ def run(
         lost = [lost_share(each.recording, None if each.audit else each.policy) for each in passes]
         slowed = judge.slowed(lost)
     results = stops, frame_stops, stop_figures, figures, audits
-    return DatasetReplay(dataset, len(positive), *results, tuple(notes), slowed)
+    own_rollouts = tuple(each.recording for each in passes if each.audit)
+    return DatasetReplay(dataset, len(positive), *results, tuple(notes), slowed, own_rollouts)
 
 
 @dataclass(frozen=True)
@@ -171,7 +184,7 @@ def compare(before: DatasetReplay, after: DatasetReplay) -> PolicyChange:
     )
 
 
-def _names(dataset: Dataset) -> list[str]:
+def names_of(dataset: Dataset) -> list[str]:
     """Stops and events are matched by their recording's name, so namesakes add their path."""
     uses = Counter(each.name for each in dataset.recordings)
     return [r.name if uses[r.name] == 1 else f"{r.name} ({r.path})" for r in dataset.recordings]
@@ -181,7 +194,7 @@ def _judged(
     dataset: Dataset, judge: StopJudge, by_recording: Sequence[Sequence[Stop]]
 ) -> tuple[tuple[JudgedStop, ...], StopFigures]:
     """A stop that a rotation cut is listed once, with the rollout in which it begins."""
-    placed, names = judge.place(by_recording), _names(dataset)
+    placed, names = judge.place(by_recording), names_of(dataset)
     figures, listed = judge.figures(placed), []
     for label, (recording, stop) in zip(
         figures.stops.label.tolist(), judge.whole(placed, by_recording), strict=True
@@ -193,7 +206,7 @@ def _judged(
 def _figures(
     dataset: Dataset, positive: Flags, wait_ns: Ints, deadline_s: float, held: bool
 ) -> ReplayFigures | None:
-    recordings, policy, names = dataset.recordings, dataset.policy, _names(dataset)
+    recordings, policy, names = dataset.recordings, dataset.policy, names_of(dataset)
     timeline = Timeline.of(recordings, next(iter(policy.sources)))
     if not len(timeline.labels.hazard) and (timeline.label == Label.UNLABELLED).all():
         return None
@@ -207,13 +220,13 @@ def _figures(
     )
     caught = dict(zip(named, outcomes.caught.tolist(), strict=True))
     units, missed = int(outcomes.counted.sum()), int((outcomes.counted & ~outcomes.caught).sum())
-    bound = recall_lower_bound(units, missed, risk=0.05) if units and _unseen(dataset) else None
+    bound = recall_lower_bound(units, missed, risk=0.05) if units and is_unseen(dataset) else None
     counts = count(positive, timeline.label, timeline.weight)
     groups = recall_by_group(recordings, events, outcomes.caught)
-    return ReplayFigures(counts, outcomes, caught, bound, groups)
+    return ReplayFigures(counts, outcomes, caught, bound, groups, events, positive, timeline.origin_ns)
 
 
-def _unseen(dataset: Dataset) -> bool:
+def is_unseen(dataset: Dataset) -> bool:
     """Whether the policy was never tuned, or lists its tuning data and none of it is here."""
     tuned_on = dataset.policy.provenance.get("data")
     if tuned_on is None:

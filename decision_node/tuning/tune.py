@@ -12,6 +12,7 @@ from typing import Any
 from decision_node import __version__
 from decision_node.core.policy import Model, Platt, Policy, Source, Trigger
 from decision_node.health.drift import PROVENANCE_KEY, drift_reference
+from decision_node.policy_file import policy_id
 from decision_node.recording import Dataset, Label, Recording
 from decision_node.stats.certificate import Certificate
 from decision_node.stats.slowing import can_slow, lost_share
@@ -206,7 +207,8 @@ def _finish(policy: Policy, tuning: Tuning, data: Dataset, limits: Mapping[str, 
         policy = policy.with_source(name, calibration=chosen.calibrator, detector_id=detector_id)
     provenance: dict[str, Any] = {
         "tuner": f"decision-node {__version__}",
-        "data": _data_record(tuning.study.timeline),
+        "policy_id": policy_id(policy),
+        "data": data_record(tuning.study.timeline),
         "requirements": {**asdict(tuning.requirements), **limits},
         "held_out": _held_out_record(tuning.held_out, tuning.requirements.beta),
         "certificate": certificate_record(
@@ -237,7 +239,7 @@ def _detector_id(dataset: Dataset, source: str) -> str | None:
     return recorded.pop() if named and len(recorded) == 1 else named
 
 
-def _data_record(timeline: Timeline) -> dict[str, Any]:
+def data_record(timeline: Timeline) -> dict[str, Any]:
     digests = [recording.digest for recording in timeline.recordings]
     labels = hashlib.sha256(timeline.label.tobytes())
     for column in fields(timeline.labels):

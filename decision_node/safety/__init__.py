@@ -1,0 +1,1 @@
+"""What a safety review needs to know of one policy on some data: ``replay --report``."""
