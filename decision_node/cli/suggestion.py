@@ -1,4 +1,4 @@
-"""The command that makes an advised change, from the arguments of the one that is running."""
+"""Commands to run next, from the arguments of the one that is running."""
 
 from __future__ import annotations
 
@@ -11,13 +11,20 @@ import click
 
 from decision_node.cli.requirements import as_options, command_like
 from decision_node.explain.causes import Advice, Change
-from decision_node.recording import DataOptions
+from decision_node.recording import DataOptions, Recording
 from decision_node.reports.causes import Suggestion
 from decision_node.stats.certificate import units_needed
 from decision_node.tables.scores import is_table
 from decision_node.tuning.requirements import Requirements
 
 _READING = {"data", *(field.name for field in dataclasses.fields(DataOptions))}
+
+
+def review_command(ctx: click.Context, recording: Recording, time_s: float) -> str:
+    """It reads that recording alone, unless ``--labels`` may have rows for the others."""
+    alone = {} if ctx.params["labels"] else {"data": (recording.path,)}
+    named = {} if alone and not is_table(recording.path) else {"recording": recording.name}
+    return command_like(ctx, "review", {*_READING, "definition"}, **alone, **named, at_s=time_s)
 
 
 def suggest(

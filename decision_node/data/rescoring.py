@@ -47,7 +47,9 @@ def rescored(dataset: Dataset, policies: Sequence[Policy]) -> list[tuple[Recordi
     return [tuple(each) for each in found]
 
 
-def with_detections(dataset: Dataset, recordings: Sequence[Recording]) -> Generator[Recording, None, None]:
+def with_detections(
+    dataset: Dataset, recordings: Sequence[Recording]
+) -> Generator[Recording, None, None]:
     """Some of the dataset's recordings. A table has none, nor has a bag that has since gone."""
     options = dataset.options
     if options is None or options.keep_detections:

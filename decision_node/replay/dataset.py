@@ -223,7 +223,9 @@ def _figures(
     bound = recall_lower_bound(units, missed, risk=0.05) if units and is_unseen(dataset) else None
     counts = count(positive, timeline.label, timeline.weight)
     groups = recall_by_group(recordings, events, outcomes.caught)
-    return ReplayFigures(counts, outcomes, caught, bound, groups, events, positive, timeline.origin_ns)
+    return ReplayFigures(
+        counts, outcomes, caught, bound, groups, events, positive, timeline.origin_ns
+    )
 
 
 def is_unseen(dataset: Dataset) -> bool:

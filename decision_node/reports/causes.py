@@ -46,6 +46,10 @@ class Suggestion:
     """Set when the data is too little to certify the search, which is then only tried."""
 
 
+def cause_text(cause: FalseStopCause | MissCause) -> str:
+    return _MISS_WORDS[cause] if isinstance(cause, MissCause) else _STOP_WORDS[cause]
+
+
 def cause_sentences(causes: Causes, suggestion: Suggestion | None, of: str = "") -> Iterator[str]:
     """``of`` says whose they are. The suggestion's command is to follow the last sentence."""
     if stops := _listed(causes.false_stops, _STOP_WORDS):

@@ -13,6 +13,7 @@ from decision_node.replay.dataset import DatasetReplay, JudgedStop, NamedEvent, 
 from decision_node.reports.certificate import group_sentences
 from decision_node.reports.stops import (
     STOP_COLUMNS,
+    UNKNOWN,
     slowed_json,
     slowing_findings,
     stop_cells,
@@ -55,7 +56,10 @@ def replay_notes(run: DatasetReplay, comparison: PolicyChange | None) -> Iterato
 
 
 def print_replay(run: DatasetReplay, comparison: PolicyChange | None, beta: float) -> None:
-    say(f"Frames: {run.frames:,}. Stops: {len(run.stops):,}.", "bold")
+    runs = {"Before: ": run, "After: ": comparison.after} if comparison else {"": run}
+    for title, each in runs.items():
+        say(title + _headline(each), "bold")
+    say(f"Frames: {run.frames:,}. Stops: {len(run.stops):,}.")
     _print_audits(run)
     if comparison is None:
         _print_stops(run.stops)
@@ -81,6 +85,19 @@ def print_replay(run: DatasetReplay, comparison: PolicyChange | None, beta: floa
         say(f"Hazards that it {title}: {len(events):,}", "bold")
         rows = [(each.recording, each.start_s, each.end_s) for each in events]
         _print_rows(("recording", "start s", "end s"), rows, 1)
+
+
+def _headline(run: DatasetReplay) -> str:
+    sources = run.dataset.policy.sources
+    named = [f"{each.threshold:.4g} for {name}" for name, each in sources.items()]
+    words = f"Threshold {', '.join(named)}."
+    if not run.stop_figures:
+        return words
+    events = run.figures.outcomes.summary() if run.figures else {}
+    missed = UNKNOWN
+    if count := events.get("count"):
+        missed = f"{count - events['caught']:,} of {count:,}"
+    return f"{words} Missed events: {missed}. False stops: {stop_cells(run.stop_figures)[0]}."
 
 
 def _knows_events(run: DatasetReplay) -> bool:

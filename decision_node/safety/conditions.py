@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,7 +18,14 @@ from decision_node.review.travel import asked_twist, present_twist
 from decision_node.stats.coverage import MOVING_M_S
 from decision_node.stats.recall_groups import UNNAMED, GroupRecall
 
-MANOEUVRES = ("standing", "driving ahead", "turning", "turning on the spot", "reversing", "sideways")
+MANOEUVRES = (
+    "standing",
+    "driving ahead",
+    "turning",
+    "turning on the spot",
+    "reversing",
+    "sideways",
+)
 NO_ODOMETRY = "unknown"
 _TURNING_RAD_S = 0.2
 """Less is a correction of the course, which every planner makes all the time."""
@@ -136,7 +144,10 @@ class _Bands:
     def __init__(self, top_mps: float) -> None:
         self._width_mps = _BAND_MPS * max(math.ceil(top_mps / _BAND_MPS / _MOST_BANDS), 1)
         edges = [self._width_mps * n for n in range(self._index(top_mps) + 1)]
-        self.names = ["standing", *(f"{a:g} to {b:g} m/s" for a, b in zip(edges, edges[1:], strict=False))]
+        self.names = [
+            "standing",
+            *(f"{a:g} to {b:g} m/s" for a, b in pairwise(edges)),
+        ]
 
     def name(self, twist: Twist | None) -> str:
         if twist is None or not math.isfinite(speed_mps := math.hypot(twist.x_mps, twist.y_mps)):

@@ -1,4 +1,4 @@
-"""The moments that a reviewer must see: every missed or released event, and the worst false stops."""
+"""What a reviewer must see: every missed or released event, and the worst false stops."""
 
 from __future__ import annotations
 
@@ -58,6 +58,7 @@ class Incident:
     """The one that is pictured: within the deadline, at the release, or at the stop."""
     stopped_after_s: float | None = None
     counted: bool = True
+    released: bool = False
     cause: MissCause | FalseStopCause | None = None
     motion: str = ""
     shots: Sequence[Shot] = ()
@@ -111,7 +112,8 @@ def _events(
             kind, into_ns = Kind.MISSED, min(to_ns(deadline_s), end_ns - start_ns) // 2
         place = run.dataset.recordings[index], names[index], start_ns, end_ns, start_ns + into_ns
         stopped_after_s = None if np.isnan(after_s) else after_s
-        yield Incident(kind, *place, stopped_after_s, bool(outcomes.counted[event])), event
+        flags = bool(outcomes.counted[event]), bool(outcomes.released_early[event])
+        yield Incident(kind, *place, stopped_after_s, *flags), event
 
 
 def _false_stops(run: DatasetReplay) -> Iterator[tuple[Incident, int | Stop]]:
@@ -130,7 +132,9 @@ def _stamp_before(recording: Recording, source: str | None, time_ns: int) -> int
     frames = recording.frames.get(source or "") or next(iter(recording.frames.values()))
     arrival_ns, stamp_ns = times(frames)
     last = int(arrival_ns.searchsorted(time_ns, side="right")) - 1
-    return int(stamp_ns[last]) if last >= 0 and 0 <= time_ns - stamp_ns[last] < NS_PER_S else time_ns
+    return (
+        int(stamp_ns[last]) if last >= 0 and 0 <= time_ns - stamp_ns[last] < NS_PER_S else time_ns
+    )
 
 
 def _pictured(incident: Incident, footage: Footage, plans: Plans, policy: Policy) -> Incident:

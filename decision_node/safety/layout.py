@@ -45,7 +45,7 @@ class Sensor:
     picture: Picture | None = None
 
     def reach_m(self, robot: Robot | None) -> float | None:
-        """From the robot's front, or else the sensor, to a fixed zone's far edge straight ahead."""
+        """From the robot's front, or else the sensor, to someone at a fixed zone's far edge."""
         if not (self.camera and self.corners) or self.is_open_ahead:
             return None
         front_m = max(self.camera.eye.real, 0.0)
@@ -59,6 +59,7 @@ class Sensor:
             if a.imag * b.imag <= 0 and a.imag != b.imag
         ]
         reach_m = max(crossings_m, default=-math.inf) - front_m
+        reach_m -= (robot or _POINT).object_radius_m  # The zone holds a person's centre.
         return reach_m if reach_m > 0 else None
 
 

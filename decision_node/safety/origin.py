@@ -107,7 +107,9 @@ def _number(record: Mapping[str, Any], key: str, most: float = 1e9) -> float | N
 
 
 def _bound(record: Mapping[str, Any]) -> TunedBound | None:
-    recall, confidence = (_number(record, key, 1) for key in ("recall_lower_bound", "confidence_level"))
+    recall, confidence = (
+        _number(record, key, 1) for key in ("recall_lower_bound", "confidence_level")
+    )
     deadline_s, events = _number(record, "deadline_s"), _number(record, "events")
     independent = record.get("independent")
     if not (recall and confidence and events) or deadline_s is None:
