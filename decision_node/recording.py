@@ -6,7 +6,8 @@ Times are integer nanoseconds from the recording's start, unless a name says oth
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from pathlib import Path
@@ -293,6 +294,12 @@ class Recording:
         """The log time of a moment, for reading a window of the recording's messages."""
         ros_ns = self.start_ns + int(time_ns)
         return int(self.clock.to_log(np.array([ros_ns]))[0]) if self.clock else ros_ns
+
+
+def distinct_names(recordings: Sequence[Recording]) -> list[str]:
+    """Each one's name, with its path where another has the same."""
+    uses = Counter(each.name for each in recordings)
+    return [r.name if uses[r.name] == 1 else f"{r.name} ({r.path})" for r in recordings]
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from decision_node.cli.data import (
     table_options,
 )
 from decision_node.cli.requirements import (
+    command_like,
     command_with,
     is_given,
     requirement_options,
@@ -107,9 +108,9 @@ def command(
     if report:
         from decision_node.reports.tuning_page import tuning_page
 
-        write_atomically(
-            report, tuning_page(tuning, commands, dataset.notes, explanation, suggestion)
-        )
+        replay = _replay_command(ctx, output) if tuning.policy else None
+        page = tuning_page(tuning, commands, dataset.notes, explanation, suggestion, replay)
+        write_atomically(report, page)
     if as_json:
         result = {**tuning_json(tuning), **band_json(tuning), "suggested_commands": commands}
         result |= search_json(tuning, explanation) | causes_json(explanation.causes, suggestion)
@@ -121,3 +122,10 @@ def command(
         print_causes(explanation.causes, suggestion, whose_causes(tuning))
     if not tuning.qualified:
         ctx.exit(NOTHING_QUALIFIES)
+
+
+def _replay_command(ctx: click.Context, policy: Path) -> str:
+    """Without --hold-s, which would override a hold that a search chose."""
+    shared = ctx.params.keys() - {"hold_s", "as_json", "report"}
+    report = policy.with_name(f"{policy.stem}_safety.html")
+    return command_like(ctx, "replay", shared, policy=policy, report=report)

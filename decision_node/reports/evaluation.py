@@ -93,6 +93,19 @@ def ranking_name(spec: Specification) -> str:
     return f"weighted {name}" if spec.rule.weighted else name
 
 
+def metric_name(metric: Metric) -> str:
+    if metric is Metric.CERTIFIED_EVENT_RECALL:
+        return "lower bound on events caught"
+    return metric.value.replace("_", " ")
+
+
+def thresholds(trial: Trial) -> str | None:
+    """None for a candidate that could not be tuned."""
+    sources = trial.policy.sources if trial.policy else {}
+    named = len(sources) > 1
+    return ", ".join(f"{n} " * named + f"{s.threshold:.6g}" for n, s in sources.items()) or None
+
+
 def resampled_by(outcome: Outcome) -> str:
     return _UNITS[outcome.study.folds.by] if outcome.study else ""
 

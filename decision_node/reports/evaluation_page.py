@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,9 +14,10 @@ from decision_node.errors import printable
 from decision_node.evaluation.outcome import Outcome
 from decision_node.evaluation.trial import Trial
 from decision_node.reports import evaluation as words
-from decision_node.reports.page import CLEAR, GOOD, HAZARD, MUTED, chart, render, svg
+from decision_node.reports.page import CLEAR, GOOD, HAZARD, MUTED, panel, render, svg
 
 _COLOURS = {"wins": GOOD, "ties": CLEAR, "passes": CLEAR, "fails": HAZARD}
+_LABEL_LETTERS = 20
 
 
 class Point(NamedTuple):
@@ -47,7 +49,7 @@ def frontier(points: Sequence[Point], sign: int) -> list[Point]:
     return kept
 
 
-def _frontiers(outcome: Outcome, trials: Sequence[Trial]) -> Markup:
+def _frontiers(outcome: Outcome, trials: Sequence[Trial]) -> list[Markup]:
     costs, latencies = {}, {}
     for trial in trials:
         if trial.candidate.cost is not None:
@@ -55,29 +57,31 @@ def _frontiers(outcome: Outcome, trials: Sequence[Trial]) -> Markup:
         if latency := trial.speed and trial.speed.p95_latency_ms:
             name = trial.name if latency.method else f"{trial.name}*"
             latencies[trial.name] = Point(latency.value, trial.ranking, name)
-    with chart(height_in=3.4) as drawing:
-        by_cost, by_latency = drawing.subplots(1, 2, sharey=True)
-        _plot(by_cost, outcome, costs, "cost")
-        _plot(by_latency, outcome, latencies, "p95 latency, ms")
-        by_cost.set_ylabel(f"held-out {words.ranking_name(outcome.candidates.spec)}")
-        return svg(drawing)
+    charts = []
+    for price, points in {"cost": costs, "p95 latency, ms": latencies}.items():
+        with panel(3.2) as drawing:
+            _plot(drawing.subplots(), outcome, points, price)
+            charts.append(svg(drawing))
+    return charts
 
 
 def _plot(axes: Axes, outcome: Outcome, points: Mapping[str, Point], price: str) -> None:
-    axes.set_xlabel(price)
+    axes.set(xlabel=price, ylabel=f"held-out {words.ranking_name(outcome.candidates.spec)}")
     if not points:
-        axes.set_xticks([])
+        axes.set(xticks=[], yticks=[])
         axes.text(0.5, 0.5, "not known", color=MUTED, ha="center", transform=axes.transAxes)
         return
     best = frontier(list(points.values()), outcome.candidates.spec.rule.rank_by.sign)
     prices, qualities, _ = zip(*best, strict=True)
     axes.step(prices, qualities, where="post", color=MUTED, linestyle="--", linewidth=1)
+    axes.update_datalim([point[:2] for point in points.values()])
+    middle = axes.dataLim.intervalx.mean()
     for trial in outcome.trials:
         if point := points.get(trial.name):
             colour = _COLOURS[words.standing(outcome, trial)]
             axes.plot(point.price, point.quality, "o" if trial.passed else "X", color=colour)
-            label = axes.annotate(
-                printable(point.name), point[:2], (0, 6), textcoords="offset points", ha="center"
-            )
-            label.set_in_layout(False)
+            # A label runs towards the middle, so that a long one stays inside the chart.
+            name = textwrap.fill(printable(point.name), _LABEL_LETTERS)
+            side = "left" if point.price <= middle else "right"
+            axes.annotate(name, point[:2], (0, 6), textcoords="offset points", ha=side)
     axes.margins(0.2)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass
 from datetime import date
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -31,10 +31,14 @@ from decision_node.reports.terminal import figure, say, table
 from decision_node.stats.rates import NO_SIGHTING, Budget, BudgetVerdict, StopFigures
 from decision_node.tables.cells import csv_text, spreadsheet_text
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 TERMINAL_ROWS = 15
 
 _STOP_COLUMNS = ("stops", "false", "needless s", "no label")
-_DATE_TICKS = 8
+_DATE_TICKS = 3
+_TREND_IN = 2.5
 _VERDICTS = {
     BudgetVerdict.EXCEEDED: "exceeded",
     BudgetVerdict.MET: "met, even if every unlabelled stop is false",
@@ -266,35 +270,39 @@ def _hotspot_table(
     return FleetTable(title, header, rows, text_columns=3)
 
 
-def _trends(days: Mapping[str, Tally], limit_per_hour: float | None) -> str:
-    from decision_node.reports.page import ACCENT, CLEAR, HAZARD, MUTED, chart, svg
+def _trends(days: Mapping[str, Tally], limit_per_hour: float | None) -> list[str]:
+    from decision_node.reports.page import ACCENT, CLEAR, HAZARD, MUTED, panel, svg
 
     dates = [date.fromisoformat(day).toordinal() for day in days]
+    ticks = range(dates[0], dates[-1] + 1, (dates[-1] - dates[0]) // _DATE_TICKS + 1)
     tallies = list(days.values())
+
+    def finish(drawing: Figure, title: str) -> str:
+        axes = drawing.axes[0]
+        axes.set_title(title, loc="left", size="medium", weight="bold")
+        axes.set_xticks(ticks, [date.fromordinal(tick).isoformat() for tick in ticks])
+        axes.set(xlim=(dates[0] - 1, dates[-1] + 1), ylim=(0, None))
+        return svg(drawing)
+
     rates = [tally.stops.per_hour.false_stops for tally in tallies]
     spread = [[r.rate - r.low for r in rates], [r.high - r.rate for r in rates]]
-    with chart(height_in=6.8) as drawing:
-        false, needless, stopped, late = drawing.subplots(
-            4, sharex=True, height_ratios=(2, 1, 1, 1)
-        )
-        label = "false, with a 95% interval"
-        false.errorbar(dates, [r.rate for r in rates], spread, fmt="o-", color=HAZARD, label=label)
+    with panel(_TREND_IN) as drawing:
+        axes, label = drawing.subplots(), "false, 95% interval"
+        axes.errorbar(dates, [r.rate for r in rates], spread, fmt="o-", color=HAZARD, label=label)
         bounds = [tally.stops.per_hour.upper_bound.rate for tally in tallies]
-        false.plot(dates, bounds, "v:", color=ACCENT, label="false or unlabelled", zorder=1)
+        axes.plot(dates, bounds, "v:", color=ACCENT, label="false or unlabelled", zorder=1)
         if limit_per_hour is not None:
-            false.axhline(limit_per_hour, color=MUTED, linestyle="--", label="budget")
-        false.set(ylabel="stops per hour", ylim=(0, None))
-        false.legend(ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
+            axes.axhline(limit_per_hour, color=MUTED, linestyle="--", label="budget")
+        drawing.legend(ncols=2, loc="outside lower center")
+        charts = [finish(drawing, "Stops per hour")]
 
-        needless.bar(dates, [t.stops.needless_s_per_hour.rate for t in tallies], color=HAZARD)
-        needless.set_ylabel("needless s per hour")
-        shares = [100 * t.exposure.stopped_share for t in tallies]
-        stopped.bar(dates, shares, color=CLEAR)
-        stopped.set_ylabel("% of time stopped")
-        latencies = [t.exposure.latency for t in tallies]
-        late.bar(dates, [each.p99_ms if each else np.nan for each in latencies], color=MUTED)
-        late.set_ylabel("p99 latency, ms")
-        ticks = range(dates[0], dates[-1] + 1, (dates[-1] - dates[0]) // _DATE_TICKS + 1)
-        late.set_xticks(ticks, [date.fromordinal(tick).isoformat() for tick in ticks])
-        late.set_xlim(dates[0] - 1, dates[-1] + 1)
-        return svg(drawing)
+    latencies = [t.exposure.latency for t in tallies]
+    for title, colour, heights in (
+        ("Needless seconds per hour", HAZARD, [t.stops.needless_s_per_hour.rate for t in tallies]),
+        ("Time stopped, %", CLEAR, [100 * t.exposure.stopped_share for t in tallies]),
+        ("p99 latency, ms", MUTED, [each.p99_ms if each else np.nan for each in latencies]),
+    ):
+        with panel(_TREND_IN) as drawing:
+            drawing.subplots().bar(dates, heights, color=colour)
+            charts.append(finish(drawing, title))
+    return charts
