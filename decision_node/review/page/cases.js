@@ -71,7 +71,7 @@ function show() {
   $("place").textContent = `${recording} · ${span.map(clock).join(" to ")}`;
   $("place").href = linkTo(shown.recording_index, span[0], !shown.blind);
   const saved = shown.hazards.map(([start, end], i) => ({ start, end, source: shown.hazard_sources[i] }));
-  const draft = new Draft(`${recording} ${sampling} ${span}`, { sitting: state.sitting, case: index }, saved);
+  const draft = new Draft(`${linkTo(shown.recording_index, span[0])} ${sampling} ${span[1]}`, { sitting: state.sitting, case: index }, saved);
   edit(cases, { ...shown, label: state.answers[index] }, draft, reelOf(shown), span[0]);
   setPlaying(true);
   prepare(nextOpen());
@@ -113,9 +113,10 @@ async function answer(label, asked = false) {
     await Promise.resolve(comeBack()).catch(() => {});
     throw error;
   }
-  draft.forget();
+  draft.revert(hazards);
+  dispatchEvent(new Event("drafts-changed"));
   skipped.delete(here);
-  say(`Saved as ${label}: ${place}`);
+  say(`Saved as ${state.answers[here]}: ${place}`);
   prepared.clear();
   if (index !== here) return void prepare(nextOpen());
   await open(nextOpen()).catch((error) => {

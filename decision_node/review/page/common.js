@@ -4,7 +4,7 @@
 export const $ = (id) => document.getElementById(id);
 
 /** The server's latest word on the whole session. */
-export const state = { version: -1, queues: [], answers: {}, taken: [], agreements: [] };
+export const state = { version: -1, names: [], queues: [], answers: {}, taken: [], agreements: [] };
 
 export function element(name, text = "", properties = {}) {
   return Object.assign(document.createElement(name), { textContent: text, ...properties });
@@ -108,7 +108,8 @@ export async function save(name, request, beforeAsking = () => {}) {
 export function linkTo(recording, time, browse = false) {
   const name = state.names[recording], link = new URLSearchParams({ recording: name });
   if (state.names.indexOf(name) !== recording) link.set("number", recording);
-  link.set("t", Number(Math.max(time, 0).toFixed(3)));
+  // Rounded down, so that going on from a link leaves no gap. The player allows for a microsecond.
+  link.set("t", Math.floor(Math.max(time, 0) * 1e6 + 1e-4) / 1e6);
   if (browse) link.set("mode", "browse");
   return `#${link}`;
 }

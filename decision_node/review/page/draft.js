@@ -1,18 +1,19 @@
 // The hazards on the timeline. Nothing here is saved until the person answers, and what they
-// changed is kept in the tab until then, through skipping and reloading.
+// changed is kept in the browser until then. Tabs share it, as they share the watched time: a tab
+// without the drawing would save that time as clear.
 
 const SHORTEST_S = 0.01;
 /** S and E move the edge of a hazard that is this near, and otherwise begin another. */
 const NEAR_S = 2;
-const PREFIX = "draft ";
+const PREFIX = `draft ${JSON.stringify(document.getElementById("by").textContent)} `;
 
 const same = (a, b) => a.start === b.start && a.end === b.end && a.source === b.source;
 const missingFrom = (others) => (hazard) => !others.some((other) => same(hazard, other));
 
 /** Each unsaved drawing's place, as it was given to its Draft. */
 export function unsavedDrafts() {
-  const keys = Object.keys(sessionStorage).filter((key) => key.startsWith(PREFIX));
-  return keys.map((key) => JSON.parse(sessionStorage[key]).place);
+  const keys = Object.keys(localStorage).filter((key) => key.startsWith(PREFIX));
+  return keys.map((key) => JSON.parse(localStorage[key]).place);
 }
 
 export class Draft {
@@ -22,9 +23,14 @@ export class Draft {
   /** `saved` is what the label file says: hazards, each with a start, an end and a source. */
   constructor(key, place, saved) {
     Object.assign(this, { key: PREFIX + key, place, saved });
-    const { added = [], removed = [] } = JSON.parse(sessionStorage.getItem(this.key)) ?? {};
-    this.hazards = [...saved.filter(missingFrom(removed)), ...added].map((hazard) => ({ ...hazard }));
+    this.load();
     this.finishEdit();
+  }
+
+  load() {
+    const { added = [], removed = [] } = JSON.parse(localStorage.getItem(this.key)) ?? {};
+    this.hazards = [...this.saved.filter(missingFrom(removed)), ...added].map((hazard) => ({ ...hazard }));
+    this.growing = null;
   }
 
   get added() {
@@ -88,17 +94,14 @@ export class Draft {
     this.hazards = joined;
     if (!joined.includes(this.growing)) this.growing = null;
     const { added, removed, place } = this;
-    if (this.changed) sessionStorage.setItem(this.key, JSON.stringify({ added, removed, place }));
-    else this.forget();
+    if (this.changed) localStorage.setItem(this.key, JSON.stringify({ added, removed, place }));
+    else localStorage.removeItem(this.key);
   }
 
-  revert() {
-    this.hazards = this.saved.map((hazard) => ({ ...hazard }));
+  /** Drop the drawing, for the hazards that were saved before or have been now. */
+  revert(saved = this.saved) {
+    [this.saved, this.hazards] = [saved, saved.map((hazard) => ({ ...hazard }))];
     this.finishEdit();
-  }
-
-  forget() {
-    sessionStorage.removeItem(this.key);
   }
 }
 

@@ -52,6 +52,14 @@ export const player = new Player({
   },
 });
 
+addEventListener("storage", ({ key }) => {
+  if (key !== editor.draft?.key) return;
+  editor.draft.load();
+  if (editor.owner) showDraft();
+});
+// A hazard that is still growing has not been stored at its present length.
+addEventListener("pagehide", () => editor.draft?.growing && editor.draft.finishEdit());
+
 function startSeeing() {
   seeing ??= setTimeout(() => document.body.toggleAttribute("data-seen", true), SEEN_MS);
 }
@@ -120,7 +128,7 @@ async function frameTime(time, settled) {
 
 /** Put a hazard's start or end on the frame that is on show. */
 export function setEdge(edge) {
-  const { draft } = editor, { time: pressed } = player, { span, view } = timeline.shown;
+  const { draft } = editor, { time: pressed, playing } = player, { span, view } = timeline.shown;
   act(async () => {
     if (draft !== editor.draft) return;
     const time = await frameTime(pressed, true);
@@ -128,7 +136,9 @@ export function setEdge(edge) {
     else if (edge === "start") {
       const end = Math.min(Math.max(player.time, time + FIRST_LENGTH_S), player.reel.spans.at(-1)[1]);
       draft.growing = draft.startAt(time, end) ?? draft.growing;
-      if (draft.growing) say("Press E on the first picture without the hazard.");
+      // A late start gives the detector more time than it had.
+      if (playing) say("A press during playback comes late. Pause, step back to the hazard's first picture with ←, and press S again.");
+      else if (draft.growing) say("Press E on the first picture without the hazard.");
     } else if (draft.endAt(time, span && (time > span[0] ? span[0] : view[0]))) say("");
     else say("No hazard is near. Press S where it starts.");
     draft.finishEdit();

@@ -93,7 +93,7 @@ async function open(wanted, time, blind) {
   [index, about] = [wanted, found];
   const mine = about.lanes.find(({ speaker }) => speaker === "me")?.stretches ?? [];
   const saved = mine.filter(({ label }) => label === "hazard").map(({ span: [start, end], source }) => ({ start, end, source }));
-  const draft = new Draft(about.name, { link: linkTo(index, time, !about.blind) }, saved);
+  const draft = new Draft(linkTo(index, 0), { name: about.name, link: linkTo(index, time, !about.blind) }, saved);
   const reel = { recording: index, blind: about.blind, spans: about.spans, fastest: about.blind ? EVERY_PICTURE_UP_TO : FASTEST };
   const { cameras, lanes, watched } = about;
   $("case").hidden = false;
@@ -107,8 +107,8 @@ async function open(wanted, time, blind) {
   $("certificate").disabled = Boolean(about.unfair);
   overview.show(index, about);
   player.watcher = new Watcher(index, about.blind);
+  // Exactly at that time: a move to the nearest frame would leave the time between unlabelled.
   edit(recording, { view: windowAt(time), cameras, pictured: !about.unfair, lanes, watched }, draft, reel, time);
-  player.settle(time);
   showScores();
 }
 
@@ -126,7 +126,8 @@ async function saveWatched(label) {
   if (!(await save("save", { recording: index, label, removed, ...hazardFields(added) }))) return false;
   draft.revert();
   const drawn = label === "unsure" ? "unsure stretch(es)" : "hazard(s)";
-  say(`Saved ${watched.toFixed(1)} s of watched time and ${added.length} ${drawn}.`);
+  const gone = removed.length ? `, and moved or removed ${removed.length}` : "";
+  say(`Saved ${watched.toFixed(1)} s of watched time and ${added.length} ${drawn}${gone}.`);
   await reopen().catch((error) => {
     throw new Error(`the answer is saved, but the page could not show it: ${error.message}`);
   });
@@ -176,7 +177,12 @@ export const recording = {
   name: "recording",
   /** The recordings with watched time that is not saved. */
   unsaved: new Set(),
-  enter: ({ index, time, browse }) => open(index, time, !browse),
+  async enter({ index, time, browse }) {
+    // A link must not show the boxes unasked while watched time is waiting to be saved.
+    const waits = browse && (await call("recording", { recording: index, blind: true })).watched.full.length > 0;
+    await open(index, time, waits || !browse);
+    if (waits) await setMode(false);
+  },
   async leave() {
     closeEditor();
     clearTimeout(linking);

@@ -46,7 +46,7 @@ async function step(name) {
   const browse = view === recording && recording.browsing;
   history.replaceState(null, "", watched ? linkTo(where, span[0], browse) : "#cases");
   await (watched ? enter(recording, { index: where, time: span[0], browse }) : enter(cases, index));
-  say(name === "undo" ? "Undone. Shift+Z brings it back." : "Redone.");
+  say(name === "undo" ? "Undone. Y brings it back." : "Redone.");
 }
 
 async function poll() {
@@ -70,7 +70,9 @@ addEventListener("progress-changed", () => {
 });
 
 /** Cases have other numbers once review is started again. Their drawings return when they open. */
-const draftLinks = () => unsavedDrafts().map(({ link, sitting, case: index }) => link ?? (sitting === state.sitting && `#case=${index}`)).filter(Boolean);
+const draftLinks = () => unsavedDrafts()
+  .filter(({ name, sitting }) => state.names.includes(name) || sitting === state.sitting)
+  .map(({ link, case: index }) => link ?? `#case=${index}`);
 
 addEventListener("drafts-changed", () => {
   const links = draftLinks();
