@@ -35,8 +35,8 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PINS) --editable
 # ROS's own plugins do not load in a current pytest.
 PYTEST := $(BIN)/python -m pytest -p no:launch_testing -p no:launch_ros -n $(WORKERS)
-# figures is their shared code, and coco needs a model and photographs.
-BENCHMARKS := $(filter-out __init__ figures coco,$(sort $(basename $(notdir $(wildcard bench/*.py)))))
+# figures is their shared code, and the two that are named after COCO need a model and photographs.
+BENCHMARKS := $(filter-out __init__ figures coco judge_coco,$(sort $(basename $(notdir $(wildcard bench/*.py)))))
 
 .DELETE_ON_ERROR:
 .PHONY: help demo test test-install lint bench
