@@ -96,7 +96,7 @@ def ranking_name(spec: Specification) -> str:
 def metric_name(metric: Metric) -> str:
     if metric is Metric.CERTIFIED_EVENT_RECALL:
         return "lower bound on events caught"
-    return metric.value.replace("_", " ")
+    return str(metric.value).replace("_", " ")
 
 
 def thresholds(trial: Trial) -> str | None:
