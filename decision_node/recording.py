@@ -6,10 +6,11 @@ Times are integer nanoseconds from the recording's start, unless a name says oth
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from os.path import commonpath
 from pathlib import Path
 
 import numpy as np
@@ -297,9 +298,17 @@ class Recording:
 
 
 def distinct_names(recordings: Sequence[Recording]) -> list[str]:
-    """Each one's name, with its path where another has the same."""
-    uses = Counter(each.name for each in recordings)
-    return [r.name if uses[r.name] == 1 else f"{r.name} ({r.path})" for r in recordings]
+    """Each one's name; namesakes also get their paths, from where those begin to differ."""
+    paths = defaultdict(list)
+    for each in recordings:
+        paths[each.name].append(each.path.absolute())
+    shared = {name: commonpath(found) for name, found in paths.items() if len(found) > 1}
+    return [
+        f"{r.name} ({r.path.absolute().relative_to(shared[r.name])})"
+        if r.name in shared
+        else r.name
+        for r in recordings
+    ]
 
 
 @dataclass(frozen=True)

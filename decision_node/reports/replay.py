@@ -23,6 +23,15 @@ from decision_node.reports.terminal import figure, say, table
 from decision_node.stats.rates import NO_STOP_SUMMARY
 
 TERMINAL_ROWS = 30
+_FRAME_FIGURES = {
+    "tp": "hazard frames caught",
+    "fn": "hazard frames missed",
+    "fp": "clear frames stopped",
+    "tn": "clear frames passed",
+    "precision": "precision of frames",
+    "recall": "recall of frames",
+    "f_beta": "F{:g} of frames",
+}
 _JUDGEMENTS = {Label.CLEAR: "false", Label.HAZARD: "right", Label.UNLABELLED: "unlabelled"}
 
 
@@ -178,13 +187,14 @@ def _print_figures(runs: dict[str, DatasetReplay], beta: float) -> None:
         if figures := run.figures:
             events = figures.outcomes.summary()
             columns[name] = {
-                **figures.counts.summary(beta),
                 "events caught": f"{events['caught']:,} of {events['count']:,}",
                 "released early": events["released_early"],
                 "worst time to stop, s": figure(events["time_to_stop_s"]["worst"]),
             }
             if stops := run.stop_figures:
                 columns[name] |= dict(zip(STOP_COLUMNS, stop_cells(stops), strict=True))
+            for key, value in figures.counts.summary(beta).items():
+                columns[name][_FRAME_FIGURES[key].format(beta)] = value
     if columns:
         keys = next(iter(columns.values()))
         table(("", *columns), [(key, *(each[key] for each in columns.values())) for key in keys])

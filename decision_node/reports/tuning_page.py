@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from decision_node.core.policy import DEFAULT_THRESHOLD, Bounds, Zone
+from decision_node.core.policy import DEFAULT_THRESHOLD
 from decision_node.explain.tuning import Explanation
 from decision_node.recording import Flags, Label
 from decision_node.reports import band
 from decision_node.reports.causes import Suggestion, cause_sentences
 from decision_node.reports.certificate import released, verdict, weak_groups
 from decision_node.reports.page import ACCENT, CLEAR, GOOD, HAZARD, MUTED, panel, render, svg
+from decision_node.reports.settings import zone_text
 from decision_node.reports.slider import Moves, Slider
 from decision_node.reports.timeline import STRIP_COLUMNS, missed_events, strips
 from decision_node.reports.tuning import (
@@ -103,23 +103,7 @@ def _zones(tuning: Tuning) -> dict[str, str]:
     sources = (tuning.policy or tuning.start).sources
     if is_table(tuning.study.timeline.recordings[0].path):
         return dict.fromkeys(sources, "not known, because a table holds scores and no places")
-    return {name: _zone_text(source.reading.zone) for name, source in sources.items()}
-
-
-def _zone_text(zone: Zone) -> str:
-    if zone.stopping_path:
-        return "the stopping path, which is the ground that the robot would cover before it stops"
-    limits = [_limit_text(key, value) for key, value in asdict(zone).items() if value]
-    return f"fixed, with {', '.join(limits)}" if limits else "none, so a detection counts anywhere"
-
-
-def _limit_text(key: str, value: Bounds | float) -> str:
-    if not isinstance(value, tuple):
-        return f"{key} {value:g}"
-    ends = [
-        f"{w} {end:g}" for w, end in zip(("from", "up to"), value, strict=True) if end is not None
-    ]
-    return f"{key} {' '.join(ends) or 'open'}"
+    return {name: zone_text(source.reading.zone) for name, source in sources.items()}
 
 
 def _label_levels(axes: Axes, slider: Slider) -> None:

@@ -9,6 +9,7 @@ from decision_node.policy_file import policy_id, save_policy
 from test.support import messages
 from test.support.bags import scene, write_bag
 from test.support.cli import refusal, run
+from test.support.layout import assert_readable
 from test.support.policies import make_policy, make_source
 from test.support.rollouts import START_NS, ScriptedRollout
 
@@ -227,6 +228,7 @@ def test_the_report_shows_the_verdict_the_trends_and_names_as_text(fleet, tmp_pa
     assert "2025-10-10" in page.text_content("svg")
     assert "<b id='name'>cy</b>" in page.inner_text("body")
     assert page.locator("#name").count() == 0
+    assert_readable(page)
 
 
 @pytest.mark.parametrize("name", ["aisle.labels.csv", "aisle_0.mcap", "metadata.yaml"])

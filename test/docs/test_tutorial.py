@@ -47,7 +47,9 @@ class Terminal:
         return ""
 
     def start(self, command):
-        return self.ros.spawn("bash", "-c", f"exec {command}", cwd=self.folder, env=self.variables)
+        # A test run in the background would pass on its deafness to Ctrl-C.
+        script = f"exec env --default-signal=INT {command}"
+        return self.ros.spawn("bash", "-c", script, cwd=self.folder, env=self.variables)
 
     def finish(self, process):
         assert process.popen.wait(120) == 0, process.log
@@ -74,4 +76,4 @@ def test_the_tutorial_runs_and_prints_what_it_shows(ros, tmp_path):
             parts = [" ".join(part.split()) for part in re.split(r"\.\.\.|\n", text)]
             assert re.search(".*".join(map(re.escape, parts)), " ".join(output.split())), output
     pages = {path.name for path in terminal.folder.glob("*.html")}
-    assert pages == {"tuning.html", "fleet.html"}
+    assert pages == {"tuning.html", "safety.html", "fleet.html"}

@@ -1,5 +1,6 @@
 from decision_node.reports.evaluation_page import Point, frontier
 from test.support.cli import run
+from test.support.layout import assert_readable
 from test.support.specifications import column, write_drives, write_spec
 
 HOSTILE = "<b>$x$</b>"
@@ -27,6 +28,25 @@ def test_the_page_shows_the_verdict_bars_strata_and_frontiers_with_names_as_text
     labels = page.locator("svg text").all_text_contents()
     assert {"cost", "p95 latency, ms", HOSTILE, f"{HOSTILE}*"} <= set(labels)
     assert page.locator("b").count() == 0
+
+
+def test_many_bars_and_candidates_print_whole_with_the_winners_threshold(tmp_path, page):
+    write_drives(tmp_path / "scores.csv")
+    cameras = {f"camera_with_a_long_name_{n}": column("camera", n) for n in range(1, 7)}
+    limits = {"precision": 0.7, "f_beta": 0.9, "recall": {"limit": 0.8, "over": "worst"}}
+    spec = write_spec(
+        tmp_path,
+        candidates=cameras | {"lidar": column("lidar", 8)},
+        strata={"by": ["site"], "min_events": 5},
+        bars=limits | {"false_stops_per_hour": "<= 500"},
+    )
+    printed = run("evaluate", spec, "--report", tmp_path / "report.html").out
+    page.goto((tmp_path / "report.html").as_uri())
+    threshold = page.locator("#bars tr", has_text="threshold").locator("td").nth(1).inner_text()
+    assert 0 < float(threshold) < 1
+    assert threshold in page.inner_text(".verdict.pass") and threshold in printed
+    assert page.locator("#bars td.fail").count() >= len(cameras)
+    assert_readable(page)
 
 
 def test_the_page_is_written_when_everyone_is_disqualified(tmp_path):

@@ -12,6 +12,7 @@ from decision_node.core.units import NS_PER_MS
 from decision_node.policy_file import load_policy, save_policy
 from test.support.bags import START_NS, scene, write_bag
 from test.support.cli import run
+from test.support.layout import assert_readable
 from test.support.messages import DETECTIONS
 from test.support.policies import make_source
 from test.support.scenes import write_table
@@ -98,6 +99,7 @@ def test_two_sources_show_thresholds_that_replay_to_the_same_counts(
     assert "counts frames" in page.inner_text("#moves")
     assert page.locator("svg text", has_text="shared probability").count() == 2
     assert shown_counts(page) == [result["fit"][key] for key in CELLS]
+    assert_readable(page)
     assert_slider_replays(page, load_policy(start), data, *TWO)
 
 
@@ -110,6 +112,8 @@ def test_sources_at_different_rates_replay_to_the_same_counts(page, tmp_path):
     start = starting(tmp_path, ("front", "rear"), trigger=Trigger(2, 3), hold_s=0.25)
     labels = ("--label-topic", "/hazard")
     assert open_report(page, bag, "--policy", start, *labels, *UNCERTIFIED).code == 0
+    assert "The zone of rear: everywhere that the detector sees." in page.inner_text("#zones")
+    assert "decision-node replay" in page.inner_text("#zones code >> nth=1")
     assert_slider_replays(page, load_policy(start), bag, *labels)
 
 
@@ -129,7 +133,7 @@ def test_a_score_whose_probability_rounds_to_one_still_counts_at_the_end(page, t
 
 
 def test_after_a_refusal_the_page_names_the_trigger_that_it_counts_with(page, tmp_path):
-    data, start = table(tmp_path), starting(tmp_path, ("camera", "lidar"), trigger=Trigger(3, 4))
+    data, start = table(tmp_path), starting(tmp_path, ("camera", "lidar"), trigger=Trigger(9, 9))
     assert open_report(page, data, "--policy", start, *TWO, "--search-trigger").code == 3
     assert page.inner_text("#probability") == "0.500"
     assert "trigger is 1 of 1 and the hold 0.5 s" in page.inner_text("#moves")
@@ -156,6 +160,7 @@ def test_a_bands_slider_moves_its_bottom_and_ends_below_its_top(
     top = result.json["band"]["best"]["top"]
     assert result.json["band"]["recommended"] and top < 1
     assert "move the band's bottom" in page.inner_text("#moves")
+    assert_readable(page)
     assert shown_counts(page) == [result.json["fit"][key] for key in CELLS]
     assert_slider_replays(page, load_policy(tmp_path / "tuned.yaml"), data, *BAND)
     assert 0.99 * top < float(page.inner_text("#bottom")) < top

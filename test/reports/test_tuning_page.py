@@ -5,6 +5,8 @@ import pytest
 from sklearn.metrics import confusion_matrix
 
 from test.support.cli import refusal, run
+from test.support.layout import assert_readable, printed_pages
+from test.support.scenes import write_table
 
 HOSTILE = '</script><img src=x onerror="document.title=1">$a^$ {{ 7*7 }}'
 UNCERTIFIED = ("--confidence-level", "none", "--min-recall", "0.7", "--hold-s", "0")
@@ -66,6 +68,37 @@ def test_refusal_gets_a_report_with_the_way_forward(page, tmp_path, scores):
     assert result.code == 3
     assert "Nothing meets" in page.inner_text("#verdict")
     assert result.json["suggested_commands"][0] in page.inner_text("ul")
+    assert_readable(page)
+
+
+def test_every_miss_is_printed_and_marked_on_a_time_axis_of_its_own_recording(page, tmp_path):
+    frame = np.arange(2000)
+    hazard = frame % 40 >= 30
+    score = np.where(hazard & (frame % 120 > 40), 0.8, 0.1 * (frame % 7 == 0) * ~hazard)
+    for robot in ("ada", "bob"):
+        (tmp_path / robot).mkdir()
+        columns = {"time": frame / 10, "score": score * (1 - (robot == "bob") / 10)}
+        write_table(tmp_path / robot / "scores.csv", **columns, label=hazard * 1)
+    report, tables = tmp_path / "report.html", sorted(tmp_path.glob("*/scores.csv"))
+    asked = (*UNCERTIFIED, "--min-recall", 0.5)
+    assert (
+        run("calibrate", *tables, "-o", tmp_path / "p.yaml", "--report", report, *asked).code == 0
+    )
+    page.goto(report.as_uri())
+
+    assert page.locator("#misses tbody tr").count() == 34
+    assert " ".join("".join(printed_pages(page)).split()).count("every threshold") == 34
+    names = page.locator(".strips figcaption").all_inner_texts()
+    assert names == ["scores (ada/scores.csv)", "scores (bob/scores.csv)"]
+    track = page.locator(".track").first
+    assert track.locator(".tick").all_inner_texts() == ["0 s", "50 s", "100 s", "150 s", "200 s"]
+    assert track.locator(".miss").count() == 17
+    zero, fifty, miss = (
+        (box := each.bounding_box())["x"] + box["width"] / 2
+        for each in (*track.locator(".tick").all()[:2], track.locator(".miss").nth(4))
+    )
+    assert 50 * (miss - zero) / (fifty - zero) == pytest.approx(51, abs=0.3)
+    assert_readable(page)
 
 
 def test_table_without_times_has_no_timeline(page, tmp_path):

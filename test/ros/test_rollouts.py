@@ -254,11 +254,13 @@ def test_a_mark_after_a_rotation_labels_the_whole_stop_before_it(ros):
     robot.decides("")
     next_rollout(ros, robot)
     assert ros.call(Trigger, "decision_node/mark_false_stop").success
+    next_rollout(ros, robot)
     robot.node.end()
-    dataset = load_dataset(robot.rollouts()[connecting:], DataOptions())
+    whole = robot.rollouts()[connecting:-1]  # The last may have ended before its first frame.
+    dataset = load_dataset(whole, DataOptions())
     assert sum(any(s.sighted for s in each.rollout.stops) for each in dataset.recordings) >= 3
     assert not dataset.notes
-    found = run("monitor", *robot.rollouts()[connecting:], "--json").json
+    found = run("monitor", *whole, "--json").json
     assert (found["false_stops"], found["unlabelled_stops"]) == (1, 0)
 
 

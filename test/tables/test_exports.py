@@ -120,7 +120,7 @@ def test_a_message_with_no_detections_is_not_taken_for_no_frame(tmp_path):
     assert "row 4" in message
     assert "/seen/header/stamp shows that this row is a frame" in message
     plotjuggler(path, **series | {score: {0: 0.9, 0.1: 0, 0.2: 0.8}})
-    assert run("replay", path, "--score-column", score).out.startswith("Frames: 3.")
+    assert "\nFrames: 3." in run("replay", path, "--score-column", score).out
 
 
 def test_latencies_and_verdicts_belong_to_the_row_of_their_frame(tmp_path, load):

@@ -87,7 +87,7 @@ def test_a_zone_that_loses_someone_whom_it_had_not_seen_is_a_warning(tmp_path):
 
 def test_releases_are_in_the_headline_and_the_shortest_hold_that_mends_them_is_chosen(tmp_path):
     data = aisles.write(tmp_path, *[walk_in() + dropout(8)] * 5)
-    headline = calibrate(data, *UNCERTIFIED).out.splitlines()[0]
+    headline = calibrate(data, *UNCERTIFIED).out.splitlines()[3]  # After the three key figures.
     assert "In 5 of 10 events the robot is released while the hazard lasts" in headline
     result = calibrate(data, *UNCERTIFIED, "--search", "hold", "--json").json
     assert (result["hold_s"], tuned(data).hold_s, result["events"]["released_early"]) == (1, 1, 0)
