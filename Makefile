@@ -7,7 +7,7 @@ PYTHON ?= python3
 ROS := $(if $(ROS_DISTRO),system,jazzy)
 PYTEST_ARGS ?=
 # The ROS tests mostly wait, so there are more workers than a small machine has cores.
-WORKERS ?= 3
+WORKERS ?= 4
 
 ifeq ($(ROS),jazzy)
 VENV := .venv
