@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter
 
 from decision_node.core.policy import DEFAULT_THRESHOLD
 from decision_node.explain.tuning import Explanation
@@ -30,7 +31,7 @@ from decision_node.tuning.calibration import Calibration
 from decision_node.tuning.sweep import Curve
 from decision_node.tuning.tune import Tuning
 
-HISTOGRAM_LEFT, HISTOGRAM_WIDTH = 0.16, 0.8
+HISTOGRAM_LEFT, HISTOGRAM_WIDTH = 0.17, 0.79
 """Shares of the chart's width, by which the page lays its slider under the score axis."""
 HISTOGRAM_IN, LINE_IN = 2.3, 0.16
 """The height of the histogram's plot, and of a line of text under it."""
@@ -139,7 +140,7 @@ def _histograms(tuning: Tuning, slider: Slider) -> Markup:
         _label_levels(axes, slider)
         axes.set_ylabel("frames")
         axes.set_yscale("symlog", linthresh=1, linscale=0.3)
-        axes.yaxis.set_major_formatter("{x:.0e}" if len(score) > 1e5 else "{x:.0f}")
+        axes.yaxis.set_major_formatter(EngFormatter(sep=""))
         axes.set_ylim(0, 4 * axes.get_ylim()[1])  # Room for the legend.
         axes.legend(loc="upper center", ncols=2, borderaxespad=0)
         return svg(drawing)
