@@ -6,11 +6,9 @@ Times are integer nanoseconds from the recording's start, unless a name says oth
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from os.path import commonpath
 from pathlib import Path
 
 import numpy as np
@@ -295,20 +293,6 @@ class Recording:
         """The log time of a moment, for reading a window of the recording's messages."""
         ros_ns = self.start_ns + int(time_ns)
         return int(self.clock.to_log(np.array([ros_ns]))[0]) if self.clock else ros_ns
-
-
-def distinct_names(recordings: Sequence[Recording]) -> list[str]:
-    """Each one's name; namesakes also get their paths, from where those begin to differ."""
-    paths = defaultdict(list)
-    for each in recordings:
-        paths[each.name].append(each.path.absolute())
-    shared = {name: commonpath(found) for name, found in paths.items() if len(found) > 1}
-    return [
-        f"{r.name} ({r.path.absolute().relative_to(shared[r.name])})"
-        if r.name in shared
-        else r.name
-        for r in recordings
-    ]
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from os.path import commonpath
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from decision_node.core.policy import DEFAULT_THRESHOLD
 from decision_node.core.units import NS_PER_S
-from decision_node.recording import Ints, distinct_names
+from decision_node.recording import Ints, Recording
 from decision_node.reports.slider import Moves, Slider
 from decision_node.tuning.tune import Tuning
 
@@ -73,7 +74,7 @@ def missed_events(tuning: Tuning, slider: Slider) -> Iterator[MissedEvent]:
         missed["the policy"] = ~tuning.fit.events.caught
     if tuning.fit and (held_out := tuning.held_out.figures):
         missed[_ONLY_HELD_OUT] = held_out.events.counted & ~held_out.events.caught
-    names = distinct_names(timeline.recordings)
+    names = _distinct_names(timeline.recordings)
     for event in np.flatnonzero(np.any(list(missed.values()), axis=0)):
         recording = events.recording[event]
         yield MissedEvent(
@@ -101,7 +102,7 @@ def strips(tuning: Tuning, misses: Sequence[MissedEvent]) -> Iterator[Strip]:
     clear, hazard = (
         (labels.start_ns[k], labels.end_ns[k]) for k in (~labels.hazard, labels.hazard)
     )
-    names, misses_in = distinct_names(timeline.recordings), defaultdict(list)
+    names, misses_in = _distinct_names(timeline.recordings), defaultdict(list)
     for miss in misses:
         misses_in[miss.recording].append(miss)
     for index, name in sorted(enumerate(names), key=lambda r: not misses_in[r[1]])[:MOST_STRIPS]:
@@ -119,4 +120,18 @@ def _runs(start_ns: Ints, end_ns: Ints, origin_ns: int, duration_ns: int) -> Run
     changes = np.flatnonzero(np.diff(filled, prepend=False, append=False)).tolist()
     return [
         (first, after - first) for first, after in zip(changes[::2], changes[1::2], strict=True)
+    ]
+
+
+def _distinct_names(recordings: Sequence[Recording]) -> list[str]:
+    """Each one's name; namesakes also get their paths, from where those begin to differ."""
+    paths = defaultdict(list)
+    for each in recordings:
+        paths[each.name].append(each.path.absolute())
+    shared = {name: commonpath(found) for name, found in paths.items() if len(found) > 1}
+    return [
+        f"{r.name} ({r.path.absolute().relative_to(shared[r.name])})"
+        if r.name in shared
+        else r.name
+        for r in recordings
     ]

@@ -45,6 +45,9 @@ class TableLayout:
     def column(self, name: str) -> str | None:
         key = title_key(name)
         found = [i for i, title in enumerate(self.header) if title_key(title) == key]
+        if len(found) > 1:  # "a b" and "a_b" may be two columns.
+            spelled = name.strip().casefold()
+            found = [i for i in found if self.header[i].strip().casefold() == spelled] or found
         if len(found) > 1:
             raise InputError(f"{self.path} has two columns called {name!r}; rename one")
         return f"c{found[0]}" if found else None
@@ -76,7 +79,7 @@ class TableLayout:
 
 
 def title_key(title: str) -> str:
-    return title.strip().casefold()
+    return title.strip().casefold().replace(" ", "_")
 
 
 def check_path(path: Path) -> None:

@@ -344,3 +344,11 @@ def test_an_accent_matches_however_it_is_composed(tmp_path):
     (file := tmp_path / "typed.csv").write_text(f"{HEADER}all\u00e9e,0,5,hazard\n", "utf-8")
     recording, _ = merged(make_recording(tmp_path, "alle\u0301e"), labels=(file,))
     assert labels_at(recording, 1) == [HAZARD]
+
+
+def test_a_title_may_be_typed_as_words_and_two_such_columns_stay_apart(tmp_path):
+    titles = "Recording,Start,End,Label,Hazard Source,my note,my_note"
+    (file := tmp_path / "typed.csv").write_text(f"{titles}\naisle,0,5,hazard,rear,one,two\n")
+    [row] = read_intervals(file)
+    assert row.hazard_source == "rear"
+    assert row.others == (("my note", "one"), ("my_note", "two"))
