@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from decision_node.core.decision import SIGHTINGS
 from decision_node.core.inputs import Action, Command
@@ -46,6 +46,7 @@ class MarkSharing:
         return rollout_name(stop.parts[-1][0]) if (stop := self._recent_stop()) else None
 
     def begin(self, header: Header, jumped: bool) -> list[AddMark]:
+        header = replace(header, scene=None)  # A long stop would keep a crowd for every part.
         start_ns, stop = header.start_ns, self._stop
         if jumped:
             self._ended, self._staged_ns = [], None

@@ -1,6 +1,8 @@
 """Marks near a rotation, from the real writer to the labels that every command reads."""
 
 import shutil
+import weakref
+from dataclasses import replace
 
 import pytest
 
@@ -121,3 +123,17 @@ def test_a_mark_is_stored_as_it_was_released(tmp_path):
     append_mark(tmp_path, mark := SharedMark("ab", -5, STAGED, moved=True))
     assert ((tmp_path / MARKS_FILE).read_bytes(), decode_mark(line)) == (line, mark)
     assert [decode_mark(line.replace(key, b"x")) for key in (b"moved", b"action")] == [None, None]
+
+
+def test_a_long_stop_does_not_keep_the_scene_of_each_rollout_in_memory(tmp_path):
+    class Snapshot(dict):
+        """A plain dict takes no weak reference."""
+
+    sharing, scene = MarkSharing(), Snapshot()
+    with ScriptedRollout(tmp_path, make_policy()) as rollout:
+        sharing.begin(replace(rollout.writer.header, scene=scene), jumped=False)
+        sharing.entry(rollout.frame(0, 0.9))
+    kept = weakref.ref(scene)
+    del scene
+    assert sharing.markable == rollout.folder.name
+    assert kept() is None
