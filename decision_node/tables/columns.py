@@ -138,8 +138,8 @@ def read_table(
                     fix = f"it has no header, so add one, or {IMPORT_ADVICE}"
                 raise InputError(f"{path} has no column {name!r}; {fix}")
         if others:
-            taken = {"", *map(title_key, (*numbers, *words))}
-            words = [*words, *(title for title in layout.header if title_key(title) not in taken)]
+            taken, titles = set(map(layout.column, (*numbers, *words))), layout.header
+            words = [*words, *(t for t in titles if t.strip() and layout.column(t) not in taken)]
         time = list(itertools.islice(filter(layout.column, times), 1))
         numbers = list(filter(layout.column, dict.fromkeys([*numbers, *time])))
         words = list(filter(layout.column, dict.fromkeys(words)))

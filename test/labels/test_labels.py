@@ -352,3 +352,11 @@ def test_a_title_may_be_typed_as_words_and_two_such_columns_stay_apart(tmp_path)
     [row] = read_intervals(file)
     assert row.hazard_source == "rear"
     assert row.others == (("my note", "one"), ("my_note", "two"))
+
+
+def test_a_column_that_is_spelt_like_one_of_ours_is_kept_beside_it(tmp_path):
+    titles = "recording,start,end,label,Hazard Source,hazard_source"
+    (file := tmp_path / "typed.csv").write_text(f"{titles}\naisle,0,5,hazard,a forklift,rear\n")
+    write_intervals(file, read_intervals(file))
+    [row] = read_intervals(file)
+    assert (row.hazard_source, row.others) == ("rear", (("Hazard Source", "a forklift"),))
